@@ -1,0 +1,35 @@
+"""Fixtures shared by the checks of the whole program."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    "The folder of real data sets. A test that asks for it is skipped where there is none."
+    folder = os.environ.get("BENFORD_DATA")
+    if not folder:
+        pytest.skip("set BENFORD_DATA to run the checks on the large data sets")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def command():
+    "The installed `benford` program."
+    return str(Path(sys.executable).with_name("benford"))
+
+
+@pytest.fixture(scope="session")
+def benford(command):
+    "Run `benford` in a process of its own, and check its exit status."
+
+    def run(*args, status=0, **options):
+        done = subprocess.run([command, *map(str, args)], capture_output=True, text=True, timeout=900, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
