@@ -37,11 +37,11 @@ SHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL
 NO_VALUE = {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *SHEET_ERRORS}
 NO_NUMBER = {key_of(mark) for mark in [*NO_VALUE, "-", "--", "–", "—", ".", "none", "missing", "unknown", "n.a."]}
 
-# %% ../../nbs/datasets/table_cells.ipynb #03c6c937
+# %% ../../nbs/datasets/table_cells.ipynb #498f3d78
 SIGNS = str.maketrans("−–－．，’\u00a0\u202f\u2009", "---.,'   ")
 NUMERALS = {
     mark: re.compile(rf"[-+]?(?=\{mark}?\d)([1-9]\d{{0,2}}([ '{other}]\d{{3}})+|\d*)(\{mark}\d*)?([eE][-+]?\d+)?")
-    for mark, other in [".,", ",."]
+    for mark, other in [(".", ","), (",", ".")]
 }
 
 

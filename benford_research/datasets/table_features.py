@@ -45,15 +45,25 @@ def read_number(table: Table, name: str, cell: Any, marks: set[str]) -> float:
     table.say("A point before three digits is read as a decimal point, not as a thousands mark.")
     return options["."]
 
-# %% ../../nbs/datasets/table_features.ipynb #675b0ef1
+# %% ../../nbs/datasets/table_features.ipynb #4eae319e
 def plain_numbers(table: Table, cells: np.ndarray) -> np.ndarray | None:
     "The values of `cells`, if each is empty or a numeral that can mean only one thing."
     if cells.dtype != object:
         return cells.astype(float)
-    joined = "".join([cell for cell in cells if isinstance(cell, str)])
-    if "_" not in joined and ("." not in joined or table.marks == {"."}):  # Python reads 1_2 as 12
-        with suppress(ValueError):
-            return np.where(cells == "", np.nan, cells).astype(float)
+    items = cells.tolist()
+    joined = "".join([cell for cell in items if isinstance(cell, str)])
+    marks = {mark for mark in ".," if mark in joined}
+    if "_" in joined or (marks and (len(marks) > 1 or marks != table.marks)):  # Python reads 1_2 as 12
+        return None
+    if "," in marks:
+        items = [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in items]
+    with suppress(ValueError):
+        values = np.array([np.nan if cell in NO_VALUE else float(cell) for cell in items])
+        for mark in sorted(set(cells[np.isnan(values)]) - {""}):
+            table.say("Read as empty", quoted(mark))
+        if "," in marks:
+            table.say("Commas in numbers are read as decimal marks.")
+        return values
     return None
 
 
@@ -63,7 +73,7 @@ def says_plainly(cell: str, value: float) -> bool:
         return float(cell) == value
     return False
 
-# %% ../../nbs/datasets/table_features.ipynb #b0dfce01
+# %% ../../nbs/datasets/table_features.ipynb #0ec14b9e
 def read_numbers(table: Table, name: str) -> np.ndarray:
     "The values of a column, with NaN for each cell that says that there is none."
     if (values := plain_numbers(table, table.columns[name])) is not None:
@@ -73,7 +83,9 @@ def read_numbers(table: Table, name: str) -> np.ndarray:
     values = np.array([read_number(table, name, cell, marks) for cell in cells], float)
     for i in np.flatnonzero(np.isnan(values)):
         if key_of(cells[i]) not in NO_NUMBER:
-            raise table.error(name, int(np.argmax(codes == i)), "is not a number. Correct the cell, or empty it.")
+            raise table.error(
+                name, int(np.argmax(codes == i)), "is not a number. Correct or empty the cell, or remove the column."
+            )
         if cells[i]:
             table.say("Read as empty", f"{quoted(cells[i])} in {quoted(name)}")
     for cell, value in zip(cells, values, strict=True):
@@ -118,15 +130,17 @@ def is_identifier(name: str, values: np.ndarray | None) -> bool:
     serial = words[-1] in ("no", "nr", "number") and len(np.unique(values)) == len(values)
     return bool(named or counting or serial)
 
-# %% ../../nbs/datasets/table_features.ipynb #f6a35db4
+# %% ../../nbs/datasets/table_features.ipynb #0a7c493f
 def type_of(table: Table, name: str) -> str:
     "Whether a column holds 'numbers', 'words', 'dates' or 'nothing'."
     counts = {cell: n for cell, n in Counter(table.columns[name]).items() if key_of(cell) not in NO_NUMBER}
     if not counts:
         return "nothing" if {tidy(cell) for cell in set(table.columns[name])} <= NO_VALUE else "words"
+    if name in table.categorical:
+        return "words"
     numbers = [n for cell, n in counts.items() if is_number(cell)]
     most = 0.8 * sum(counts.values())
-    levels = len(numbers) <= min(10, sum(numbers) / 2)
+    levels = len(numbers) <= min(30, sum(numbers) / 2) and sum(counts.values()) > sum(numbers) + 1
     if len(numbers) == len(counts) or (sum(numbers) >= most and not levels):
         return "numbers"
     if sum(n for cell, n in counts.items() if DATE.fullmatch(str(cell))) >= most:
@@ -136,7 +150,20 @@ def type_of(table: Table, name: str) -> str:
         table.say("Read as text, though many cells are numbers", f"{quoted(name)} (it has {quoted(word)})")
     return "words"
 
-# %% ../../nbs/datasets/table_features.ipynb #87848c59
+# %% ../../nbs/datasets/table_features.ipynb #51ae0115
+def type_of_numbers(table: Table, name: str, values: np.ndarray) -> str:
+    "Whether a column of plain numerals holds 'numbers', 'dates' or 'nothing'."
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return "nothing"
+    if values.min() >= 36_526 and values.max() < 51_136:  # the years 2000 to 2039
+        if {"date", "datum", "time", "timestamp"} & set(words_of(name)):
+            return "dates"
+        if (values == np.floor(values)).all():
+            table.say("Used as numbers, though they could be a spreadsheet's dates", quoted(name))
+    return "numbers"
+
+# %% ../../nbs/datasets/table_features.ipynb #b12af130
 Plan = dict[str, Any]  # {"name", "gaps": whether some are empty} for numbers, {"name", "categories"} for words
 
 
@@ -152,28 +179,31 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
     return np.stack([values, empty] if plan["gaps"] else [values], axis=1, dtype=np.float32)
 
 
-def encode_words(table: Table, plan: Plan) -> np.ndarray:
+def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
     "The features of a column of text. They are all 0 for an empty cell, and for a category that the plan lacks."
     name = plan["name"]
     codes, names = read_words(table, name)
     places = {key: place for place, key in enumerate(plan["categories"])}
     if (codes < 0).any():
         table.say("Empty cells belong to no category", f"{(codes < 0).sum():,} in {quoted(name)}")
-    if unseen := [f"{quoted(text)} in {quoted(name)}" for key, text in names.items() if key not in places]:
+    if new and (unseen := [f"{quoted(text)} in {quoted(name)}" for key, text in names.items() if key not in places]):
         table.say("Not among the model's categories, so read as empty", *unseen)
     columns = np.array([*(places.get(key, -1) for key in names), -1])[codes]
     return columns[:, None] == np.arange(len(places))
 
-# %% ../../nbs/datasets/table_features.ipynb #5e828478
+# %% ../../nbs/datasets/table_features.ipynb #c9f85197
 MAX_CATEGORIES = 100
 
 
 def plan_words(table: Table, name: str) -> Plan | None:
-    "The plan for a column of text, unless it is free text."
+    "The plan for a column of text, unless it is free text or never varies."
     codes, names = read_words(table, name)
     counts = np.bincount(codes[codes >= 0])
     if len(names) > max(5, counts.sum() / 2):
         table.say("Left out as names or free text", quoted(name))
+        return None
+    if counts.max() == len(codes):
+        table.say("Left out as the same text in every row", quoted(name))
         return None
     if len(names) > MAX_CATEGORIES:
         table.say(f"Only the {MAX_CATEGORIES} commonest categories are told apart in", quoted(name))
@@ -181,11 +211,11 @@ def plan_words(table: Table, name: str) -> Plan | None:
     table.say("Text, read as one 0/1 feature for each category", f"{quoted(name)} ({len(kept)})")
     return {"name": name, "categories": [keys[i] for i in kept]}
 
-# %% ../../nbs/datasets/table_features.ipynb #9416b08f
+# %% ../../nbs/datasets/table_features.ipynb #cdc7793d
 def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
     "How to encode a column, and its features; or nothing, if it is left out."
-    values = plain_numbers(table, table.columns[name])
-    kind = type_of(table, name) if values is None else "nothing" if np.isnan(values).all() else "numbers"
+    values = None if name in table.categorical else plain_numbers(table, table.columns[name])
+    kind = type_of(table, name) if values is None else type_of_numbers(table, name, values)
     if kind in ("nothing", "dates"):
         dates = "Left out as dates or times (a number, such as an age, would be used)"
         table.say(dates if kind == "dates" else "Left out as empty", quoted(name))
@@ -199,7 +229,7 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
         return None
     if values is None:
         plan = plan_words(table, name)
-        return (plan, encode_words(table, plan)) if plan else None
+        return (plan, encode_words(table, plan, new=False)) if plan else None
     plan = {"name": name, "gaps": bool(np.isnan(values).any())}
     return plan, encode_numbers(table, plan, values)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/table_layout.ipynb #35443d6b
+# %% ../../nbs/datasets/table_layout.ipynb #9068d134
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -20,17 +20,19 @@ import pandas as pd
 from benford_research.core.errors import InputError
 from benford_research.datasets.table_cells import (
     NO_NUMBER,
+    NO_VALUE,
     decimal_marks,
     is_number,
     key_of,
     quoted,
+    readings,
     some_of,
     tidy,
     words_of,
 )
 from benford_research.datasets.table_files import Grid, check_size, plain_cell, read_file, text_rows, to_grid
 
-# %% ../../nbs/datasets/table_layout.ipynb #37cdbf88
+# %% ../../nbs/datasets/table_layout.ipynb #200c2478
 @dataclass
 class Table:
     "Named columns, and what there is to say about how they were read."
@@ -39,6 +41,7 @@ class Table:
     columns: dict[str, np.ndarray]  # a numeric array, or cells as in a `Grid`
     rows: np.ndarray  # each row's number in its file, or its label in a DataFrame
     remarks: dict[str, dict[str, None]] = field(default_factory=dict)
+    categorical: set[str] = field(default_factory=set)  # columns that their source declares to be categories
 
     def say(self, remark: str, *items: str) -> None:
         self.remarks.setdefault(remark, {}).update(dict.fromkeys(items))
@@ -112,18 +115,18 @@ def add_columns(table: Table, header: Iterable[Any], columns: Iterable[np.ndarra
             table.say("Renamed, as the name occurs twice", quoted(name))
         table.columns[name] = cells
 
-# %% ../../nbs/datasets/table_layout.ipynb #58808cf2
+# %% ../../nbs/datasets/table_layout.ipynb #fb573736
 class Pattern:
     "What the rows of samples in `cells` look like."
 
     def __init__(self, cells: np.ndarray) -> None:
-        body = cells[len(cells[:40]) // 2 : 40, :200]
-        present = [[cell for cell in column if key_of(cell) not in NO_NUMBER] for column in body.T]
-        self.numeric = [j for j, column in enumerate(present) if sum(map(is_number, column)) > len(column) / 2]
-        texts = [j for j, column in enumerate(present) if column and j not in self.numeric]
+        body, width = cells[len(cells[:40]) // 2 : 40], cells.shape[1]
+        outer = [j for j in range(width) if j < 50 or j >= width - 50]  # ids and labels stand at either end
+        present = {j: [cell for cell in body[:, j] if key_of(cell) not in NO_NUMBER] for j in outer}
+        self.numeric = [j for j, column in present.items() if sum(map(is_number, column)) > len(column) / 2]
+        texts = [j for j, column in present.items() if column and j not in self.numeric]
         counts = {j: Counter(map(key_of, cells[:2000, j])) for j in texts}
         self.words = {j: count for j, count in counts.items() if len(count) <= count.total() / 2}
-        self.last = cells[-1, -1]
 
     def signs(self, row: np.ndarray) -> list[bool]:
         "For each cell that tells anything, whether it is like those of the samples."
@@ -131,14 +134,17 @@ class Pattern:
         return numbers + [count[key_of(row[j])] > 1 for j, count in self.words.items() if row[j] != ""]
 
     def is_sample(self, row: np.ndarray) -> bool:
-        "Whether all of `row` fits. Columns may be named by numbers, so one misfit makes it a header."
+        "Whether `row` fits. Numbers that name columns, such as wavelengths, give themselves away by their order."
+        values = [next(iter(readings(tidy(row[j])).values()), np.nan) for j in self.numeric]
+        ordered = sorted(set(values))
+        if len(values) > 3 and not np.isnan(values).any() and values not in (ordered, ordered[::-1]):
+            return True
         numbered = len(row) > 3 and all(tidy(cell) == str(j) for j, cell in enumerate(row[:-1]))
-        named_last = is_number(self.last) and not is_number(row[-1]) and key_of(row[-1]) not in NO_NUMBER
-        return bool(signs := self.signs(row)) and all(signs) and not numbered and not named_last
+        return bool(signs := self.signs(row)) and all(signs) and not numbered
 
     def is_caption(self, row: np.ndarray) -> bool:
         "Whether `row` has text above the columns of numbers, and nothing of a sample."
-        return not any(self.signs(row)) and any(row[j] != "" for j in self.numeric)
+        return not any(self.signs(row)) and any(row[j] not in NO_VALUE for j in self.numeric)
 
 # %% ../../nbs/datasets/table_layout.ipynb #9a50912f
 def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> tuple[int, bool]:
@@ -158,7 +164,7 @@ def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> t
         top += 1
     return top, True
 
-# %% ../../nbs/datasets/table_layout.ipynb #6bae556b
+# %% ../../nbs/datasets/table_layout.ipynb #6fd5d461
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median", "summe", "gesamt", "totale", "合計"}
 
 
@@ -177,7 +183,7 @@ def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern) -> di
     if named:
         if top + 2 < len(cells) and pattern.is_caption(cells[top + 1]):
             others[top + 1] = "as units"
-        alike = np.flatnonzero(cells[:, -1] == cells[top, -1])
+        alike = np.flatnonzero(cells[:, -1] == cells[top, -1]).tolist()
         if not all(map(is_number, cells[top])):
             others |= {i: "as a repeat of the header" for i in alike if i > top and (cells[i] == cells[top]).all()}
     last, width = len(cells) - 1, int((cells[top] != "").sum())
@@ -226,14 +232,14 @@ def from_grid(grid: Grid, wanted: Sequence[str] = ()) -> Table:
     add_columns(table, header, (cells[samples] for cells in grid.cells.T))
     return table
 
-# %% ../../nbs/datasets/table_layout.ipynb #2bdadca6
+# %% ../../nbs/datasets/table_layout.ipynb #9eaf07f4
 def frame_cells(column: pd.Series) -> np.ndarray:
     "The cells of a DataFrame's column."
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
         return column.to_numpy()
     return np.array([plain_cell(value) for value in column.tolist()], dtype=object)
 
-
+# %% ../../nbs/datasets/table_layout.ipynb #2e52893b
 def from_frame(frame: pd.DataFrame, name: str) -> Table:
     "The table in a DataFrame."
     check_size(name, *frame.shape)
@@ -244,6 +250,7 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
         frame = frame.reset_index(levels)
     header = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
     add_columns(table, header, (frame_cells(column) for _, column in frame.items()))
+    table.categorical = {tidy(label) for label, kind in zip(header, frame.dtypes, strict=True) if kind == "category"}
     return table
 
 

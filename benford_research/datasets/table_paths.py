@@ -71,7 +71,7 @@ def locate(cells: np.ndarray, folder: Path) -> list[list[str]]:
     near = media_near(folder)
     return [paths or best_matches(name, near.get(stem_of(name), [])) for name, paths in zip(names, found, strict=True)]
 
-# %% ../../nbs/datasets/table_paths.ipynb #ddf069fb
+# %% ../../nbs/datasets/table_paths.ipynb #65d6f6ba
 FILE_WORDS = {"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "picture", "audio", "clip"}
 
 
@@ -80,10 +80,11 @@ def file_columns(table: Table, names: Sequence[str]) -> dict[str, bool]:
     found = {}
     for name in names:
         cells, words = table.columns[name], set(words_of(name))
+        called = words <= FILE_WORDS | {"name", "id", "code"} and (words & FILE_WORDS or len(names) <= 2)
         some = cells[:: len(cells) // 20 + 1]
         if sum(bool(MEDIA.search(str(cell))) for cell in some) > len(some) / 2:
             found[name] = True
-        elif (words & FILE_WORDS or ("id" in words and len(names) <= 2)) and len(set(some)) > len(some) / 2:
+        elif called and len(set(some)) > len(some) / 2:
             found[name] = False
     return found
 

@@ -80,12 +80,12 @@ def read_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
         table.say("Check the spelling of these rare labels", f"{quoted(classes[labels[i]])} in row {table.rows[i]}")
     return labels, classes
 
-# %% ../../nbs/datasets/table_roles.ipynb #f169db92
+# %% ../../nbs/datasets/table_roles.ipynb #75cbb6a6
 def merge_one_hot(table: Table, names: Sequence[str]) -> str | None:
     "If exactly one of the columns `names` is 1 in each row, add a column that says which, and give its name."
     columns = [plain_numbers(table, table.columns[name]) for name in names]
     flags = {name: c for name, c in zip(names, columns, strict=True) if c is not None and np.isin(c, (0, 1)).all()}
-    if len(flags) < 2 or (sum(flags.values()) != np.ones(len(table.rows))).any():
+    if len(flags) < 2 or (np.sum(list(flags.values()), axis=0) != 1).any():
         return None
     merged = np.array(list(flags), object)[np.argmax(list(flags.values()), axis=0)]
     table.columns = {name: cells for name, cells in table.columns.items() if name not in flags} | {"(label)": merged}

@@ -91,10 +91,10 @@ def file_data(
     named = [classes[label] for label in labels]
     return from_files(paths, named, name=name, groups=groups, parts=parts, image_size=image_size, notes=table.notes)
 
-# %% ../../nbs/datasets/tables.ipynb #69369820
+# %% ../../nbs/datasets/tables.ipynb #375922be
 def as_column(table: Table, values: Any, name: str) -> str | None:
     "The name of the column that `values` names, or of a new one that holds them."
-    if values is None or isinstance(values, str | int):
+    if values is None or isinstance(values, str | int | np.integer):
         return None if values is None else str(values)
     values = values.tolist() if isinstance(values, Tensor | np.ndarray) else list(values)
     if len(values) != len(table.rows):
