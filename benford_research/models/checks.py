@@ -20,6 +20,21 @@ def check_positive(model: str, **options: float) -> None:
         if not value > 0:
             raise InputError(f"The model {model} needs {name} above 0, not {value}.")
 
+# %% ../../nbs/models/checks.ipynb #6e864097
+def check_multiplier(model: str, most: float = 8, **options: float) -> None:
+    "Refuse a multiplier outside (0, `most`]."
+    for name, value in options.items():
+        if not 0 < value <= most:
+            raise InputError(
+                f"The {name} of {model} is a multiplier above 0 and at most {most}, not {value}. "
+                f"Write {name}=0.5 for half the usual."
+            )
+
+# %% ../../nbs/models/checks.ipynb #a7cd7f8f
+def scaled(multiplier: float, *counts: int) -> list[int]:
+    "Each count times `multiplier`, rounded, and at least 1."
+    return [max(1, round(multiplier * count)) for count in counts]
+
 # %% ../../nbs/models/checks.ipynb #342a47c2
 def check_rate(model: str, **options: float) -> None:
     "Refuse a dropout rate outside [0, 1)."

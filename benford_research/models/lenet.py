@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/models/lenet.ipynb #cc7c0323
+# %% ../../nbs/models/lenet.ipynb #c7e3a7ca
 import torch
 from torch import Tensor, nn
 
-from benford_research.models.checks import check_positive, image_shape
+from benford_research.models.checks import check_multiplier, image_shape, scaled
 
 # %% ../../nbs/models/lenet.ipynb #7b85e7d0
 class PoolReLU(nn.Module):
@@ -18,12 +18,12 @@ class PoolReLU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.max_pool2d(x.contiguous(memory_format=torch.channels_last), 2).relu()
 
-# %% ../../nbs/models/lenet.ipynb #cbe29212
+# %% ../../nbs/models/lenet.ipynb #1918694f
 def lenet(shape: tuple[int, ...], n_classes: int, *, width: float = 1.0) -> nn.Module:
     "LeNet-5, with `width` times the channels and units in every layer."
     channels, *sides = image_shape("lenet", shape, smallest=4)
-    check_positive("lenet", width=width)
-    c1, c2, d1, d2 = (max(1, round(width * n)) for n in (6, 16, 120, 84))
+    check_multiplier("lenet", width=width)
+    c1, c2, d1, d2 = scaled(width, 6, 16, 120, 84)
     pad1, pad2 = (2 if min(sides) < limit else 0 for limit in (32, 16))
     rows, columns = (((side + 2 * pad1 - 4) // 2 + 2 * pad2 - 4) // 2 for side in sides)
     return nn.Sequential(
