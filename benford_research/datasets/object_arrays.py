@@ -5,28 +5,30 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/object_arrays.ipynb #cf4f67d8
+# %% ../../nbs/datasets/object_arrays.ipynb #3a051b09
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
-from torchvision.transforms.v2.functional import center_crop, resize
+from torch.nn.functional import interpolate
 
 from benford_research.core.errors import InputError
+from benford_research.datasets.images import ImageFormat, square
 
-# %% ../../nbs/datasets/object_arrays.ipynb #07d5d796
+# %% ../../nbs/datasets/object_arrays.ipynb #5e331f85
 def to_array(values: Any) -> np.ndarray:
     "A tensor, picture, sparse matrix or list of them as an array."
     if isinstance(values, Tensor):
         values = values.detach().cpu().as_subclass(Tensor)
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
     if isinstance(values, Image.Image):
+        if values.mode in ("I", "F"):  # of no known range, like an array
+            return np.asarray(values)
         picture = ImageOps.exif_transpose(values) or values
-        if picture.mode.startswith("I;16"):
-            return (np.asarray(picture) >> 8).astype(np.uint8)
-        return np.asarray(picture if picture.mode in ("L", "I", "F") else picture.convert("RGB"))
+        grey = picture.mode in ("1", "L", "LA") or picture.mode.startswith("I;16")
+        return ImageFormat(1 if grey else 3, (picture.height, picture.width)).convert(picture)
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor | Image.Image):
         values = [to_array(value) for value in values]
     try:
@@ -63,7 +65,7 @@ def byte_scale(pixels: np.ndarray) -> int | None:
             return None
     return scale
 
-# %% ../../nbs/datasets/object_arrays.ipynb #6648e464
+# %% ../../nbs/datasets/object_arrays.ipynb #e4cf597f
 def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[dict[str, Any], str]:
     "How to read samples like those in `batches`, and a note that says so."
     given, batches = batches[0], [channels_first(batch) for batch in batches]
@@ -75,9 +77,7 @@ def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[di
         return {"kind": "audio", "rate": None, "length": sizes[-1][0]}, f"{note} sound, in one channel."
     if image_size is None and len(sizes) > 1:
         raise InputError(f"The images differ in size, from {sizes[0]} to {sizes[-1]}. Give an image_size.")
-    if image_size is not None and not 1 <= image_size <= 4096:
-        raise InputError(f"The image size must be from 1 to 4,096, not {image_size}.")
-    size = list(sizes[0]) if image_size is None else [image_size] * 2
+    size = list(sizes[0] if image_size is None else square(image_size))
     reading = {"kind": "image", "channels": max(batch.shape[1] for batch in batches), "size": size}
     scale = byte_scale(first if len(batches) == 1 else np.concatenate([batch.ravel() for batch in batches]))
     note += f" {reading['channels']}-channel images of {size[0]}x{size[1]} pixels"
@@ -96,7 +96,7 @@ def as_bytes(batch: np.ndarray, scale: int | None) -> np.ndarray:
         raise InputError(f"{found}, unlike the training images. Give all in one range, or as uint8.")
     return values.astype(np.uint8)
 
-# %% ../../nbs/datasets/object_arrays.ipynb #c5929d54
+# %% ../../nbs/datasets/object_arrays.ipynb #d2a596e6
 def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
     "Images with the type, channels and size that `reading` gives."
     if reading.get("dtype") != "float32":
@@ -108,8 +108,7 @@ def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
     if images.shape[1] != channels and (images.shape[1], channels) != (1, 3):
         raise InputError(f"An image has {images.shape[1]} channels, not {channels}. Give all the same channels.")
     if list(images.shape[2:]) != size:
-        factor = max(wanted / has for wanted, has in zip(size, images.shape[2:], strict=True))
-        images = center_crop(resize(images, [round(has * factor) for has in images.shape[2:]]), size)
+        images = interpolate(images, size, mode="bilinear", antialias=True)
     return images.expand(-1, channels, -1, -1).contiguous()
 
 # %% ../../nbs/datasets/object_arrays.ipynb #2d974259

@@ -73,7 +73,7 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
         blocks.append(encode_numbers(table, plans[-1], values.astype(float)))
     return torch.from_numpy(join_features(table, blocks)), table_reading(plans)
 
-# %% ../../nbs/datasets/objects.ipynb #05554b54
+# %% ../../nbs/datasets/objects.ipynb #8a7283ab
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
@@ -97,9 +97,11 @@ def from_samples(
     groups = None if group is None else read_groups(table, "(group)")
     parts = None if parts is None else parts[table.rows]
     notes = [*notes, *table.notes]
+    augment = "crop" if reading["kind"] == "image" and min(reading["size"]) >= 16 else "none"  # as for files
     return make_data(
-        name, reading["kind"], x, labels, classes, reading=reading, groups=groups, parts=parts, notes=notes
-    )
+        name, reading["kind"], x, labels, classes,
+        reading=reading, groups=groups, parts=parts, augment=augment, notes=notes,
+    )  # fmt: skip
 
 # %% ../../nbs/datasets/objects.ipynb #6d8813b0
 def from_dataframe(frame: pd.DataFrame, target: Any, group: Any, image_size: int | None) -> Data:

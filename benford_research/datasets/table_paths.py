@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/table_paths.ipynb #db64e06c
+# %% ../../nbs/datasets/table_paths.ipynb #247c7e58
 import os
 import re
 from collections.abc import Sequence
@@ -14,11 +14,14 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from benford_research.core.errors import InputError
+from benford_research.datasets.listing import FOREIGN, SUFFIXES
 from benford_research.datasets.table_cells import key_of, quoted, some_of, tidy, words_of
 from benford_research.datasets.table_layout import Table, open_table
 
-# %% ../../nbs/datasets/table_paths.ipynb #f72e43a3
-MEDIA = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|p[bgp]m|heic|dcm|nii|wav|flac|ogg|opus|mp3|m4a|aiff?)$", re.I)
+# %% ../../nbs/datasets/table_paths.ipynb #e64b08e3
+# Formats that we do not read count too, so that the user is told how to convert them.
+ENDINGS = sorted({*SUFFIXES["image"], *SUFFIXES["audio"], *" ".join(ends for ends, _ in FOREIGN.values()).split()})
+MEDIA = re.compile(rf"\.({'|'.join(ENDINGS)}|nii\.gz)$", re.IGNORECASE)
 MAX_DEPTH, MAX_LISTED = 4, 2_000_000
 
 
@@ -117,21 +120,3 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
         if len(paths) > 1:
             raise table.error(name, i, f"could be {paths[0]} or {paths[1]}. Write its path from the table's folder.")
     return [Path(paths[0]) for paths in found]
-
-# %% ../../nbs/datasets/table_paths.ipynb #1cc5120d
-def groups_in_names(table: Table, name: str, pattern: str) -> np.ndarray:
-    "What `pattern`, or its first bracket, matches in each cell of the column `name`."
-    columns = some_of([quoted(column) for column in table.columns], most=30)
-    cure = f"Give --group one of the columns {columns}, or a regular expression that every file name matches."
-    try:
-        expression = re.compile(pattern)
-    except re.error as error:
-        raise InputError(f"{quoted(pattern)} is no column of {table.name} and no pattern ({error}). {cure}") from None
-    groups = []
-    for i, cell in enumerate(table.columns[name].tolist()):
-        path = tidy(cell).replace("\\", "/")
-        match = expression.search(path.rpartition("/")[2]) or expression.search(path)
-        if not match or not (group := match[min(1, expression.groups)]):
-            raise table.error(name, i, f"does not match {quoted(pattern)}. {cure}")
-        groups.append(group)
-    return np.array(groups, object)

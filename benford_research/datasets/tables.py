@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/tables.ipynb #1d3ddd8f
+# %% ../../nbs/datasets/tables.ipynb #0d735596
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,10 +18,19 @@ from torch import Tensor
 
 from benford_research.core.errors import InputError
 from benford_research.datasets.data import Data, make_data
+from benford_research.datasets.folders import from_files, groups_from_paths
 from benford_research.datasets.table_cells import quoted, some_of, tidy
 from benford_research.datasets.table_features import Plan, encode, feature_names, is_identifier, learn_features
-from benford_research.datasets.table_layout import Table, find_column, find_columns, frame_cells, from_frame, open_table
-from benford_research.datasets.table_paths import find_files, groups_in_names, single_paths
+from benford_research.datasets.table_layout import (
+    ROW_NAMES,
+    Table,
+    find_column,
+    find_columns,
+    frame_cells,
+    from_frame,
+    open_table,
+)
+from benford_research.datasets.table_paths import find_files, single_paths
 from benford_research.datasets.table_roles import (
     evident_target,
     find_split,
@@ -61,7 +70,16 @@ def feature_data(table: Table, name: str, target: str | None, group: str | None,
         notes=table.notes,
     )
 
-# %% ../../nbs/datasets/tables.ipynb #fa68e9ef
+# %% ../../nbs/datasets/tables.ipynb #fa9cc1cb
+def groups_in_names(table: Table, column: str, pattern: str) -> list[str]:
+    "What `pattern` finds in each of the file names in `column`."
+    try:
+        return groups_from_paths(pattern, [tidy(cell).replace("\\", "/") for cell in table.columns[column].tolist()])
+    except InputError as error:
+        known = some_of([quoted(name) for name in table.columns], most=30)
+        raise InputError(f"{table.name} has no column {quoted(pattern)}, only {known}. {error}") from None
+
+# %% ../../nbs/datasets/tables.ipynb #8c5e2c78
 def file_data(
     table: Table,
     name: str,
@@ -72,19 +90,17 @@ def file_data(
     image_size: int | None,
 ) -> Data:
     "The data in the files that a table names."
-    from benford_research.datasets.folders import from_files  # only such a table needs the image and audio libraries
-
     column, found = files
     by_column = None if group is None else find_columns(table, [group]).get(group)
     if target is None:
-        others = [other for other in table.columns if other not in (column, by_column, split)]
+        others = [other for other in table.columns if other not in (column, by_column, split, ROW_NAMES)]
         target = others[0] if len(others) == 1 else merge_one_hot(table, others) or evident_target(table, others)
     if others := [quoted(other) for other in table.columns if other not in (column, target, by_column, split)]:
         table.say(f"Not used, since the samples are the files in {quoted(column)}", *others)
     candidates = dict(zip(table.columns[column].tolist(), found, strict=True))
     labels, classes = read_labels(table, target)
     paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
-    groups = None
+    groups: Any = None
     if group is not None:
         groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)
     parts = read_parts(table, split) if split else None
