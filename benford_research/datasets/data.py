@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/data.ipynb #934c65d1
+# %% ../../nbs/datasets/data.ipynb #c54dab90
 import hashlib
 import json
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from benford_research.core.errors import InputError
+from benford_research.datasets.listing import some
 
 # %% ../../nbs/datasets/data.ipynb #5ab6c676
 class Stream(Protocol):
@@ -109,21 +110,21 @@ def _number_groups(name: str, groups: Any, parts: np.ndarray) -> np.ndarray:
         )
     return numbers.astype(np.int64)
 
-# %% ../../nbs/datasets/data.ipynb #07eb17d6
+# %% ../../nbs/datasets/data.ipynb #d60d17a2
 def _held(parts: np.ndarray, sizes: tuple[float, float]) -> tuple[int, int]:
     pool = int((parts == TRAIN).sum())
     counts = [size if isinstance(size, int) else max(1, round(size * pool)) for size in sizes]
     return 0 if VALID in parts else counts[0], 0 if TEST in parts else counts[1]
 
 
-def _rare_classes(labels: np.ndarray, classes: Sequence[str]) -> list[str]:
-    rare = [classes[index] for index in np.flatnonzero(np.bincount(labels) < 3)]
-    if not rare:
+def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray | None) -> list[str]:
+    counts = np.bincount(labels if groups is None else np.unique(groups * len(classes) + labels) % len(classes))
+    if not (rare := [classes[index] for index in np.flatnonzero(counts < 3)]):
         return []
-    listed = ", ".join(map(repr, rare[:5])) + (f" and {len(rare) - 5:,} more" if len(rare) > 5 else "")
-    return [f"Warning: with fewer than 3 samples, a class cannot be in all three parts of the split: {listed}."]
+    units = "samples" if groups is None else "groups"
+    return [f"Warning: with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."]
 
-# %% ../../nbs/datasets/data.ipynb #bb81e981
+# %% ../../nbs/datasets/data.ipynb #ace21ea6
 def make_data(
     name: str,
     kind: Kind,
@@ -155,7 +156,7 @@ def make_data(
     if content is None:
         content = inputs if isinstance(inputs, Tensor) else inputs.digests
     mark = fingerprint(content, shape, labels, classes, groups, parts, held)
-    notes += _rare_classes(labels, classes)
+    notes += _rare_classes(labels, classes, groups)
     return Data(
         name, kind, inputs, torch.from_numpy(labels), classes, shape, mark, revision,
         groups, parts, held, TEST in parts, augment, tuple(notes), reading,

@@ -96,7 +96,7 @@ class ImageFormat:
         side = self.crop * min(width, height)
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
 
-# %% ../../nbs/datasets/images.ipynb #2f5c33bb
+# %% ../../nbs/datasets/images.ipynb #0b32508d
 class Header(NamedTuple):
     size: tuple[int, int]  # height and width, upright
     colour: bool
@@ -110,7 +110,7 @@ def header_of(path: str) -> Header:
     with opened(path) as image:
         turn, extremes = image.getexif().get(ExifTags.Base.Orientation, 1), None
         if image.format == "TIFF":
-            image = ImageOps.exif_transpose(image)  # Pillow turns these itself
+            image.load()  # Pillow turns these itself
         if _is_deep(image):
             if not np.isfinite(values := np.asarray(image)).all():
                 raise InputError(f"{path} has pixels that are NaN or infinite. Fill them in.")
