@@ -65,26 +65,22 @@ def row_mean(values: Tensor, shares: Tensor) -> Tensor:
     "The mean of each row of `values`, which lie within [-2, 2], weighted by `shares`."
     return (values * shares * 2.0**61).long().sum(1, keepdim=True).to(values.dtype) / 2.0**61
 
-# %% ../../nbs/regularizers/device.ipynb #ab628aa2
+# %% ../../nbs/regularizers/device.ipynb #d0583355
 def respond(bins: Bins, task: Task) -> tuple[Tensor, Tensor]:
     "Each row's loss, and for each bin the number that its weights divide (gradient) or multiply (decay)."
     n = bins.held.sum(1, keepdim=True)
     shares, last = bins.held / n.clamp(min=1), (n - 1).clamp(min=1)
     r = bins.u - (bins.below + (bins.size - 1) / 2) / last
-    excess = ((bins.size**2 - 1).clamp(min=0).sqrt() / last - bins.width).clamp(min=0)
-    loss = row_mean(r**2 + excess**2 / 12, shares)
+    within = ((bins.size / last - bins.width).clamp(min=0) ** 2 - last**-2).clamp(min=0) / 12
+    loss = row_mean(r**2 + within, shares)
     active = (n > 1) & (loss > task.tolerance)
     if task.action in (LOSS, GRADIENT):
-        table = (
-            (r * (2 * task.factor / math.log(10) / n) * active)
-            .masked_fill(n == 0, 0)
-            .masked_fill(bins.broken, math.nan)
-        )
+        table = (2 * r / (n * math.log(10)) * task.factor).where(active, 0).masked_fill(bins.broken, math.nan)
     else:
         level = (bins.below + bins.size / 2) / n.clamp(min=1)
         r = bins.u - ((1 + 9 * level).log10() if task.action == UNIFORM_DECAY else level)
-        table = torch.expm1(-math.log(10) * task.factor * (r - row_mean(r, shares))).masked_fill(bins.broken, 0)
-        table = table.masked_fill(bins.held == 0, 0)
+        table = torch.expm1(-math.log(10) * task.factor * (r - row_mean(r, shares)))
+        table = table.masked_fill(bins.broken | (bins.held == 0), 0)
     return (loss * active).masked_fill(bins.broken, math.nan), table
 
 # %% ../../nbs/regularizers/device.ipynb #2e6418dd

@@ -54,7 +54,7 @@ def dense_grad(parameter: Tensor) -> Tensor:
         grad = parameter.grad = torch.zeros_like(parameter) if grad is None else grad.to_dense()
     return grad
 
-# %% ../../nbs/regularizers/penalty.ipynb #51599f44
+# %% ../../nbs/regularizers/penalty.ipynb #e2c78de4
 class BenfordPenalty:
     "`scale` times the mean Benford loss of a model's trainable tensors."
 
@@ -84,9 +84,9 @@ class BenfordPenalty:
         weights, task = self._plan()
         factor = factor if isinstance(factor, Tensor) else checked("factor", factor)
         if not self.scale:
-            return task.factor * sweep(weights, weights, task)
+            return sweep(weights, weights, task, task.factor)
         grads = [dense_grad(w) for w in weights]
-        return task.factor * sweep(weights, grads, task._replace(action=GRADIENT, factor=task.factor * factor))
+        return sweep(weights, grads, task._replace(action=GRADIENT, factor=task.factor * factor), task.factor)
 
     def _plan(self) -> tuple[list[Tensor], Task]:
         weights = [parameter for parameter in self._parameters if parameter.requires_grad]

@@ -5,43 +5,138 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/regularizers/sweep.ipynb #885960c8
+# %% ../../nbs/regularizers/sweep.ipynb #0097d796
+import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 
+import numba
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.autograd.graph import increment_version
 
 from benford_research.core.errors import InputError
-from benford_research.regularizers.binning import GRADIENT, LOSS, Task
-from benford_research.regularizers.device import device_sweep
+from benford_research.regularizers import kernels
+from benford_research.regularizers.binning import EXACT, GRADIENT, LOSS, Task
+from benford_research.regularizers.device import device_sweep, in_memory_order, saturating_add
 
-# %% ../../nbs/regularizers/sweep.ipynb #2cccffbb
+# %% ../../nbs/regularizers/sweep.ipynb #ca1d8489
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def check_floats(w: Tensor) -> None:
     "Refuse a tensor that the kernels cannot read."
     if w.dtype not in FLOATS:
-        raise InputError(
-            f"The Benford loss needs float16, bfloat16, float32 or float64 weights, not {w.dtype}. Convert them with .float()."
-        )
+        raise InputError(f"The Benford loss needs real floats of 16, 32 or 64 bits, not {w.dtype}. Use .float().")
     if w.layout != torch.strided or w.is_nested:
         raise InputError("The Benford loss needs a dense tensor. Pass the .values() of a sparse or nested one.")
 
-# %% ../../nbs/regularizers/sweep.ipynb #8a8ea324
-def sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task) -> Tensor:
-    "Do `task` on each of the `weights`, write to its target, and return the sum of their losses."
-    groups: dict[tuple[torch.device, torch.dtype], tuple[list[Tensor], list[Tensor]]] = {}
-    for w, target in zip(weights, targets, strict=True):
-        sources, sinks = groups.setdefault((w.device, w.dtype), ([], []))
-        sources.append(w)
-        sinks.append(target)
-    totals = [device_sweep(sources, sinks, task) for sources, sinks in groups.values()]
-    return sum((total.to(totals[0].device) for total in totals[1:]), totals[0])
+# %% ../../nbs/regularizers/sweep.ipynb #6ba173a0
+WORTH_SHARING, SETUP_COST = 2**18, 2**13
+# The plainest of numba's thread pools aborts if two Python threads enter it at once.
+POOL = threading.Lock()
 
-# %% ../../nbs/regularizers/sweep.ipynb #b7b1af59
+
+def run_threaded(jobs: np.ndarray, like: np.ndarray, task: Task, losses: np.ndarray, lanes: int) -> None:
+    "Do the `jobs`, which are in order of size, on several threads."
+    small = len(jobs) if task.method == EXACT else int(np.searchsorted(jobs[:, 2], WORTH_SHARING))
+    if small:
+        cost = np.cumsum(jobs[:small, 2] + SETUP_COST)
+        edges = np.searchsorted(cost, np.linspace(0, cost[-1], lanes + 1), side="right")
+        kernels.run_apart(jobs, edges, like, task, losses)
+    for j in range(small, len(jobs)):
+        losses[j], done = kernels.run_together(jobs[j], lanes, like, task)
+        if not done:
+            kernels.run(jobs[j : j + 1], like, task._replace(method=EXACT), losses[j : j + 1])
+
+# %% ../../nbs/regularizers/sweep.ipynb #0b3de89d
+LIKE = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
+
+
+def run_jobs(rows: list[tuple[int, int, int, int]], dtype: torch.dtype, task: Task) -> float:
+    "Do jobs of one `dtype` on the CPU, and return the sum of their losses."
+    jobs, losses, threads = np.array(rows, np.int64), np.empty(len(rows)), torch.get_num_threads()
+    if threads == 1 or sum([row[2] for row in rows]) < WORTH_SHARING:
+        kernels.run(jobs, LIKE[dtype], task, losses)
+    else:
+        with POOL:
+            before, lanes = numba.get_num_threads(), min(threads, vars(numba.config)["NUMBA_NUM_THREADS"])
+            numba.set_num_threads(lanes)
+            try:
+                run_threaded(jobs[np.argsort(jobs[:, 2])], LIKE[dtype], task, losses, lanes)
+            finally:
+                numba.set_num_threads(before)
+                if torch.get_num_threads() != threads:  # Starting numba's pool resets torch's count.
+                    torch.set_num_threads(threads)
+    return math.fsum(losses.tolist())
+
+# %% ../../nbs/regularizers/sweep.ipynb #2a4ee610
+PLAIN = (Tensor, nn.Parameter)
+
+
+def in_place(w: Tensor, target: Tensor) -> bool:
+    "Whether the kernel can use the memory of a CPU tensor and of its target as it is."
+    if not (type(w) in PLAIN and type(target) in PLAIN and w.dtype in LIKE and target.dtype is w.dtype):
+        return False
+    if not target.is_cpu or target.shape != w.shape:
+        return False
+    if w.is_contiguous():
+        return target.is_contiguous()
+    return w.stride() == target.stride() and in_memory_order(w, w).is_contiguous()
+
+# %% ../../nbs/regularizers/sweep.ipynb #bae7c258
+@torch.no_grad()
+def run_on_copy(w: Tensor, target: Tensor, task: Task, position: int) -> float:
+    "Do `task` on a contiguous copy of at least 32 bits, and return the loss."
+    dtype = torch.promote_types(w.dtype, torch.float32)
+    source = sink = torch.empty(w.shape, dtype=dtype, device="cpu").copy_(w)
+    if task.action == GRADIENT:
+        sink = torch.empty_like(source).copy_(target)
+    loss = run_jobs([(source.data_ptr(), sink.data_ptr(), w.numel(), position)], dtype, task)
+    if task.action != LOSS:
+        target.copy_(saturating_add(sink, sink.new_zeros(()), target.dtype))
+    return loss
+
+# %% ../../nbs/regularizers/sweep.ipynb #12e9a5de
+def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task) -> float:
+    "Do `task` on CPU tensors, and return the sum of their losses."
+    if type(task.factor) is not float:
+        task = task._replace(factor=float(task.factor))
+    jobs: dict[torch.dtype, list[tuple[int, int, int, int]]] = {}
+    total, position = 0.0, 0
+    for w, target in zip(weights, targets, strict=True):
+        size = w.numel()
+        if in_place(w, target):
+            jobs.setdefault(w.dtype, []).append((w.data_ptr(), target.data_ptr(), size, position))
+        else:
+            total += run_on_copy(w, target, task, position)
+        position += size
+    for dtype, rows in jobs.items():
+        total += run_jobs(rows, dtype, task)
+    if task.action != LOSS:
+        increment_version(targets)  # So that autograd still notices a tensor changed under a live graph.
+    return total
+
+# %% ../../nbs/regularizers/sweep.ipynb #5f19bd0e
+def sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, scale: float = 1.0) -> Tensor:
+    "Do `task` on each of the `weights`, writing to its target. Return `scale` times the sum of their losses."
+    if not torch.compiler.is_compiling() and {w.is_cpu for w in weights} == {True}:
+        dtype = torch.float64 if torch.float64 in [w.dtype for w in weights] else torch.float32
+        return torch.scalar_tensor(scale * cpu_sweep(weights, targets, task), dtype=dtype, device="cpu")
+    groups: dict[tuple[torch.device, torch.dtype], list[int]] = {}
+    for i, w in enumerate(weights):
+        groups.setdefault((w.device, w.dtype), []).append(i)
+    totals = []
+    for (device, _), members in groups.items():
+        work = sweep if device.type == "cpu" and not torch.compiler.is_compiling() else device_sweep
+        local = task._replace(factor=task.factor.to(device)) if isinstance(task.factor, Tensor) else task
+        totals.append(work([weights[i] for i in members], [targets[i] for i in members], local).to(weights[0].device))
+    return scale * sum(totals[1:], totals[0])
+
+# %% ../../nbs/regularizers/sweep.ipynb #42451ffd
 class QuantileLoss(torch.autograd.Function):
     "`task.factor` times the sum of the tensors' losses."
 
@@ -49,7 +144,7 @@ class QuantileLoss(torch.autograd.Function):
     def forward(ctx: Any, task: Task, *weights: Tensor) -> Tensor:
         ctx.task = task
         ctx.save_for_backward(*weights)
-        return task.factor * sweep(weights, weights, task._replace(action=LOSS))
+        return sweep(weights, weights, task, task.factor)
 
     @staticmethod
     @once_differentiable
