@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['PatchMix']
 
-# %% ../../nbs/regularizers/patchmix.ipynb #a782df23
+# %% ../../nbs/regularizers/patchmix.ipynb #378a5caa
 import math
+import pickle
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -33,23 +34,34 @@ def patch_grid(height: int, width: int, patch: tuple[int, int]) -> tuple[int, in
         )
     return height // patch[0], width // patch[1]
 
-# %% ../../nbs/regularizers/patchmix.ipynb #ae4c03d2
+# %% ../../nbs/regularizers/patchmix.ipynb #5ce33223
 def draw_masks(ratios: np.ndarray, n_patches: int, rng: np.random.Generator) -> np.ndarray:
     "For each ratio, a row with `round(ratio * n_patches)` true values at random places."
-    return rng.permuted(np.arange(n_patches) < np.rint(ratios * n_patches)[:, None], axis=1)
+    return rng.random((len(ratios), n_patches)).argsort(1) < np.rint(ratios * n_patches)[:, None]
 
-# %% ../../nbs/regularizers/patchmix.ipynb #9eda10a1
+# %% ../../nbs/regularizers/patchmix.ipynb #7366948e
+def _packed(x: Tensor, patch_width: int) -> Tensor:
+    "A view of `x` with elements as large as its patches and its place in memory allow."
+    _, channels, height, width = x.shape
+    if not x.is_cpu or x.stride() != (channels * height * width, height * width, width, 1):
+        return x
+    size = math.gcd(16, patch_width * x.element_size(), x.storage_offset() * x.element_size(), x.data_ptr())
+    return x.view({16: torch.complex128, 8: torch.int64, 4: torch.int32}.get(size, x.dtype))
+
+# %% ../../nbs/regularizers/patchmix.ipynb #14d8f29f
 def mix_patches(x: Tensor, masks: Tensor, shift: int) -> Tensor:
     "Eq. 5: `x` where `masks` (batch, rows, columns) is true, and `x.roll(shift, 0)` elsewhere."
-    _, rows, columns = masks.shape
-    keep = masks.repeat_interleave(x.shape[3] // columns, dim=2)[:, None, :, None]
-    bands = x.unflatten(2, (rows, -1))
+    n, rows, columns = masks.shape
+    source = x if x.requires_grad else _packed(x, x.shape[3] // columns)
+    height, width = source.shape[2:]
+    keep = masks.repeat_interleave(width // columns, 2).repeat_interleave(height // rows, 1)[:, None]
     if x.requires_grad:  # autograd cannot follow `out=`
-        return torch.where(keep, bands, bands.roll(shift, 0)).flatten(2, 3)
-    mixed, rest = torch.empty_like(bands), len(x) - shift
-    torch.where(keep[shift:], bands[shift:], bands[:rest], out=mixed[shift:])
-    torch.where(keep[:shift], bands[:shift], bands[rest:], out=mixed[:shift])
-    return mixed.flatten(2, 3)
+        return torch.where(keep, x, x.roll(shift, 0))
+    mixed = torch.empty_like(x)
+    target = mixed.view(source.dtype)
+    torch.where(keep[shift:], source[shift:], source[: n - shift], out=target[shift:])
+    torch.where(keep[:shift], source[:shift], source[n - shift :], out=target[:shift])
+    return mixed
 
 # %% ../../nbs/regularizers/patchmix.ipynb #13558489
 def check_indices(y: Tensor, n_classes: int) -> None:
@@ -116,7 +128,7 @@ def _patch_pair(size: Any) -> tuple[int, int]:
         raise InputError(f"The patch size must be a whole number above 0, or a (height, width) of them, not {size!r}.")
     return int(sides[0]), int(sides[1])
 
-# %% ../../nbs/regularizers/patchmix.ipynb #e81f2019
+# %% ../../nbs/regularizers/patchmix.ipynb #5b125038
 class PatchMix(nn.Module):
     "Replace random patches of each image with those of another in its batch, and mix their labels to match."
 
@@ -139,6 +151,13 @@ class PatchMix(nn.Module):
             raise InputError(f"num_classes must be a whole number above 0, not {num_classes!r}.")
         self.patch_size, self.num_classes = _patch_pair(patch_size), num_classes
         self.alpha, self.p, self.generator, self.rounded = alpha, p, generator, rounded
+
+    def __getstate__(self) -> dict[str, Any]:
+        # torch's own way to send a generator to a spawned worker frees its state before the worker reads it.
+        return super().__getstate__() | {"generator": pickle.dumps(self.generator)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"generator": pickle.loads(state["generator"])})
 
     def _mix(self, x: Tensor) -> tuple[Tensor, Tensor, int]:
         "The mixed images, the weight of each one's own label, and the shift to its partner."
