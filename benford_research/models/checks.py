@@ -69,7 +69,7 @@ def waves(n: int, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
     angles = 2 * math.pi * (torch.arange(shape[-1]) / (8 - 5 * labels[:, None]) + torch.rand(n, 1))
     return angles.sin().view(n, *[1] * (len(shape) - 1), -1) + 0.3 * torch.randn(n, *shape), labels
 
-# %% ../../nbs/models/checks.ipynb #aaadeeb5
+# %% ../../nbs/models/checks.ipynb #f385d4b1
 def wave_accuracy(model: nn.Module, shape: tuple[int, ...], *, steps: int = 40, lr: float = 3e-3) -> float:
     "Train a two-class `model` on `waves`, and score it on new ones."
     optimizer = torch.optim.Adam(model.parameters(), lr)
@@ -78,8 +78,9 @@ def wave_accuracy(model: nn.Module, shape: tuple[int, ...], *, steps: int = 40, 
         optimizer.zero_grad()
         nn.functional.cross_entropy(model.train()(x), y).backward()
         optimizer.step()
-    # After so few steps, batch norm's running statistics lag behind the weights.
-    torch.optim.swa_utils.update_bn([waves(64, shape)], model)
+    # After so few steps, batch norm's running statistics lag behind the weights. Frozen ones must stay.
+    if all(p.requires_grad for p in model.parameters()):
+        torch.optim.swa_utils.update_bn([waves(64, shape)], model)
     x, y = waves(200, shape)
     with torch.no_grad():
         return (model.eval()(x).argmax(1) == y).float().mean().item()

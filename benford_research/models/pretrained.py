@@ -37,7 +37,7 @@ class Pretrained(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.net(x)
 
-# %% ../../nbs/models/pretrained.ipynb #95bfa439
+# %% ../../nbs/models/pretrained.ipynb #cc180d5d
 def _settings(library: ModuleType, name: str, pretrained: bool) -> Any:
     "timm's record of the model `name`."
     try:
@@ -45,7 +45,8 @@ def _settings(library: ModuleType, name: str, pretrained: bool) -> Any:
     except RuntimeError:  # a known architecture with an unknown tag
         settings = None
     if settings is None:
-        nearest = get_close_matches(name, library.list_pretrained(), n=3, cutoff=0.5)
+        known = library.list_pretrained() if "." in name else library.list_models()
+        nearest = get_close_matches(name, known, n=3)
         hint = f"Did you mean {' or '.join(nearest)}? " if nearest else ""
         raise InputError(f"timm has no model {name!r}. {hint}timm.list_pretrained() lists them all.")
     if pretrained and not settings.has_weights:
