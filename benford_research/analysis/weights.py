@@ -5,19 +5,17 @@
 # %% auto #0
 __all__ = ['bl_kl']
 
-# %% ../../nbs/analysis/weights.ipynb #fa51b862
-import math
+# %% ../../nbs/analysis/weights.ipynb #7e6b3b67
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
-from scipy.special import rel_entr
 from torch import Tensor, nn
 
 from benford_research.analysis.counts import CHUNK, count_blocks
 from benford_research.analysis.inputs import Part, read_numbers
+from benford_research.analysis.measures import kl_from_counts
 from benford_research.core.errors import InputError
-from benford_research.theory.laws import benford_pmf
 
 # %% ../../nbs/analysis/weights.ipynb #853230b2
 def tensor_parts(tensor: Tensor) -> Iterator[Part]:
@@ -42,13 +40,6 @@ def weight_digit_counts(model: nn.Module | Iterable[Tensor]) -> np.ndarray:
         raise InputError(f"Expected a torch module or its parameters, not a {type(model).__name__}. {cure}")
     weights = {id(tensor): tensor for tensor in listed if nn.parameter.is_lazy(tensor) or tensor.ndim >= 2}
     return count_blocks(part for weight in weights.values() for part in tensor_parts(weight))[0]
-
-# %% ../../nbs/analysis/weights.ipynb #11546a67
-def kl_from_counts(counts: np.ndarray, expected: np.ndarray | None = None) -> float:
-    "Eq. 3 in nats, by default for first digits in base ten. NaN when nothing was counted."
-    if not counts.any():
-        return math.nan
-    return max(0.0, float(rel_entr(counts / counts.sum(), benford_pmf() if expected is None else expected).sum()))
 
 # %% ../../nbs/analysis/weights.ipynb #0b0c3461
 def bl_kl(
