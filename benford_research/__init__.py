@@ -5,13 +5,17 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/api.ipynb #3009f2d0
+# %% ../nbs/api.ipynb #8283f4de
+import warnings
 from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
 
-# %% ../nbs/api.ipynb #c38c4e74
+# Importing fastai sets this off, and there is nothing that our users can do about it.
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
+
+# %% ../nbs/api.ipynb #8ca32e4f
 _HOMES = {
     "InputError": "core.errors",
     "benford_pmf": "theory.laws",
@@ -29,6 +33,7 @@ _HOMES = {
     "BenfordMonitor": "training.callbacks",
     "BenfordEarlyStopping": "training.stopping",
     "PatchMixCallback": "training.mixing",
+    "load_model": "training.saved",
     "compare": "experiments.compare",
 }
 __all__ = list(_HOMES)

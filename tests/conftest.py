@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+os.environ["BENFORD_OFFLINE"] = "1"  # no test downloads a data set
+
 
 @pytest.fixture(scope="session")
 def data_dir():

@@ -15,6 +15,10 @@ from types import ModuleType
 class InputError(ValueError):
     "The request or its data cannot be used. The message says why, and what to do."
 
+# %% ../../nbs/core/errors.ipynb #c879a92c
+class Terminated(KeyboardInterrupt):
+    "The process was asked to stop by SIGTERM."
+
 # %% ../../nbs/core/errors.ipynb #84e0be60
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     "The error for a `name` that is not among the `known` ones."

@@ -39,12 +39,15 @@ def method_color(method: str) -> str:
     name = method if "+" in method else method.split(":")[0]
     return METHOD_COLORS.get(name, SPARE_COLORS[zlib.crc32(name.encode()) % len(SPARE_COLORS)])
 
-# %% ../../nbs/core/style.ipynb #11de180f
+# %% ../../nbs/core/style.ipynb #7877e8e5
 def subplots(
-    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (6.4, 3.4), **options: Any
+    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (6.4, 3.4), shown: bool = True, **options: Any
 ) -> tuple[Figure, Any]:
     "`plt.subplots` in the project's style; `size` is the whole figure's, in inches."
-    figure, axes = plt.subplots(rows, columns, figsize=size, dpi=90, layout="constrained", **options)
+    # A figure that is only saved stays out of pyplot, which would keep it alive and might open a window.
+    make: Any = plt.figure if shown else Figure
+    figure = make(figsize=size, dpi=90, layout="constrained")
+    axes = figure.subplots(rows, columns, **options)
     for ax in figure.axes:
         ax.set_prop_cycle(color=[BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY])
         ax.spines[["top", "right"]].set_visible(False)
