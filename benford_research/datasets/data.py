@@ -19,11 +19,12 @@ from torch import Tensor
 from benford_research.core.errors import InputError
 from benford_research.datasets.listing import some
 
-# %% ../../nbs/datasets/data.ipynb #5ab6c676
+# %% ../../nbs/datasets/data.ipynb #6853c011
 class Stream(Protocol):
     "Inputs that are read a batch at a time."
 
-    digests: np.ndarray  # uint64, one a sample: equal for identical samples
+    @property
+    def digests(self) -> np.ndarray: ...  # uint64, one a sample: equal for identical samples
 
     def __len__(self) -> int: ...
 
@@ -110,7 +111,7 @@ def _number_groups(name: str, groups: Any, parts: np.ndarray) -> np.ndarray:
         )
     return numbers.astype(np.int64)
 
-# %% ../../nbs/datasets/data.ipynb #d60d17a2
+# %% ../../nbs/datasets/data.ipynb #0dc88a43
 def _held(parts: np.ndarray, sizes: tuple[float, float]) -> tuple[int, int]:
     pool = int((parts == TRAIN).sum())
     counts = [size if isinstance(size, int) else max(1, round(size * pool)) for size in sizes]
@@ -119,7 +120,7 @@ def _held(parts: np.ndarray, sizes: tuple[float, float]) -> tuple[int, int]:
 
 def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray | None) -> list[str]:
     counts = np.bincount(labels if groups is None else np.unique(groups * len(classes) + labels) % len(classes))
-    if not (rare := [classes[index] for index in np.flatnonzero(counts < 3)]):
+    if not (rare := [classes[index] for index in np.flatnonzero(counts < 3).tolist()]):
         return []
     units = "samples" if groups is None else "groups"
     return [f"Warning: with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."]

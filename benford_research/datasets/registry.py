@@ -122,11 +122,11 @@ def load_data(
         return replace(data, name=f"{data.name}-own") if data.name in DATASETS else data
     return data if image_size is None else resized(data, image_size)
 
-# %% ../../nbs/datasets/registry.ipynb #403bd4e3
+# %% ../../nbs/datasets/registry.ipynb #e7af9cb7
 def _stand_in(name: str) -> Data:
     if DATASETS[name].kinds == ("audio",):
         labels, rng = np.arange(300) % 10, np.random.default_rng(0)
-        clips = torch.from_numpy(np.stack([tone(label, 8000, rng) for label in labels]))[:, None]
+        clips = torch.from_numpy(np.stack([tone(label, 8000, rng) for label in labels.tolist()]))[:, None]
         reading = {"kind": "audio", "rate": 8000, "length": 8000}
         return make_data("tones-synthetic", "audio", clips, labels, "0123456789", reading=reading)
     shapes = {"mnist": (1, 28), "medical-mnist": (1, 64), "cifar10": (3, 32), "cifar100": (3, 32)}

@@ -15,7 +15,7 @@ from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
 from benford_research.datasets.decoding import decode_files
 from benford_research.datasets.listing import list_files, some
 
-# %% ../../nbs/datasets/speech.ipynb #9d40d02d
+# %% ../../nbs/datasets/speech.ipynb #99e5f6cf
 WORDS = (
     "bed bird cat dog down eight five four go happy house left marvin nine no off on one right seven sheila six stop "
     "three tree two up wow yes zero"
@@ -28,7 +28,7 @@ VERSIONS = {
 
 def _listed(folder: Path) -> dict[str, int]:
     "The part of each clip that the official lists name."
-    parts = {}
+    parts: dict[str, int] = {}
     for name, part in ("validation_list.txt", VALID), ("testing_list.txt", TEST):
         try:
             parts |= dict.fromkeys((folder / name).read_text(errors="replace").split(), part)
