@@ -8,6 +8,7 @@ __all__ = ['BenfordDecay']
 # %% ../../nbs/regularizers/decay.ipynb #275bd66e
 from collections.abc import Iterable
 
+import torch
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError

@@ -103,10 +103,10 @@ def write(w: Tensor, values: Tensor, targets: Sequence[Tensor], task: Task, sign
     parts = new.split([target.numel() for target in targets])
     torch._foreach_copy_(list(targets), [part.view(t.shape) for part, t in zip(parts, targets, strict=True)])
 
-# %% ../../nbs/regularizers/device.ipynb #4660ceba
+# %% ../../nbs/regularizers/device.ipynb #713ad76c
 def layout(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     "For each element of the joined `tensors`, the tensor that it came from and its position there."
-    edges, device = [0, *accumulate(tensor.numel() for tensor in tensors)], tensors[0].device
+    edges, device = [0, *accumulate([tensor.numel() for tensor in tensors])], tensors[0].device
     starts = torch.tensor(edges, device="cpu").to(device, non_blocking=device.type == "cuda")
     index = torch.arange(edges[-1], device=device)
     owner = torch.bucketize(index, starts[1:], right=True)
@@ -145,15 +145,15 @@ def locate(weights: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     codes = codes_of(w)
     return w, codes // STEPS + (layout(weights)[0] * COLUMNS if len(weights) > 1 else 0), codes % STEPS
 
-# %% ../../nbs/regularizers/device.ipynb #631e80ea
+# %% ../../nbs/regularizers/device.ipynb #a28975b9
 def by_counting(weights: list[Tensor], targets: list[Tensor], task: Task, signs: torch.Generator | None) -> Tensor:
     "Do `task` with a histogram, and return each tensor's loss."
 
     def passes(tensors: list[Tensor]) -> list[list[Tensor]]:
         return [tensors] if len(tensors) > 1 else [[view] for view in cut(tensors[0])]
 
-    counts, sums = (torch.zeros(len(weights) * COLUMNS, dtype=torch.int64, device=weights[0].device) for _ in range(2))
-    sources = passes(weights)
+    counts = torch.zeros(len(weights) * COLUMNS, dtype=torch.int64, device=weights[0].device)
+    sums, sources = torch.zeros_like(counts), passes(weights)
     for source in sources:
         w, cells, offsets = locate(source)
         counts.index_add_(0, cells, counts.new_ones(1).expand(len(cells)))
@@ -196,7 +196,7 @@ def in_memory_order(tensor: Tensor, like: Tensor) -> Tensor:
         return tensor
     return tensor.permute([dim for _, dim in sorted([(-stride, dim) for dim, stride in enumerate(like.stride())])])
 
-# %% ../../nbs/regularizers/device.ipynb #f5cde37b
+# %% ../../nbs/regularizers/device.ipynb #cbba13f2
 def device_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task) -> Tensor:
     "Do `task` on `weights` of one device and dtype, and return the sum of their losses."
     device = weights[0].device
@@ -204,7 +204,8 @@ def device_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Tas
     total = torch.zeros((), dtype=torch.promote_types(weights[0].dtype, torch.float32), device=device)
     with torch.no_grad():
         for bucket in buckets(weights, task):
-            sources, sinks = ([in_memory_order(group[i], weights[i]) for i in bucket] for group in (weights, targets))
+            sources = [in_memory_order(weights[i], weights[i]) for i in bucket]
+            sinks = [in_memory_order(targets[i], weights[i]) for i in bucket]
             work = by_sorting if sorts(sources[0], task) else by_counting
             total = total + work(sources, sinks, task, signs).sum().to(total.dtype)
     return total

@@ -117,31 +117,31 @@ def encode(w: ndarray, codes: ndarray) -> None:
             if codes[i] == BROKEN and np.isfinite(w[i]):
                 codes[i] = min(int(mantissa(w[i]) * ZERO), ZERO - 1)
 
-# %% ../../nbs/regularizers/kernels.ipynb #bd420546
-RUN, ONE, LINE, AHEAD = 2**20, 1 << 42, 16, 4096
+# %% ../../nbs/regularizers/kernels.ipynb #09369d3f
+RUN, ONE = 2**15, 1 << 47
+LINE, AHEAD = 16, 4096  # Weights between prefetches, and how many bytes ahead they reach.
 
 
 @compiled()
 def count(w: ndarray, histogram: ndarray) -> None:
     "Add the weights to the `histogram`, whose rows are the counts and the sums of offsets."
     widest()
-    codes, terms = numba.carray(scratch(), BLOCK, uint32), numba.carray(scratch(), BLOCK, np.int64)
+    codes = numba.carray(scratch(), BLOCK, uint32)
     for run in range(0, len(w), RUN):  # Few enough weights that the sums cannot spill into the counts.
         packed = np.zeros(COLUMNS, np.int64)
         for start in range(run, min(run + RUN, len(w)), BLOCK):
             block = w[start : start + BLOCK]
             encode(block, codes)
             codes[len(block) :] = ZERO
-            for i in range(BLOCK):  # The arithmetic vectorises, so it is kept apart from the additions, which cannot.
-                terms[i] = ONE + (codes[i] & (1 << SHIFT) - 1)
-                codes[i] >>= SHIFT
             for line in range(BLOCK // LINE):
                 prefetch(block.ctypes.data + line * LINE * w.itemsize + AHEAD)
                 for i in range(LINE):
-                    packed[codes[line * LINE + i]] += terms[line * LINE + i]
+                    code = codes[line * LINE + i]
+                    packed[uint32(code >> SHIFT)] += ONE + code
         for b in range(COLUMNS):
-            histogram[0, b] += packed[b] // ONE
-            histogram[1, b] += packed[b] % ONE
+            size = packed[b] // ONE
+            histogram[0, b] += size
+            histogram[1, b] += packed[b] % ONE - size * (b << SHIFT)
 
 # %% ../../nbs/regularizers/kernels.ipynb #af633b2d
 @compiled(fastmath={"reassoc"})

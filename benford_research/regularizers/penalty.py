@@ -18,14 +18,14 @@ from benford_research.core.errors import InputError, unknown
 from benford_research.regularizers.binning import GRADIENT, LOSS, Task
 from benford_research.regularizers.sweep import QuantileLoss, check_floats, sweep
 
-# %% ../../nbs/regularizers/penalty.ipynb #1b4f7d27
+# %% ../../nbs/regularizers/penalty.ipynb #25226d0e
 def parameters_of(model: nn.Module | Iterable[Tensor]) -> list[Tensor]:
     "The distinct tensors of a module or an iterable."
     items = model.parameters() if isinstance(model, nn.Module) else [model] if isinstance(model, Tensor) else model
     found = list(items) if isinstance(items, Iterable) else [items]
     for item in found:
         if not isinstance(item, Tensor):
-            raise InputError(f"Pass a module or its parameters, as in model.parameters(), not a {type(item).__name__}.")
+            raise InputError(f"Pass a module or its parameters, as in model.parameters(), not {type(item).__name__!r}.")
         if item.requires_grad:
             check_floats(item)
     if not found:
@@ -54,7 +54,7 @@ def dense_grad(parameter: Tensor) -> Tensor:
         grad = parameter.grad = torch.zeros_like(parameter) if grad is None else grad.to_dense()
     return grad
 
-# %% ../../nbs/regularizers/penalty.ipynb #e2c78de4
+# %% ../../nbs/regularizers/penalty.ipynb #3cbe7bca
 class BenfordPenalty:
     "`scale` times the mean Benford loss of a model's trainable tensors."
 
@@ -73,7 +73,9 @@ class BenfordPenalty:
     def __call__(self) -> Tensor:
         "The penalty, as a differentiable scalar to add to the loss."
         weights, task = self._plan()
-        return QuantileLoss.apply(task, *(weights if self.scale else [w.detach() for w in weights]))
+        if not self.scale:  # Even a gradient of zeros would wake the optimiser's decay on an unused parameter.
+            return sweep(weights, weights, task, 0.0).requires_grad_(torch.is_grad_enabled())
+        return QuantileLoss.apply(task, *weights)
 
     def add_grad_(
         self,

@@ -52,7 +52,7 @@ def run_threaded(jobs: np.ndarray, like: np.ndarray, task: Task, losses: np.ndar
         if not done:
             kernels.run(jobs[j : j + 1], like, task._replace(method=EXACT), losses[j : j + 1])
 
-# %% ../../nbs/regularizers/sweep.ipynb #0b3de89d
+# %% ../../nbs/regularizers/sweep.ipynb #c72dde4f
 LIKE = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
 
 
@@ -71,7 +71,7 @@ def run_jobs(rows: list[tuple[int, int, int, int]], dtype: torch.dtype, task: Ta
                 numba.set_num_threads(before)
                 if torch.get_num_threads() != threads:  # Starting numba's pool resets torch's count.
                     torch.set_num_threads(threads)
-    return math.fsum(losses.tolist())
+    return math.fsum([0.0 if loss <= task.tolerance else loss for loss in losses.tolist()])
 
 # %% ../../nbs/regularizers/sweep.ipynb #2a4ee610
 PLAIN = (Tensor, nn.Parameter)
