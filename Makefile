@@ -1,19 +1,21 @@
 # Every target sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+PORT ?= 8000
+WEBSITE := $(BIN)/python tools/website.py
 # Tests run one to a core, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow lint export
+.PHONY: demo test test-slow lint export docs preview readme timings
 
 demo: .venv/installed
 	$(BIN)/benford compare digits --fractions 0.1 --out runs/demo
 
 test: lint
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" --junitxml .venv/tests-quick.xml
 
 test-slow: .venv/installed-dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --junitxml .venv/tests-slow.xml
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -24,6 +26,24 @@ export: .venv/installed-dev
 	$(BIN)/ruff format --quiet
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
+	$(WEBSITE) readme
+
+# `make docs PAGES="guides/torch theory/"` renders only the pages whose paths start so.
+docs: .venv/installed-dev
+	$(WEBSITE) build $(PAGES)
+
+preview: _docs/search.json
+	$(WEBSITE) preview --port $(PORT)
+
+_docs/search.json: $(wildcard nbs/*.* nbs/*/*.ipynb) | .venv/installed-dev
+	$(WEBSITE) build
+
+readme: .venv/installed-dev
+	$(WEBSITE) readme
+
+# Records how long each notebook took in the last `make test` and `make test-slow`, for its page to say.
+timings: .venv/installed-dev
+	$(WEBSITE) timings $(wildcard .venv/tests-*.xml)
 
 .venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

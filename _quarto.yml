@@ -1,0 +1,28 @@
+project:
+  type: website
+
+execute:
+  enabled: false  # pages show the outputs that are stored in the notebooks
+
+format:
+  html:
+    # The default theme and MathML need no other host, so the site works offline.
+    theme: [default, styles.scss]
+    html-math-method: mathml
+    highlight-style: a11y
+    toc: true
+    toc-depth: 2
+    code-overflow: scroll
+    grid:
+      sidebar-width: 290px
+      body-width: 940px
+      margin-width: 210px
+
+website:
+  page-navigation: true
+  sidebar:
+    style: docked
+    search: true
+    collapse-level: 1
+
+metadata-files: [nbdev.yml, sidebar.yml]

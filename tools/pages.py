@@ -1,0 +1,209 @@
+"""Turns a notebook into a page of the site, or into the README. Nothing is run: pages show stored outputs."""
+
+import ast
+import base64
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+from fastcore.nbio import mk_cell, read_nb
+from nbdev.config import get_config
+from nbdev.process import Processor
+from nbdev.processors import FilterDefaults
+
+ROOT = Path(__file__).parents[1]
+NBS = ROOT / "nbs"
+TIMINGS = ROOT / "results" / "timings.json"
+REFERENCE = "reference.ipynb"
+SHOW_DOC = re.compile(r"show_doc\(br\.(\w+)\)")
+# Code blocks and links stay as they are; the last branch is a name in backticks.
+NAME = re.compile(r"```.*?```|\[[^\]\n]*\]\([^)]*\)|^#[^\n]*|`(?:br\.)?(\w+)`|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+
+
+def notebooks():
+    "Every notebook's path from `nbs/`."
+    found = (path.relative_to(NBS) for path in NBS.rglob("*.ipynb"))
+    return sorted(path.as_posix() for path in found if not any(part.startswith(".") for part in path.parts))
+
+
+@cache
+def homes():
+    "The module of each public name."
+    tree = ast.parse((ROOT / "benford_research" / "__init__.py").read_text(encoding="utf-8"))
+    table = next(node for node in tree.body if isinstance(node, ast.Assign) and node.targets[0].id == "_HOMES")
+    return {name: module.replace(".", "/") for name, module in ast.literal_eval(table.value).items()}
+
+
+def cell_text(text):
+    return " ".join(text.split()).replace("|", r"\|")
+
+
+def parameters(node, lines):
+    "A table of a function's parameters, from the comment that follows each."
+
+    def comment(line):
+        return cell_text(lines[line - 1].partition("  # ")[2])
+
+    def code(expression):
+        return f"`{ast.unparse(expression)}`".replace("'", '"') if expression else ""
+
+    args = node.args
+    positional = args.posonlyargs + args.args
+    defaults = [None] * (len(positional) - len(args.defaults)) + args.defaults + args.kw_defaults
+    rows = [
+        f"| `{arg.arg}` | {code(default)} | {comment(max(arg.end_lineno, (default or arg).end_lineno))} |"
+        for arg, default in zip(positional + args.kwonlyargs, defaults, strict=True)
+        if arg.arg != "self"
+    ]
+    if args.kwarg:
+        rows.append(f"| `**{args.kwarg.arg}` | | {comment(args.kwarg.end_lineno)} |")
+    table = ["| Parameter | Default | Meaning |", "|---|---|---|", *rows, ""] if rows else []
+    returns = node.returns and node.returns.lineno > node.lineno and comment(node.returns.end_lineno)
+    return "\n".join(table + ([f"Returns: {returns}.", ""] if returns else []))
+
+
+def signature(name, node):
+    "A call's shape without annotations, which the source shows."
+    args = ast.parse(ast.unparse(node)).body[0].args
+    args.args = [arg for arg in args.args if arg.arg != "self"]
+    for arg in ast.walk(args):
+        if isinstance(arg, ast.arg):
+            arg.annotation = None
+    return f"`{name}({ast.unparse(args)})`".replace("'", '"')
+
+
+def documentation(name):
+    "Markdown for a public name: its call, its summary and its parameters, and the same for documented methods."
+    source = (ROOT / "benford_research" / f"{homes()[name]}.py").read_text(encoding="utf-8")
+    node = next(node for node in ast.parse(source).body if getattr(node, "name", None) == name)
+    lines, is_class = source.splitlines(), isinstance(node, ast.ClassDef)
+    methods = {item.name: item for item in node.body if isinstance(item, ast.FunctionDef)} if is_class else {}
+    call = methods.get("__init__") if is_class else node
+    parts = [signature(f"br.{name}", call) if call else f"`br.{name}`", ast.get_docstring(node) or ""]
+    parts += [parameters(call, lines)] if call else []
+    for method, item in methods.items():
+        is_event = method.startswith(("before_", "after_"))
+        if (method == "__call__" or method[0] != "_") and not is_event and (summary := ast.get_docstring(item)):
+            parts += [f"{signature(f'.{method}', item)}: {summary}", parameters(item, lines)]
+    return "\n\n".join(parts)
+
+
+def duration(seconds):
+    if seconds < 25:
+        return "under half a minute"
+    return "about a minute" if seconds < 90 else f"about {round(seconds / 60)} minutes"
+
+
+def running_time(name):
+    "How long the notebook took in the last recorded test run."
+    times = json.loads(TIMINGS.read_text()).get(name, {}) if TIMINGS.exists() else {}
+    if not times:
+        return "Its running time has not been recorded yet."
+    quick, whole = (duration(times.get(kind) or max(times.values())) for kind in ("quick", "whole"))
+    if quick == whole or times["whole"] < times["quick"]:
+        return f"Runs in {quick} on one core."
+    return f"Runs in {whole} on one core, or {quick} without its slow cells and the large data sets."
+
+
+class Page(Processor):
+    "What the site changes in a notebook."
+
+    def begin(self):
+        self.name = Path(self.nb.path_).resolve().relative_to(NBS.resolve()).as_posix()
+        self.top = "../" * self.name.count("/")
+        self.has_code = any(cell.cell_type == "code" for cell in self.nb.cells)
+        self.exports = any("default_exp" in cell.directives_ for cell in self.nb.cells)
+
+    def link(self, match):
+        name = match.group(1)
+        # A plain word such as `audit` may as well be a command or a variable.
+        is_clear = name and (match.group().startswith("`br.") or not name.isalpha() or name[0].isupper())
+        if not is_clear or name not in homes() or self.name in (REFERENCE, f"{homes()[name]}.ipynb"):
+            return match.group()
+        return f"[{match.group()}]({self.top}{REFERENCE}#{name.lower()})"
+
+    def cell(self, cell):
+        if cell.cell_type == "markdown":
+            cell.source = NAME.sub(self.link, cell.source)
+        if cell.cell_type != "code":
+            return
+        body = re.sub(r"^#\|.*\n?", "", cell.source, flags=re.MULTILINE)
+        if "default_exp" in cell.directives_ or not body.strip():
+            cell.source = None
+        elif shown := SHOW_DOC.fullmatch(body.strip()):
+            name = shown.group(1)
+            text = f"{documentation(name)}\n\nExplained in [its notebook]({self.top}{homes()[name]}.ipynb)."
+            self.nb.cells[cell.idx_] = mk_cell(text, "markdown")
+        elif is_imports(body):
+            cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{body}"
+        elif cell.directives_.keys() & {"export", "exporti"}:
+            cell.source = f"#| classes: exported\n{cell.source}"
+
+    def end(self):
+        cells = []
+        for cell in self.nb.cells:
+            cells.append(cell)
+            if "export" in getattr(cell, "directives_", {}) and cell.source:
+                names = re.findall(r"^(?:def|class) (\w+)", cell.source, flags=re.MULTILINE)
+                cells += [self.folded(name) for name in names if name in homes()]
+        if self.has_code and self.name != "index.ipynb":
+            cells.insert(1, mk_cell(f"::: page-facts\n{self.facts()}\n:::", "markdown"))
+        self.nb.cells = cells
+
+    def folded(self, name):
+        head = f'::: {{.callout-note collapse="true" icon="false" title="Parameters of `br.{name}`"}}'
+        return mk_cell(f"{head}\n{documentation(name)}\n:::", "markdown")
+
+    def facts(self):
+        config, path = get_config(ROOT), f"nbs/{self.name}"
+        source = f"[`{path}`]({config.git_url}/blob/{config.branch}/{path})" if config.git_url else f"`{path}`"
+        legend = " Cells with a blue bar are the package's source." * self.exports
+        return f"{source}. {running_time(self.name)}{legend}"
+
+
+def is_imports(source):
+    try:
+        return all(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.parse(source).body)
+    except SyntaxError:  # a cell with a magic
+        return False
+
+
+class Filter(FilterDefaults):
+    def xtra_procs(self):
+        return [Page]
+
+
+def page(name):
+    "The notebook `name` as Quarto should render it."
+    notebook = read_nb(NBS / name)
+    Filter()(notebook)
+    return notebook
+
+
+def readme():
+    "The files that `nbs/index.ipynb` makes at the top of the repository, as bytes by path."
+    files, blocks = {}, ["<!-- Made from nbs/index.ipynb by `make readme`. Edit that notebook. -->"]
+    for cell in json.loads((NBS / "index.ipynb").read_text(encoding="utf-8"))["cells"]:
+        source = "".join(cell["source"])
+        options = dict(re.findall(r"^#\| *([\w-]+):? *(.*)$", source, flags=re.MULTILINE))
+        if cell["cell_type"] == "markdown":
+            blocks.append(source)
+        if cell["cell_type"] != "code" or "hide" in options:
+            continue
+        if options.get("echo") != "false":
+            blocks.append("```python\n" + re.sub(r"^#\|.*\n", "", source, flags=re.MULTILINE) + "\n```")
+        for output in cell["outputs"] if options.get("output") != "false" else []:
+            data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
+            if "image/png" in data:
+                path = f"index_files/figure-{len(files) + 1}.png"
+                files[path] = base64.b64decode(data["image/png"])
+                blocks.append(f"![{options.get('fig-alt', '')}]({path})")
+            elif "text/markdown" in data:
+                blocks.append(data["text/markdown"].strip())
+            elif "text/html" in data:
+                blocks.append(re.sub(r"<style.*?</style>\s*", "", data["text/html"], flags=re.DOTALL).strip())
+            else:
+                blocks.append(f"```text\n{(data.get('text/plain') or ''.join(output['text'])).rstrip()}\n```")
+    text = re.sub(r"\]\((?!\w+:)([^)#\s]+\.ipynb)", r"](nbs/\1", "\n\n".join(blocks))
+    return {"README.md": f"{text}\n".encode(), **files}
