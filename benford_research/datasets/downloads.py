@@ -54,7 +54,7 @@ class Source:
     downloads: tuple[Download, ...] = ()
     automatic: bool = True
 
-# %% ../../nbs/datasets/downloads.ipynb #be715c6e
+# %% ../../nbs/datasets/downloads.ipynb #cd6cf2ae
 _MNIST = {
     "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
     "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
@@ -66,7 +66,7 @@ _CIFAR_TERMS = "No licence is stated. Cite A. Krizhevsky, Learning Multiple Laye
 _ISIC = "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_"
 SOURCES = {
     "mnist": Source(
-        "MNIST/raw", f"the files {', '.join(_MNIST)}, gzipped or not",
+        "MNIST/raw", f"the files {', '.join(_MNIST)} (gzipped or not)",
         "CC BY-SA 3.0. By Y. LeCun, C. Cortes and C. Burges.",
         tuple(Download(f"https://ossci-datasets.s3.amazonaws.com/mnist/{name}", md5) for name, md5 in _MNIST.items()),
     ),
@@ -79,7 +79,7 @@ SOURCES = {
         (Download(_CIFAR.format(100), "md5:eb9058c3a382ffc7106e4002c42a8d85", ""),),
     ),
     "imagenet": Source(
-        "imagenet", "the ILSVRC 2012 images as train/WNID/ and val/WNID/, as torchvision.datasets.ImageNet unpacks them",
+        "imagenet", "ILSVRC 2012 as train/WNID/ and val/WNID/, the way that torchvision.datasets.ImageNet unpacks it",
         "Its terms allow non-commercial research only, and must be accepted at https://image-net.org.", automatic=False,
     ),
     "speech-commands": Source(
@@ -108,7 +108,8 @@ SOURCES = {
     "isic2019": Source(
         "isic2019", "ISIC_2019_Training_Input/, ISIC_2019_Training_GroundTruth.csv and ISIC_2019_Training_Metadata.csv",
         "CC BY-NC 4.0: non-commercial use only. For the credits, see https://challenge.isic-archive.com/data.",
-        (Download(_ISIC + "GroundTruth.csv"), Download(_ISIC + "Metadata.csv"), Download(_ISIC + "Input.zip", inside="")),
+        (Download(_ISIC + "GroundTruth.csv"), Download(_ISIC + "Metadata.csv"),
+         Download(_ISIC + "Input.zip", inside="")),
         automatic=False,
     ),
 }  # fmt: skip

@@ -14,10 +14,10 @@ from typing import Literal
 
 from benford_research.core.errors import InputError
 
-# %% ../../nbs/datasets/listing.ipynb #906ec92c
+# %% ../../nbs/datasets/listing.ipynb #1013346a
 Medium = Literal["image", "audio"]
 SUFFIXES: dict[Medium, set[str]] = {
-    "image": {"avif", "bmp", "gif", "jfif", "jp2", "jpe", "jpeg", "jpg", "pbm", "pgm", "png", "ppm", "tif", "tiff", "webp"},
+    "image": {"avif", "bmp", "gif", "jfif", "jp2", "jpeg", "jpg", "pbm", "pgm", "png", "ppm", "tif", "tiff", "webp"},
     "audio": {"aif", "aiff", "au", "caf", "flac", "mp3", "oga", "ogg", "opus", "wav"},
 }  # fmt: skip
 

@@ -46,13 +46,13 @@ DATASETS = Registry(
     },
 )
 
-# %% ../../nbs/datasets/registry.ipynb #b6d7e28b
+# %% ../../nbs/datasets/registry.ipynb #8b7a1c0a
 def _choose(text: str, group: Any, image_size: int | None) -> Choice:
     choice = DATASETS.choose(text)
     if group is not None:
         if "group" not in choice.resolved:
             raise InputError(f"{choice.name} has its own rule for splitting, and takes no group.")
-        choice = DATASETS.choose(text if choice.options.get("group") == group else f"{text}:group={group}")
+        choice = DATASETS.choose(text if choice.options.get("group") == str(group) else f"{text}:group={group}")
     if image_size is not None and "size" in choice.resolved:
         if choice.options.get("size", image_size) != image_size:
             raise InputError(f"{text} and the image size {image_size} disagree. Give one of them.")
