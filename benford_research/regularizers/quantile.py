@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['benford_loss']
 
-# %% ../../nbs/regularizers/quantile.ipynb #9041e320
+# %% ../../nbs/regularizers/quantile.ipynb #18c16232
 from typing import Literal
 
 from torch import Tensor
