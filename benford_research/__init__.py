@@ -8,14 +8,35 @@ __all__ = []
 # %% ../nbs/api.ipynb #8283f4de
 import warnings
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
 # Importing fastai sets this off, and there is nothing that our users can do about it.
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
-# %% ../nbs/api.ipynb #8ca32e4f
+# %% ../nbs/api.ipynb #a566707d
+if TYPE_CHECKING:  # for editors and type checkers
+    from benford_research.analysis.audit import audit as audit
+    from benford_research.analysis.conformity import conformity as conformity
+    from benford_research.analysis.digits import digit_at as digit_at
+    from benford_research.analysis.digits import leading_digits as leading_digits
+    from benford_research.analysis.weights import bl_kl as bl_kl
+    from benford_research.core.errors import InputError as InputError
+    from benford_research.experiments.compare import compare as compare
+    from benford_research.regularizers.decay import BenfordDecay as BenfordDecay
+    from benford_research.regularizers.patchmix import PatchMix as PatchMix
+    from benford_research.regularizers.penalty import BenfordPenalty as BenfordPenalty
+    from benford_research.regularizers.quantile import benford_loss as benford_loss
+    from benford_research.theory.laws import benford_pmf as benford_pmf
+    from benford_research.training.callbacks import BenfordCallback as BenfordCallback
+    from benford_research.training.callbacks import BenfordDecayCallback as BenfordDecayCallback
+    from benford_research.training.callbacks import BenfordMonitor as BenfordMonitor
+    from benford_research.training.mixing import PatchMixCallback as PatchMixCallback
+    from benford_research.training.saved import load_model as load_model
+    from benford_research.training.stopping import BenfordEarlyStopping as BenfordEarlyStopping
+
+# %% ../nbs/api.ipynb #cca78773
 _HOMES = {
     "InputError": "core.errors",
     "benford_pmf": "theory.laws",
@@ -42,7 +63,9 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'benford_research' has no attribute {name!r}")
-    return getattr(import_module(f"benford_research.{_HOMES[name]}"), name)
+    # Kept, so that torch.compile meets a plain attribute from now on.
+    globals()[name] = getattr(import_module(f"benford_research.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

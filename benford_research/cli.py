@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/cli.ipynb #7e7d8abc
+# %% ../nbs/cli.ipynb #1645712c
 import functools
 import signal
 import sys
@@ -16,8 +16,11 @@ from typing import Any
 import typer
 
 from benford_research import __version__
+from benford_research.commands.audit import audit
+from benford_research.commands.bench import bench
 from benford_research.commands.fetch import fetch
 from benford_research.commands.models import fit, predict
+from benford_research.commands.spectrum import spectrum
 from benford_research.commands.studies import compare, report, reproduce
 from benford_research.core.errors import InputError, Terminated
 from benford_research.core.text import printable
@@ -47,9 +50,9 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     return run
 
-# %% ../nbs/cli.ipynb #de5b5fde
+# %% ../nbs/cli.ipynb #3c5e0dba
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (compare, reproduce, report, fit, predict, fetch):
+for _command in (compare, reproduce, report, fit, predict, audit, spectrum, fetch, bench):
     app.command()(_guarded(_command))
 
 

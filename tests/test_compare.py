@@ -158,9 +158,9 @@ def test_from_own_data_to_a_prediction_in_a_new_process(write, benford, tmp_path
     monkeypatch.setattr(saved, "save_model", lambda model, out: (before.append(model.predict(data)), save(model, out)))
     run("fit", data, *options, "--method", "benford-decay", "--epochs", 10, "--out", tmp_path / "model")
     assert sorted(path.name for path in (tmp_path / "model").iterdir()) == ["model.json", "weights.safetensors"]
-    after = pd.read_csv(io.StringIO(benford("predict", tmp_path / "model", data).stdout), float_precision="round_trip")
-    assert (after.iloc[:, 2:].to_numpy() == before[0].to_numpy()).all()
-    assert not after.prediction.astype(str).str.startswith("=").any()
+    after = pd.read_csv(io.StringIO(benford("predict", tmp_path / "model", data).stdout), dtype=str)
+    assert (after.iloc[:, 2:].map(float).to_numpy() == before[0].to_numpy()).all()
+    assert not after.prediction.str.startswith("=").any()
 
 
 @pytest.mark.slow

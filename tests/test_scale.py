@@ -15,7 +15,7 @@ import psutil
 import pytest
 import torch
 
-STUDY = "compare digits --model mlp:width=32 --fractions 0.1 --epochs 60 --seeds 3".split()
+STUDY = ["compare", "digits", "--model", "mlp:width=32", "--fractions", "0.1", "--epochs", "60", "--seeds", "3"]
 STUDY += ["--methods", "benford-sham+dropout,benford-decay+mixup"]
 RUNS = 9
 TROUBLE = """

@@ -52,7 +52,7 @@ Augment = Annotated[str | None, _option(_TRAIN, "Steps such as crop-flip, or non
 Freeze = Annotated[bool, _option(_TRAIN, "Train only the last layer of a pretrained model.", None, "--freeze")]
 Amp = Annotated[bool, _option(_TRAIN, "Mixed precision.", None, "--amp")]
 
-# %% ../../nbs/commands/options.ipynb #79167a4a
+# %% ../../nbs/commands/options.ipynb #a7b0622a
 Out = Annotated[str, _option(_WHERE, "The folder for records and the report.", "DIR")]
 Device = Annotated[str, _option(_WHERE, "auto, cpu, cuda or cuda:1.", "D")]
 Jobs = Annotated[int | None, _option(_WHERE, "Runs at a time; by default one for each GPU, or else each core.", "N")]
@@ -76,5 +76,5 @@ def console() -> "Console":
     "Standard output. Tables are not folded to fit a file or a pipe."
     from rich.console import Console
 
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
     return Console(width=width, markup=False, highlight=False, emoji=False, force_jupyter=False)

@@ -23,7 +23,7 @@ from benford_research.models.choice import choose_model
 from benford_research.training.recipe import Recipe
 from benford_research.training.registry import Method
 
-# %% ../../nbs/experiments/compare.ipynb #f3fd94c8
+# %% ../../nbs/experiments/compare.ipynb #1652ff5c
 Part = str | Callable[..., Any]
 DEFAULT_METHODS = ("benford", "benford-decay")
 
@@ -47,7 +47,7 @@ def read_source(
 def changed(recipe: Recipe, **changes: Any) -> Recipe:
     "`recipe` with those `changes` that are not `None`. A given number of epochs is kept exactly."
     given = {name: value for name, value in changes.items() if value is not None}
-    return replace(recipe, **given | ({"min_steps": 0, "max_steps": None} if "epochs" in given else {}))
+    return replace(replace(recipe, min_steps=0, max_steps=None) if "epochs" in given else recipe, **given)
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ from benford_research.experiments.workers import choose_device
 from benford_research.training.learner import Place
 from benford_research.training.saved import DESCRIPTION, Classifier, classifier_of
 
-# %% ../../nbs/experiments/fit.ipynb #c2865cd9
+# %% ../../nbs/experiments/fit.ipynb #7de412b9
 def _without_test(parts: Split) -> Split:
     # The validation set fills the test set's place; `fit_model` drops the scores that come of it.
     return replace(parts, train=torch.cat([parts.train, parts.test]).sort().values, test=parts.valid)
@@ -47,7 +47,8 @@ def fit_model(
     if best is None:
         return None
     record, trained = best
-    scores = {name: v for name, v in record["metrics"].items() if keep_test or not name.startswith(("test", "gap"))}
+    kept = ("train_error", "valid_score", "epoch", "steps", *(("test", "gap") if keep_test else ()))
+    scores = {name: value for name, value in record["metrics"].items() if name.startswith(kept)}
     sizes = record["data"]["sizes"] | ({} if keep_test else {"test": 0})
     training = {"spec": record["spec"], "sizes": sizes, "metrics": scores, "versions": record["versions"]}
     return classifier_of(trained.model, run.plan.model, data, trained.evaluate.normalizer, training)

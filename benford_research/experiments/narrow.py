@@ -45,7 +45,7 @@ def _with_methods(study: Study, methods: tuple[str, ...]) -> tuple[str, ...]:
         chosen += as_in_study or [name + scale * is_reading]
     return tuple(chosen)
 
-# %% ../../nbs/experiments/narrow.ipynb #3e1eb591
+# %% ../../nbs/experiments/narrow.ipynb #9b0eddab
 def narrowed(
     study: Study,
     *,
@@ -71,7 +71,7 @@ def narrowed(
         "seeds": seeds,
         "first_seed": first_seed,
     }
-    given = {name: value for name, value in (grid | whole | recipe).items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in (grid | whole | recipe).items() if value is not None}
     setups = _with_datasets(study.setups, as_tuple(dataset)) if dataset else study.setups
     setups = _with_models(setups, as_tuple(model)) if model else setups
     setups = tuple(replace(s, fractions=fractions or s.fractions, recipe=changed(s.recipe, **recipe)) for s in setups)

@@ -72,7 +72,7 @@ def _predictions(trained: Trained, parts: Split, run: Run) -> tuple[bool, dict[s
         return True, found | guesses
     return False, found
 
-# %% ../../nbs/experiments/record.ipynb #fa530264
+# %% ../../nbs/experiments/record.ipynb #df8ce5e4
 def _metrics(trained: Trained, found: dict[str, np.ndarray], diverged: bool, run: Run) -> dict[str, Any]:
     history, y, report = trained.history, found["test_y"], run.plan.recipe.report
     scores = {f"test_{name}": score for name, score in all_scores(found[report], y).items()}
@@ -85,7 +85,6 @@ def _metrics(trained: Trained, found: dict[str, np.ndarray], diverged: bool, run
         "gap": scores["test_error"] - train_error,
         "valid_score": None if diverged else history.curves["valid_score"][check],
         "epoch": history.epoch if check == -1 else history.best_epoch,
-        **weight_state(trained.model),
         "steps": history.step,
         "seconds": round(history.seconds, 2),
     }
@@ -105,7 +104,7 @@ def _data_facts(data: Data, parts: Split, y: np.ndarray, metric: str) -> dict[st
         "majority_score": METRICS[metric].parts(guess, y).mean(),
     }
 
-# %% ../../nbs/experiments/record.ipynb #d2024b84
+# %% ../../nbs/experiments/record.ipynb #83a3a86e
 def record_of(run: Run, status: str, **contents: Any) -> Record:
     return {"format": FORMAT, "id": run.id, "status": status, "spec": run.spec(), **contents}
 
@@ -115,8 +114,9 @@ def execute(run: Run, data: Data, place: Place = HERE, parts: Split | None = Non
     plan, parts = run.plan, parts or split(data, run.plan.seed, run.fraction)
     with place.entered():
         trained = train(data, parts, plan, place)
+        weights, digits = weight_state(trained.model), weight_digit_counts(trained.model).tolist()
         diverged, found = _predictions(trained, parts, run)
-        metrics = _metrics(trained, found, diverged, run)
+        metrics = _metrics(trained, found, diverged, run) | weights
     groups = None if data.groups is None else data.groups[thinned(data, parts.test, plan.recipe.eval_limit).numpy()]
     record = record_of(
         run,
@@ -124,7 +124,7 @@ def execute(run: Run, data: Data, place: Place = HERE, parts: Split | None = Non
         data=_data_facts(data, parts, found["test_y"], plan.metric),
         metrics=metrics,
         curves={name: [float(f"{value:.6g}") for value in curve] for name, curve in trained.history.curves.items()},
-        digits=weight_digit_counts(trained.model).tolist(),
+        digits=digits,
         outcomes=pack_outcomes(found[plan.recipe.report], found["test_y"], plan.metric, groups),
         **environment(place.device),
     )

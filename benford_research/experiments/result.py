@@ -45,10 +45,11 @@ class Result:
     def __repr__(self) -> str:
         return study_text(self._study, self._records)
 
-# %% ../../nbs/experiments/result.ipynb #0a7947c8
+# %% ../../nbs/experiments/result.ipynb #046dce04
 def read_folders(folders: Sequence[str | Path]) -> tuple[list[Record], dict[str, Record], list[str]]:
     "The studies (latest first), the runs and the damaged places of some output folders."
-    studies, damaged = {}, []
+    studies: dict[str, Record] = {}
+    damaged: list[str] = []
     runs: dict[str, Record] = {}
     for folder in folders:
         store = Store(Path(folder))

@@ -99,13 +99,14 @@ def _compare(pairs: list[tuple[Record, Record]], comparisons: int) -> dict[str, 
         "verdict": "unstable" if any(a["status"] == "diverged" != b["status"] for a, b in pairs) else None,
     }
 
-# %% ../../nbs/experiments/summary.ipynb #e7b0f93b
+# %% ../../nbs/experiments/summary.ipynb #cf1ef579
 LEADING = ["dataset", "model", "fraction", "method", "n", "test_error", "test_error_sd", "score", "score_sd"]
 COMPARED = ["pairs", "difference", "low", "high", "p", "detectable", "verdict"]
 
 
 def summarize(study: Record, runs: dict[str, Record]) -> pd.DataFrame:
-    cells, baseline, rows = cells_of(study, runs), study["baseline"], []
+    cells, baseline = cells_of(study, runs), study["baseline"]
+    rows: list[dict[str, Any]] = []
     comparisons = sum(len(cell.methods) - 1 for cell in cells)
     for cell in cells:
         for method, seeds in cell.methods.items():

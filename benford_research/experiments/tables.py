@@ -61,7 +61,7 @@ def rows_of(summary: pd.DataFrame, cell: Cell) -> pd.DataFrame:
 def worded(rows: pd.DataFrame, metric: str) -> list[dict[str, str]]:
     return [_worded(row, metric) for row in rows.itertuples()]
 
-# %% ../../nbs/experiments/tables.ipynb #57cdd7a7
+# %% ../../nbs/experiments/tables.ipynb #60fe96df
 UNDERFIT = 5.0  # percent of clean training error
 
 
@@ -91,7 +91,8 @@ def legend(study: Record, summary: pd.DataFrame) -> str:
         "Scores are means ± standard deviations over n seeds. "
         f"The difference is in {metric.title.split(',')[0]}, paired with {study['baseline']}; {better} is better. "
         f"Verdicts allow for the study's {count} comparison{'s' * (count != 1)}. "
-        "An effect smaller than the detectable one could well be missed."
+        "An effect smaller than the detectable one could well be missed. "
+        "BL KL and the largest weight are those of the last step."
     )
     return text + " A verdict needs at least two seeds, and two test samples or groups." * (
         "no verdict" in set(summary.verdict)
@@ -108,7 +109,7 @@ def failures(study: Record, runs: dict[str, Record]) -> list[str]:
 def describe_run(row: dict[str, Any]) -> str:
     return f"{row['method']}, {row['model']} on {100 * row['fraction']:g}% of {row['dataset']}, seed {row['seed']}"
 
-# %% ../../nbs/experiments/tables.ipynb #3acc2f36
+# %% ../../nbs/experiments/tables.ipynb #3367839a
 VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "unstable": "bold yellow"}
 
 
@@ -127,7 +128,9 @@ def print_study(study: Record, runs: dict[str, Record], console: Console) -> Non
         rows = rows_of(summary, cell)
         console.print(Text(printable(str(cell)), "bold"), _table(worded(rows, study["metric"])), sep="\n")
         console.print(Text(printable("".join(f"{line}\n" for line in cautions(rows, cell)))))
-    console.print(Text(printable("\n".join([legend(study, summary), *failures(study, runs)]))))
+    console.print(
+        Text(printable("\n".join([legend(study, summary), *failures(study, runs)]))), width=min(console.width, 110)
+    )
 
 
 def study_text(study: Record, runs: dict[str, Record]) -> str:
