@@ -36,16 +36,21 @@ def _row(name: str, kind: str, counts: np.ndarray, excluded: int) -> dict[str, A
     columns = ("n", "excluded", "kl", "mlh", "mad", "p_chi2", "verdict")
     return {"name": name, "kind": kind} | {column: getattr(result, column) for column in columns}
 
-# %% ../../nbs/analysis/audit.ipynb #bcdf6fd1
-def _natural(name: str) -> list[Any]:
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split("([0-9]+)", name))]
+# %% ../../nbs/analysis/audit.ipynb #010def9c
+HEAD = re.compile(r"(\D*\.)?(head|lm_head|classifier|pooler|fc\d*|ln_f)\.")
 
-# %% ../../nbs/analysis/audit.ipynb #bf4e9785
+
+def _depth(name: str) -> list[Any]:
+    stage = 2 if HEAD.match(name) else 1 if re.search(r"(^|\.)\d+\.", name) else 0
+    return [stage, *(int(piece) if index % 2 else piece for index, piece in enumerate(re.split("([0-9]+)", name)))]
+
+# %% ../../nbs/analysis/audit.ipynb #abf45b8b
 def audit(
     model_or_checkpoint: Any,  # A module, a state dict, a checkpoint's file or folder, or a Hugging Face name
 ) -> pd.DataFrame:  # A row per tensor. `.attrs["notes"]` says what was left out
     "The first digits of each tensor against Benford's law. Files are streamed, and none of their code is run."
-    rows, notes = [], list[str]()
+    rows: list[dict[str, Any]] = []
+    notes: list[str] = []
     for name, kind, tensor in model_tensors(model_or_checkpoint, notes):
         counts, excluded = count_blocks(tensor_parts(tensor))
         row, shape = _row(name, kind, counts, excluded), tuple(tensor.shape)
@@ -56,12 +61,12 @@ def audit(
         named = model_or_checkpoint if isinstance(model_or_checkpoint, str | os.PathLike) else "The model"
         raise InputError(" ".join([f"{named} holds no weights: it has no floating-point model tensors.", *notes]))
     if BY_NAME in notes:
-        rows.sort(key=lambda row: _natural(row["name"]))
+        rows.sort(key=lambda row: _depth(row["name"]))
     table = pd.DataFrame(rows)
     table.attrs["notes"] = list(dict.fromkeys(notes))
     return table
 
-# %% ../../nbs/analysis/audit.ipynb #bf56ee62
+# %% ../../nbs/analysis/audit.ipynb #7cc44cf7
 def pooled_row(table: pd.DataFrame) -> dict[str, Any]:
     weights = table[table["kind"] == "weight"]
     counts = np.array(weights["counts"].tolist(), dtype=np.int64).reshape(-1, 9).sum(axis=0)
@@ -81,7 +86,8 @@ def plot_depth(table: pd.DataFrame, ax: Any = None) -> Any:
     ax.plot(depth, weights["kl_normal"], "^:", markersize=3, color=GREY, label="untrained, normal")
     ax.plot(depth, weights["kl"], "o-", markersize=4, color=BLUE, label="this model")
     ax.axhline(total, color=LAW, linestyle="--", linewidth=1, label="all weights pooled")
-    ax.set_yscale("symlog", linthresh=1e-5)
+    ax.set_yscale("log")
+    ax.set_ylim(min(ax.get_ylim()[0], 0.009), max(ax.get_ylim()[1], 0.3))
     order = "by name" if BY_NAME in table.attrs.get("notes", ()) else "from first to last"
     ax.set(title=f"Pooled BL KL is {total:.2g}", xlabel=f"weight tensor, {order}", ylabel="BL KL (nats)")
     ax.locator_params(axis="x", integer=True)

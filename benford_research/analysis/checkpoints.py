@@ -99,7 +99,11 @@ def _from_module(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
 
-# %% ../../nbs/analysis/checkpoints.ipynb #17c1f49e
+# %% ../../nbs/analysis/checkpoints.ipynb #bf8076ad
+def _holds_floats(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized
+
+
 def model_tensors(source: Any, notes: list[str]) -> Iterator[tuple[str, str, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     source = source if isinstance(source, nn.Module) else getattr(source, "model", source)  # a Learner
@@ -114,8 +118,7 @@ def model_tensors(source: Any, notes: list[str]) -> Iterator[tuple[str, str, Ten
         raise InputError(f"Expected a module, a state dict, a path or a hub name, not a {type(source).__name__}.")
     skipped = []
     for name, tensor in stream:
-        floats = tensor is not None and (tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized)
-        if not floats or MOMENTS.search(name):
+        if tensor is None or not _holds_floats(tensor) or MOMENTS.search(name):
             skipped.append(plain_name(name))
         elif isinstance(source, nn.Module):
             learned = isinstance(tensor, nn.Parameter)

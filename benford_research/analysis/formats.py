@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/analysis/formats.ipynb #bf760f58
+# %% ../../nbs/analysis/formats.ipynb #c1ec5b46
 import ctypes
 import json
 import mmap
 import pickle
+import pickletools
 import sys
 import warnings
 import zipfile
@@ -18,6 +19,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -46,7 +48,7 @@ def format_of(path: Path) -> str:
         return "zip" if head.startswith(b"PK") else "pickle"
     raise InputError(f"{path} is not a PyTorch or safetensors checkpoint. Save the weights in one of those formats.")
 
-# %% ../../nbs/analysis/formats.ipynb #3dccab09
+# %% ../../nbs/analysis/formats.ipynb #2502da92
 DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 DTYPES |= {"F8_E4M3": torch.float8_e4m3fn, "F8_E5M2": torch.float8_e5m2, "C64": torch.complex64}
 
@@ -68,12 +70,13 @@ def read_safetensors(path: Path) -> Iterator[tuple[str, Tensor | None]]:
 
 
 def _read_tensor(file: Any, entry: dict[str, Any]) -> Tensor:
-    tensor = torch.empty(entry["shape"], dtype=DTYPES[entry["dtype"]])
-    if tensor.numel():
-        file.readinto(tensor.view(-1).view(torch.uint8).numpy())
-    return tensor
+    (start, end), dtype = entry["data_offsets"], DTYPES[entry["dtype"]]
+    if start == end:
+        return torch.empty(entry["shape"], dtype=dtype)
+    file.readinto(buffer := np.empty(end - start, dtype=np.uint8))
+    return torch.from_numpy(buffer).view(dtype).view(entry["shape"])
 
-# %% ../../nbs/analysis/formats.ipynb #6fe24018
+# %% ../../nbs/analysis/formats.ipynb #d81fa34c
 class Inert:
     "Stands for an object of a class that is not loaded."
 
@@ -88,7 +91,7 @@ class Inert:
 
 def _stand_in(name: str) -> tuple[type, str]:
     # torch fills only plain dictionaries, so a subclass such as Lightning's AttributeDict must become one.
-    members = {"__new__": lambda cls, *args: OrderedDict()} if name.lower().endswith("dict") else {}
+    members: dict[str, Any] = {"__new__": lambda cls, *args: OrderedDict()} if name.lower().endswith("dict") else {}
     return type("Inert", (Inert,), members), name
 
 
@@ -98,7 +101,7 @@ def pickled_model(path: Path | str) -> InputError:
     other = "If the file is a dictionary, pick its model out first, as in torch.load(...)['model']."
     return InputError(f"{path} {cause}. If you trust it, convert it with:\n  {line}\n{other}")
 
-# %% ../../nbs/analysis/formats.ipynb #6be4f29b
+# %% ../../nbs/analysis/formats.ipynb #ebd07259
 def load_pickled(path: Path) -> Any:
     "The contents of a PyTorch file. The tensors of a zip stay on the disk until they are read."
     zipped = format_of(path) == "zip"
@@ -112,10 +115,19 @@ def load_pickled(path: Path) -> Any:
             return torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
     except InputError:
         raise
-    except pickle.UnpicklingError as error:
-        raise damaged(path) if "truncated" in str(error) else pickled_model(path) from None
+    except pickle.UnpicklingError:
+        raise pickled_model(path) if zipped or _pickles_are_whole(path) else damaged(path) from None
     except Exception:  # a cut can fall anywhere, and torch has no one exception for it
         raise damaged(path) from None
+
+
+def _pickles_are_whole(path: Path) -> bool:
+    "Whether the five pickles that open an older file can be parsed, which runs none of them."
+    with path.open("rb") as file:
+        try:
+            return all(list(pickletools.genops(file)) for _ in range(5) if file.peek(1))
+        except ValueError:
+            return False
 
 
 def _members(path: Path) -> list[str]:

@@ -24,7 +24,7 @@ def layer_weights(model: nn.Module) -> list[Tensor]:
     named = (item for module in model.modules() if isinstance(module, layers) for item in module.named_parameters())
     return [parameter for name, parameter in named if "weight" in name]
 
-# %% ../../nbs/training/stopping.ipynb #0217ca16
+# %% ../../nbs/training/stopping.ipynb #144999ce
 class BenfordEarlyStopping(Callback):
     "Stop when the weights' MLH has stopped rising, and restore the model to its best check."
 
@@ -72,6 +72,7 @@ class BenfordEarlyStopping(Callback):
             self._state = _copied(self.learn.model.state_dict())
         elif self._waited >= self.patience:
             self.stopped = True
+            self.learn.opt.zero_grad()  # which fastai would skip, leaving this step's gradient for the next fit
             raise CancelFitException
 
     def after_fit(self) -> None:

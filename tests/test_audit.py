@@ -1,0 +1,170 @@
+"""`audit` gives the same rows for a model however it was saved, and refuses what it cannot read."""
+
+import argparse
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch import nn
+
+import benford_research as br
+
+
+class AttributeDict(dict):
+    "As in Lightning's hyperparameters."
+
+
+@pytest.fixture(scope="module")
+def model():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv1d(8, 16, 3), nn.BatchNorm1d(16), nn.Flatten(), nn.Linear(16, 10))
+
+
+def rows(table):
+    return sorted(zip(table["name"], table["kind"], table["counts"], table["excluded"], strict=True))
+
+
+def adam_state(model):
+    optimizer = torch.optim.Adam(model.parameters(), lr=0)
+    sum(parameter.sum() for parameter in model.parameters()).backward()
+    optimizer.step()
+    return optimizer.state_dict()
+
+
+def test_rows_of_a_live_model(model):
+    table = br.audit(model).set_index("name")
+    assert table["kind"].tolist() == ["weight", "vector", "vector", "vector", "buffer", "buffer", "weight", "vector"]
+    digits = [int(f"{abs(w):.9e}"[0]) for w in model[3].weight.flatten().tolist()]
+    assert table.loc["3.weight", "counts"] == tuple(np.bincount(digits)[1:])
+    assert table.loc["1.bias", ["n", "excluded", "verdict"]].tolist() == [0, 16, "too few"]
+
+
+@pytest.mark.parametrize("nesting", ["plain", "legacy", "ddp", "compiled", "lightning", "script"])
+def test_torch_files(model, tmp_path, nesting):
+    state, adam = model.state_dict(), adam_state(model)
+    settings = AttributeDict(lr=np.float64(0.1), loss=nn.CrossEntropyLoss(), folder=tmp_path)
+    content = {
+        "ddp": {"model_state_dict": {f"module.{k}": v for k, v in state.items()}, "optimizer_state_dict": adam},
+        "compiled": {f"_orig_mod.{k}": v for k, v in state.items()},
+        "lightning": {"state_dict": state, "optimizer_states": [adam], "hyper_parameters": settings},
+        "script": {"net": state, "args": argparse.Namespace(lr=0.1), "rng": np.random.get_state(), "adam": adam},
+    }.get(nesting, state)
+    torch.save(content, tmp_path / "model.ckpt", _use_new_zipfile_serialization=nesting != "legacy")
+    assert rows(br.audit(tmp_path / "model.ckpt")) == rows(br.audit(content)) == rows(br.audit(model))
+
+
+def test_fastai_files(model, tmp_path):
+    from fastai.data.core import DataLoaders
+    from fastai.learner import Learner
+
+    loaders = DataLoaders.from_dsets(*[[(torch.randn(8, 3), 0)] * 4] * 2, bs=2, num_workers=0, device="cpu")
+    learn = Learner(loaders, model, loss_func=nn.CrossEntropyLoss(), path=tmp_path)
+    learn.fit(1)
+    assert rows(br.audit(learn.save("stage"))) == rows(br.audit(learn)) == rows(br.audit(model))
+    learn.export("export.pkl")
+    with pytest.raises(br.InputError, match="pickled model"):
+        br.audit(tmp_path / "export.pkl")
+
+
+def test_safetensors_whole_and_sharded(model, tmp_path):
+    state, expected = model.state_dict(), rows(br.audit(model))
+    save_file(state, tmp_path / "whole.safetensors")
+    assert rows(br.audit(tmp_path / "whole.safetensors")) == rows(br.audit(tmp_path)) == expected
+    shards = {name: f"model-0000{1 + i % 2}-of-00002.safetensors" for i, name in enumerate(state)}
+    for shard in set(shards.values()):
+        save_file({name: state[name] for name in state if shards[name] == shard}, tmp_path / shard)
+    (tmp_path / "whole.safetensors").unlink()
+    assert rows(br.audit(tmp_path)) == expected
+    (index := tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    assert rows(br.audit(tmp_path)) == rows(br.audit(index)) == expected
+    (tmp_path / shard).unlink()
+    with pytest.raises(br.InputError, match="is missing"):
+        br.audit(tmp_path)
+
+
+def test_tied_weights_count_once_and_two_networks_both_count(tmp_path):
+    tied = nn.Sequential(nn.Embedding(9, 4), nn.Linear(4, 9, bias=False))
+    tied[1].weight = tied[0].weight
+    torch.save({"generator": tied.state_dict(), "critic": nn.Linear(2, 2, bias=False).state_dict()}, tmp_path / "a.pt")
+    assert br.audit(tied)["name"].tolist() == ["0.weight"]
+    assert br.audit(tmp_path / "a.pt")["name"].tolist() == ["generator.0.weight", "critic.weight"]
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_no_code_runs_and_the_offered_line_converts(model, tmp_path, zipped):
+    class Marker:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    for content in (Marker(), {"model": model, "anchors": torch.ones(2, 2)}, model):
+        torch.save(content, tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
+        with pytest.raises(br.InputError, match="pickled model") as refusal:
+            br.audit(tmp_path / "model.pt")
+    assert not (tmp_path / "ran").exists()
+    line = str(refusal.value).splitlines()[1].strip()
+    exec(line.replace('"weights.pt"', repr(str(tmp_path / "weights.pt"))))
+    assert rows(br.audit(tmp_path / "weights.pt")) == rows(br.audit(model))
+
+
+@pytest.mark.parametrize("form", ["zip", "legacy", "safetensors"])
+def test_a_file_cut_anywhere_is_called_truncated(model, tmp_path, form):
+    path = tmp_path / "model.bin"
+    if form == "safetensors":
+        save_file(model.state_dict(), path)
+    else:
+        torch.save(model.state_dict(), path, _use_new_zipfile_serialization=form == "zip")
+    whole = path.read_bytes()
+    for length in (*range(0, len(whole), 37), len(whole) - 1):
+        path.write_bytes(whole[:length])
+        with pytest.raises(br.InputError, match="truncated"):
+            br.audit(path)
+
+
+def test_other_bad_files(tmp_path):
+    (tmp_path / "pointer.bin").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n")
+    (tmp_path / "page.pt").write_text("<html>Please sign in</html>")
+    torch.save({"epoch": 3, "steps": torch.tensor(7)}, tmp_path / "none.pt")
+    (tmp_path / "empty").mkdir()
+    for name, message in {
+        "pointer.bin": "Git LFS pointer",
+        "page.pt": "not a PyTorch or safetensors",
+        "none.pt": "holds no weights",
+        "empty": "holds no weights",
+        "absent.pt": "no file or folder",
+    }.items():
+        with pytest.raises(br.InputError, match=message):
+            br.audit(tmp_path / name)
+
+
+def test_the_command(model, tmp_path, benford):
+    torch.save(model.state_dict(), path := tmp_path / "model.pt")
+    *tensors, total = json.loads(benford("audit", path, "--json", "--plot", tmp_path / "depth.png").stdout)
+    assert len(tensors) == 8 and total["kind"] == "total" and total["kl"] == pytest.approx(br.bl_kl(model))
+    assert total["kl_uniform"] > total["kl_normal"] > 0
+    assert (tmp_path / "depth.png").read_bytes().startswith(b"\x89PNG")
+    path.write_bytes(path.read_bytes()[:500])
+    refusal = benford("audit", path, status=2)
+    assert "truncated" in refusal.stderr and "Traceback" not in refusal.stderr
+
+
+@pytest.mark.slow
+def test_analysis_loads_neither_fastai_nor_matplotlib():
+    code = "import sys, torch, benford_research as br; m = torch.nn.Linear(9, 9); br.bl_kl(m); br.audit(m)"
+    subprocess.run(
+        [sys.executable, "-c", f"{code}; assert not {{'fastai', 'matplotlib'}} & set(sys.modules)"], check=True
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="mapped pages are handed back only on Linux")
+@pytest.mark.parametrize("suffix", [".pt", ".safetensors"])
+def test_an_audit_holds_one_tensor_at_a_time(tmp_path, suffix):
+    from benford_research.bench.audit import prepare_audit, write_checkpoint
+    from benford_research.bench.timing import peak_memory
+
+    path = write_checkpoint(tmp_path / f"large{suffix}", tensors=12, side=2048)
+    assert peak_memory(prepare_audit, path).median < 2 * 4 * 2048**2
