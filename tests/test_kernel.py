@@ -211,7 +211,7 @@ def test_threads_do_not_change_a_bit(path, task, restore_threads):
     results = []
     for threads in (1, 2, 3):
         torch.manual_seed(0)
-        weights = [torch.randn(n) for n in (5, kernels.RUN + 77, 300, 0, 70_001)] + [1 + 1e-4 * torch.rand(2**18)]
+        weights = [torch.randn(n) for n in (5, 2**19 + 77, 300, 0, 70_001)] + [1 + 1e-4 * torch.rand(2**18)]
         targets = weights if task.action == DECAY else [torch.zeros_like(w) for w in weights]
         torch.set_num_threads(threads)
         results.append(torch.cat([path(weights, targets, task).view(1), *targets]))
@@ -263,3 +263,26 @@ def test_processes_compile_at_once_from_a_read_only_install(tmp_path):
     outputs = [process.communicate()[0].split() for process in [start("home"), start("home"), start("blocked")]]
     assert [loss for loss, _ in outputs] == ["0.4167"] * 3  # (0 + 1/4 + 1) / 3
     assert start("home").communicate()[0].split() == ["0.4167", "1"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_autograd_and_add_grad_give_the_same_bits(threads, restore_threads):
+    torch.manual_seed(0)
+    torch.set_num_threads(threads)
+    weights = [torch.randn(300_000), torch.randn(50_000).bfloat16(), torch.randn(50_000), torch.ones(20_000)]
+    penalty = br.BenfordPenalty([w.requires_grad_() for w in weights], scale=1, tolerance=1e-4)
+    value = penalty()
+    assert penalty.add_grad_(0.5) == value
+    for _ in range(2):
+        grads = torch.autograd.grad(value / 2, weights, retain_graph=True)
+        assert all(torch.equal(grad, w.grad) and grad.any() for grad, w in zip(grads, weights, strict=True))
+
+
+@paths
+@pytest.mark.parametrize("n", [100, 20_000])
+def test_the_gate_removes_both_the_loss_and_the_gradient(path, n):
+    torch.manual_seed(0)
+    weights = [torch.randn(n), torch.ones(50)]
+    grads = [torch.zeros_like(w) for w in weights]
+    assert float(path(weights, grads, Task(GRADIENT, tolerance=0.03))) == pytest.approx(reference(weights[1])[0])
+    assert not grads[0].any() and grads[1].all()

@@ -276,13 +276,24 @@ def by_sorting(w: ndarray, target: ndarray, task: Task, position: int) -> float:
         write(w, values, target, task)
     return loss
 
-# %% ../../nbs/regularizers/kernels.ipynb #f1c54cb7
+# %% ../../nbs/regularizers/kernels.ipynb #251986cc
 @compiled()
 def arrays(job: ndarray, like: ndarray) -> tuple[ndarray, ndarray]:
     "The weights and the targets of a job, with the dtype of `like`."
     return numba.carray(pointer(job[0]), job[2], like.dtype), numba.carray(pointer(job[1]), job[2], like.dtype)
 
-# %% ../../nbs/regularizers/kernels.ipynb #357134b9
+
+@compiled()
+def histogram_of(job: ndarray) -> tuple[ndarray, bool]:
+    "The job's histogram, and whether it is still empty."
+    if not job[4]:
+        return np.zeros((2, COLUMNS), np.int64), True
+    histogram, counted = numba.carray(pointer(job[4]), (2, COLUMNS), np.int64), 0
+    for b in range(COLUMNS):
+        counted += histogram[0, b]
+    return histogram, counted == 0
+
+# %% ../../nbs/regularizers/kernels.ipynb #28f98c29
 SORTED_UP_TO = 256
 
 
@@ -292,8 +303,9 @@ def run(jobs: ndarray, like: ndarray, task: Task, losses: ndarray) -> None:
     for j in range(len(jobs)):
         (w, target), position, done = arrays(jobs[j], like), jobs[j, 3], False
         if task.method != EXACT and (task.method != AUTO or len(w) > SORTED_UP_TO):
-            histogram, table = np.zeros((2, COLUMNS), np.int64), np.zeros(COLUMNS, w.dtype)
-            count(w, histogram)
+            (histogram, empty), table = histogram_of(jobs[j]), np.zeros(COLUMNS, w.dtype)
+            if empty:
+                count(w, histogram)
             losses[j], done = read(histogram, task, table)
             if done and task.action != LOSS:
                 apply(w, target, table, task, position)
@@ -307,21 +319,23 @@ def run_apart(jobs: ndarray, edges: ndarray, like: ndarray, task: Task, losses: 
     for lane in numba.prange(len(edges) - 1):
         run(jobs[edges[lane] : edges[lane + 1]], like, task, losses[edges[lane] : edges[lane + 1]])
 
-# %% ../../nbs/regularizers/kernels.ipynb #487b6cb7
+# %% ../../nbs/regularizers/kernels.ipynb #7990b93c
 @compiled(entry=True, parallel={"prange": True, "numpy": False, "setitem": False, "reduction": False})
 def run_together(job: ndarray, lanes: int, like: ndarray, task: Task) -> tuple[float, bool]:
     "Share one job's histogram between threads. Return its loss, and whether that was good enough to do the `task`."
     w, target = arrays(job, like)
     share = (len(w) // (lanes * BLOCK) + 1) * BLOCK
-    histograms, table = np.zeros((lanes, 2, COLUMNS), np.int64), np.zeros(COLUMNS, w.dtype)
-    for lane in numba.prange(lanes):
-        start = np.int64(lane) * share
-        count(w[start : start + share], histograms[lane])
-    cells = histograms.reshape(lanes, -1)
-    for other in range(1, lanes):
-        for cell in range(2 * COLUMNS):
-            cells[0, cell] += cells[other, cell]
-    loss, done = read(histograms[0], task, table)
+    (histogram, empty), table = histogram_of(job), np.zeros(COLUMNS, w.dtype)
+    if empty:
+        parts = np.zeros((lanes, 2, COLUMNS), np.int64)
+        for lane in numba.prange(lanes):
+            start = np.int64(lane) * share
+            count(w[start : start + share], parts[lane])
+        for part in range(lanes):
+            for b in range(COLUMNS):
+                histogram[0, b] += parts[part, 0, b]
+                histogram[1, b] += parts[part, 1, b]
+    loss, done = read(histogram, task, table)
     if done and task.action != LOSS:
         for lane in numba.prange(lanes):
             start = np.int64(lane) * share

@@ -34,8 +34,8 @@ def check_floats(w: Tensor) -> None:
     if w.layout != torch.strided or w.is_nested:
         raise InputError("The Benford loss needs a dense tensor. Pass the .values() of a sparse or nested one.")
 
-# %% ../../nbs/regularizers/sweep.ipynb #6ba173a0
-WORTH_SHARING, SETUP_COST = 2**18, 2**13
+# %% ../../nbs/regularizers/sweep.ipynb #4f120bd8
+WORTH_SHARING, SETUP_COST = 2**18, 2**14
 # The plainest of numba's thread pools aborts if two Python threads enter it at once.
 POOL = threading.Lock()
 
@@ -52,11 +52,11 @@ def run_threaded(jobs: np.ndarray, like: np.ndarray, task: Task, losses: np.ndar
         if not done:
             kernels.run(jobs[j : j + 1], like, task._replace(method=EXACT), losses[j : j + 1])
 
-# %% ../../nbs/regularizers/sweep.ipynb #c72dde4f
+# %% ../../nbs/regularizers/sweep.ipynb #0ae7014b
 LIKE = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
 
 
-def run_jobs(rows: list[tuple[int, int, int, int]], dtype: torch.dtype, task: Task) -> float:
+def run_jobs(rows: list[tuple[int, ...]], dtype: torch.dtype, task: Task) -> float:
     "Do jobs of one `dtype` on the CPU, and return the sum of their losses."
     jobs, losses, threads = np.array(rows, np.int64), np.empty(len(rows)), torch.get_num_threads()
     if threads == 1 or sum([row[2] for row in rows]) < WORTH_SHARING:
@@ -87,32 +87,37 @@ def in_place(w: Tensor, target: Tensor) -> bool:
         return target.is_contiguous()
     return w.stride() == target.stride() and in_memory_order(w, w).is_contiguous()
 
-# %% ../../nbs/regularizers/sweep.ipynb #bae7c258
+# %% ../../nbs/regularizers/sweep.ipynb #1a0ee283
 @torch.no_grad()
-def run_on_copy(w: Tensor, target: Tensor, task: Task, position: int) -> float:
+def run_on_copy(w: Tensor, target: Tensor, task: Task, *rest: int) -> float:
     "Do `task` on a contiguous copy of at least 32 bits, and return the loss."
     dtype = torch.promote_types(w.dtype, torch.float32)
     source = sink = torch.empty(w.shape, dtype=dtype, device="cpu").copy_(w)
     if task.action == GRADIENT:
         sink = torch.empty_like(source).copy_(target)
-    loss = run_jobs([(source.data_ptr(), sink.data_ptr(), w.numel(), position)], dtype, task)
+    loss = run_jobs([(source.data_ptr(), sink.data_ptr(), w.numel(), *rest)], dtype, task)
     if task.action != LOSS:
         target.copy_(saturating_add(sink, sink.new_zeros(()), target.dtype))
     return loss
 
-# %% ../../nbs/regularizers/sweep.ipynb #12e9a5de
-def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task) -> float:
+# %% ../../nbs/regularizers/sweep.ipynb #51bca193
+Kept = dict[int, np.ndarray] | None  # Histograms by position, for a second sweep over the same weights.
+
+
+def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, kept: Kept) -> float:
     "Do `task` on CPU tensors, and return the sum of their losses."
     if type(task.factor) is not float:
         task = task._replace(factor=float(task.factor))
-    jobs: dict[torch.dtype, list[tuple[int, int, int, int]]] = {}
+    jobs: dict[torch.dtype, list[tuple[int, ...]]] = {}
     total, position = 0.0, 0
     for w, target in zip(weights, targets, strict=True):
-        size = w.numel()
+        size, histogram = w.numel(), 0
+        if kept is not None and size > SETUP_COST:
+            histogram = kept.setdefault(position, np.zeros((2, kernels.COLUMNS), np.int64)).ctypes.data
         if in_place(w, target):
-            jobs.setdefault(w.dtype, []).append((w.data_ptr(), target.data_ptr(), size, position))
+            jobs.setdefault(w.dtype, []).append((w.data_ptr(), target.data_ptr(), size, position, histogram))
         else:
-            total += run_on_copy(w, target, task, position)
+            total += run_on_copy(w, target, task, position, histogram)
         position += size
     for dtype, rows in jobs.items():
         total += run_jobs(rows, dtype, task)
@@ -120,36 +125,39 @@ def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task) 
         increment_version(targets)  # So that autograd still notices a tensor changed under a live graph.
     return total
 
-# %% ../../nbs/regularizers/sweep.ipynb #5f19bd0e
-def sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, scale: float = 1.0) -> Tensor:
+# %% ../../nbs/regularizers/sweep.ipynb #ae78f463
+def sweep(
+    weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, scale: float = 1.0, kept: Kept = None
+) -> Tensor:
     "Do `task` on each of the `weights`, writing to its target. Return `scale` times the sum of their losses."
     if not torch.compiler.is_compiling() and {w.is_cpu for w in weights} == {True}:
         dtype = torch.float64 if torch.float64 in [w.dtype for w in weights] else torch.float32
-        return torch.scalar_tensor(scale * cpu_sweep(weights, targets, task), dtype=dtype, device="cpu")
+        return torch.scalar_tensor(scale * cpu_sweep(weights, targets, task, kept), dtype=dtype, device="cpu")
     groups: dict[tuple[torch.device, torch.dtype], list[int]] = {}
     for i, w in enumerate(weights):
         groups.setdefault((w.device, w.dtype), []).append(i)
     totals = []
     for (device, _), members in groups.items():
-        work = sweep if device.type == "cpu" and not torch.compiler.is_compiling() else device_sweep
+        work: Any = sweep if device.type == "cpu" and not torch.compiler.is_compiling() else device_sweep
         local = task._replace(factor=task.factor.to(device)) if isinstance(task.factor, Tensor) else task
         totals.append(work([weights[i] for i in members], [targets[i] for i in members], local).to(weights[0].device))
     return scale * sum(totals[1:], totals[0])
 
-# %% ../../nbs/regularizers/sweep.ipynb #42451ffd
+# %% ../../nbs/regularizers/sweep.ipynb #958ec4e4
 class QuantileLoss(torch.autograd.Function):
     "`task.factor` times the sum of the tensors' losses."
 
     @staticmethod
     def forward(ctx: Any, task: Task, *weights: Tensor) -> Tensor:
-        ctx.task = task
+        ctx.task, ctx.kept = task, None if torch.compiler.is_compiling() else {}
         ctx.save_for_backward(*weights)
-        return sweep(weights, weights, task, task.factor)
+        return sweep(weights, weights, task, task.factor, ctx.kept)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         weights, task = ctx.saved_tensors, ctx.task
         gradients = [torch.empty_like(w) for w in weights]
-        sweep(weights, gradients, task._replace(action=GRADIENT, factor=task.factor * upstream, overwrite=True))
+        task = task._replace(action=GRADIENT, factor=task.factor * upstream, overwrite=True)
+        sweep(weights, gradients, task, kept=ctx.kept)
         return None, *gradients
