@@ -61,7 +61,11 @@ def test_fastai_files(model, tmp_path):
     from fastai.data.core import DataLoaders
     from fastai.learner import Learner
 
-    loaders = DataLoaders.from_dsets(*[[(torch.randn(8, 3), 0)] * 4] * 2, bs=2, num_workers=0, device="cpu")
+    class Samples(list):
+        def new_empty(self):
+            return Samples()
+
+    loaders = DataLoaders.from_dsets(*[Samples([(torch.randn(8, 3), 0)] * 4)] * 2, bs=2, num_workers=0, device="cpu")
     learn = Learner(loaders, model, loss_func=nn.CrossEntropyLoss(), path=tmp_path)
     learn.fit(1)
     assert rows(br.audit(learn.save("stage"))) == rows(br.audit(learn)) == rows(br.audit(model))

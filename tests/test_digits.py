@@ -51,7 +51,8 @@ def test_floats_have_the_digits_of_their_strings(dtype, n_digits):
 
 @pytest.mark.parametrize("n_digits", [1, 2])
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_large_inputs_are_counted_the_same(dtype, n_digits):
+def test_large_inputs_are_counted_the_same(dtype, n_digits, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     x = hard_floats(dtype)
     expected, copies = printed(x, n_digits), 3_500_000 // len(x)
     result = br.conformity(np.tile(x, copies), n_digits)

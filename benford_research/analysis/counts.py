@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/analysis/counts.ipynb #52f489cb
+# %% ../../nbs/analysis/counts.ipynb #7187a991
 import math
+import os
+import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from numba import njit
@@ -33,7 +36,7 @@ def _guided_table(grid: Grid, dtype: np.dtype, n_digits: int, base: int) -> tupl
     tops = np.arange(2 ** (np.finfo(dtype).nexp + 8), dtype=np.uint64) << np.uint64(np.finfo(dtype).nmant - 8)
     return ends, np.pad(blocks[held], 1), np.searchsorted(ends, tops, side="right").astype(np.uint32)
 
-# %% ../../nbs/analysis/counts.ipynb #fdbc1eab
+# %% ../../nbs/analysis/counts.ipynb #abdf4d30
 @njit(cache=True, nogil=True)
 def _tally(bits: np.ndarray, unsigned: np.uint64, shift: np.uint64, ends: np.ndarray, guide: np.ndarray) -> np.ndarray:
     tally = np.zeros(len(ends), dtype=np.int64)
@@ -46,13 +49,24 @@ def _tally(bits: np.ndarray, unsigned: np.uint64, shift: np.uint64, ends: np.nda
     return tally
 
 
+def _threads(n: int) -> int:
+    "One for every million values, and within torch's limit if torch is loaded."
+    limit = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else os.cpu_count() or 1
+    return min(limit, 8, n // 2**20)
+
+
 def _count_floats(x: np.ndarray, grid: Grid, n_digits: int, base: int) -> np.ndarray:
     ends, blocks, guide = _guided_table(grid, x.dtype, n_digits, base)
     unsigned, shift = np.uint64(2 ** (8 * x.itemsize - 1) - 1), np.uint64(np.finfo(x.dtype).nmant - 8)
-    tally = _tally(x.view(f"u{x.itemsize}"), unsigned, shift, ends, guide)
+    count, bits = partial(_tally, unsigned=unsigned, shift=shift, ends=ends, guide=guide), x.view(f"u{x.itemsize}")
+    if (threads := _threads(len(x))) > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            tally = np.sum(list(pool.map(count, np.array_split(bits, threads))), axis=0)
+    else:
+        tally = count(bits)
     return np.bincount(blocks, tally, base**n_digits).astype(np.int64)
 
-# %% ../../nbs/analysis/counts.ipynb #e9aa7d45
+# %% ../../nbs/analysis/counts.ipynb #97dac8e3
 CHUNK = 2**19
 DOUBLE = Grid.of(np.finfo(np.float64))
 
@@ -67,15 +81,20 @@ def chunks_of(part: Part) -> Iterator[Part]:
             yield replace(part, values=x.astype(np.float32) if x.dtype == np.float16 else x)
 
 
+def _table_pays(part: Part, size: int, n_digits: int, base: int) -> bool:
+    if part.grid is None or part.values.dtype not in (np.float32, np.float64):
+        return False
+    return len(range(*_exponents(part.grid, base))) * base**n_digits <= max(1000, size / 50)
+
+# %% ../../nbs/analysis/counts.ipynb #267d116e
 def count_blocks(parts: Iterable[Part], n_digits: int = 1, base: int = 10) -> tuple[np.ndarray, int]:
     "How many values start with each block, and how many have no digits."
     counts = np.zeros(base**n_digits, dtype=np.int64)
     for part in parts:
-        for chunk in chunks_of(part):
-            x, grid = chunk.values, chunk.grid
-            edges = len(range(*_exponents(grid, base))) * len(counts) if grid else math.inf
-            if grid and x.itemsize <= 8 and edges <= max(1000, len(part.values) / 50):
-                counts += _count_floats(x, grid, n_digits, base)
+        size = len(part.values)
+        for chunk in [part] if _table_pays(part, size, n_digits, base) else chunks_of(part):
+            if chunk.grid and _table_pays(chunk, size, n_digits, base):
+                counts += _count_floats(chunk.values, chunk.grid, n_digits, base)
             else:
                 counts += np.bincount(part_blocks(chunk, n_digits, base), minlength=len(counts))
     return counts[base ** (n_digits - 1) :], int(counts[0])
