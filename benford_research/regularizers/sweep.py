@@ -52,8 +52,8 @@ def run_threaded(jobs: np.ndarray, like: np.ndarray, task: Task, losses: np.ndar
         if not done:
             kernels.run(jobs[j : j + 1], like, task._replace(method=EXACT), losses[j : j + 1])
 
-# %% ../../nbs/regularizers/sweep.ipynb #0ae7014b
-LIKE = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
+# %% ../../nbs/regularizers/sweep.ipynb #31a13135
+LIKE: dict[torch.dtype, np.ndarray] = {torch.float32: np.empty(0, np.float32), torch.float64: np.empty(0, np.float64)}
 
 
 def run_jobs(rows: list[tuple[int, ...]], dtype: torch.dtype, task: Task) -> float:

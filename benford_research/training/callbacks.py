@@ -31,7 +31,7 @@ def loss_scale(learn: Learner) -> float | Tensor:
             return learn.scaler.scale(torch.ones((), device=learn.loss_grad.device))
     return 1.0
 
-# %% ../../nbs/training/callbacks.ipynb #115a15fe
+# %% ../../nbs/training/callbacks.ipynb #932eeb38
 class BenfordCallback(Callback):
     "Train with `BenfordPenalty`. The recorded losses stay those of the data; `.value` is the latest penalty."
 
@@ -55,15 +55,15 @@ class BenfordCallback(Callback):
 
     def before_train(self) -> None:
         # Not in `before_fit`: that also runs for `predict`, and other callbacks may still replace the model there.
-        vars(self)["_penalty"] = self._build()
+        self._penalty = self._build()
 
     def before_step(self) -> None:
         assert self._penalty is not None
         # Set directly: fastai's `__setattr__` searches the learner and the model for the name at each step.
-        vars(self)["value"] = self._penalty.add_grad_(loss_scale(self.learn))
+        self.__dict__["value"] = self._penalty.add_grad_(loss_scale(self.learn))
 
     def after_fit(self) -> None:
-        vars(self)["_penalty"] = None
+        self._penalty = None
 
 # %% ../../nbs/training/callbacks.ipynb #37475e5e
 def planned_peak(learn: Learner) -> float:
