@@ -6,7 +6,7 @@ WEBSITE := $(BIN)/python tools/website.py
 # Tests run one to a core, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow lint export docs preview readme timings
+.PHONY: demo test test-slow lint export docs preview readme timings outputs
 
 demo: .venv/installed
 	$(BIN)/benford compare digits --fractions 0.1 --out runs/demo
@@ -40,6 +40,11 @@ _docs/search.json: $(wildcard nbs/*.* nbs/*/*.ipynb) | .venv/installed-dev
 
 readme: .venv/installed-dev
 	$(WEBSITE) readme
+
+# `make outputs NB=theory/laws` runs that notebook whole, and stores what it shows.
+outputs: .venv/installed-dev
+	$(BIN)/jupyter-execute --inplace nbs/$(NB).ipynb
+	$(BIN)/nbdev-clean --fname nbs/$(NB).ipynb
 
 # Records how long each notebook took in the last `make test` and `make test-slow`, for its page to say.
 timings: .venv/installed-dev

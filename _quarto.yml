@@ -14,11 +14,12 @@ format:
     toc-depth: 2
     code-overflow: scroll
     grid:
-      sidebar-width: 290px
-      body-width: 940px
-      margin-width: 210px
+      sidebar-width: 280px
+      body-width: 960px
+      margin-width: 190px
 
 website:
+  favicon: favicon.svg
   page-navigation: true
   sidebar:
     style: docked

@@ -2,9 +2,22 @@
 website:
   sidebar:
     contents:
+      - section: Start here
+        contents:
+          - index.ipynb
+          - guides/own_data.ipynb
       - section: Guides
         contents:
+          - guides/torch.ipynb
+          - guides/fastai.ipynb
           - guides/patchmix.ipynb
+          - guides/trainers.ipynb
+          - guides/audit.ipynb
+          - guides/reproduce.ipynb
+          - guides/cluster.ipynb
+          - guides/extend.ipynb
+          - guides/colab.ipynb
+          - guides/contributing.ipynb
       - section: Theory
         contents:
           - theory/laws.ipynb
@@ -25,7 +38,9 @@ website:
           - analysis/compression.ipynb
       - section: Regularizers
         contents:
+          - regularizers/cards.ipynb
           - regularizers/quantile.ipynb
+          - regularizers/playground.ipynb
           - regularizers/penalty.ipynb
           - regularizers/decay.ipynb
           - regularizers/patchmix.ipynb
@@ -37,10 +52,21 @@ website:
       - section: Reproductions
         contents:
           - experiments/stats.ipynb
+          - departures.ipynb
           - papers/mnist.ipynb
           - papers/iris.ipynb
+          - papers/cifar.ipynb
+          - papers/cifar10.ipynb
+          - papers/cifar100.ipynb
+          - papers/weight_decay.ipynb
+          - papers/imagenet.ipynb
+          - papers/speech.ipynb
+          - papers/patchmix.ipynb
+          - papers/pages.ipynb
       - section: Reference
         contents:
+          - reference.ipynb
+          - credits.ipynb
           - section: Experiments
             contents:
               - experiments/compare.ipynb

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 NBS = ROOT / "nbs"
 TIMINGS = ROOT / "results" / "timings.json"
 REFERENCE = "reference.ipynb"
+IMPORTS = "#| code-fold: true\n#| code-summary: Imports\n"
 SHOW_DOC = re.compile(r"show_doc\(br\.(\w+)\)")
 # Code blocks and links stay as they are; the last branch is a name in backticks.
 NAME = re.compile(r"```.*?```|\[[^\]\n]*\]\([^)]*\)|^#[^\n]*|`(?:br\.)?(\w+)`|`[^`\n]*`", re.DOTALL | re.MULTILINE)
@@ -128,17 +129,26 @@ class Page(Processor):
             cell.source = NAME.sub(self.link, cell.source)
         if cell.cell_type != "code":
             return
-        body = re.sub(r"^#\|.*\n?", "", cell.source, flags=re.MULTILINE)
+        body = re.sub(r"^#\|.*\n?|^# isort: split\n", "", cell.source, flags=re.MULTILINE)
+        cell.source = cell.source.replace("# isort: split\n", "")
         if "default_exp" in cell.directives_ or not body.strip():
             cell.source = None
         elif shown := SHOW_DOC.fullmatch(body.strip()):
             name = shown.group(1)
             text = f"{documentation(name)}\n\nExplained in [its notebook]({self.top}{homes()[name]}.ipynb)."
             self.nb.cells[cell.idx_] = mk_cell(text, "markdown")
-        elif is_imports(body):
-            cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{body}"
+        elif body.startswith("%%bash"):
+            cell.source = body.removeprefix("%%bash").strip()
+        elif is_imports(body) and self.exports:
+            self.fold_imports(cell, body)
         elif cell.directives_.keys() & {"export", "exporti"}:
             cell.source = f"#| classes: exported\n{cell.source}"
+
+    def fold_imports(self, cell, body):
+        previous = self.nb.cells[cell.idx_ - 1]
+        if (previous.source or "").startswith(IMPORTS):
+            body, previous.source = f"{previous.source.removeprefix(IMPORTS)}\n\n# For the examples\n{body}", None
+        cell.source = IMPORTS + body
 
     def end(self):
         cells = []
@@ -174,9 +184,21 @@ class Filter(FilterDefaults):
         return [Page]
 
 
+def opening(source):
+    "A first cell as its title with the summary on one line, and the rest."
+    title, summary, rest = re.fullmatch(r"(.*)\n*((?:>.*\n?)*)((?s:.*))", source.strip()).groups()
+    summary = " ".join(line.lstrip("> ") for line in summary.splitlines())
+    return f"{title}\n\n> {summary}" if summary else title, rest.strip()
+
+
 def page(name):
     "The notebook `name` as Quarto should render it."
     notebook = read_nb(NBS / name)
+    # nbdev drops the title's cell, so any text that follows the summary needs a cell of its own.
+    head, rest = opening(notebook.cells[0].source)
+    notebook.cells[:1] = [mk_cell(text, "markdown") for text in (head, rest) if text]
+    for index, cell in enumerate(notebook.cells):
+        cell.idx_ = index
     Filter()(notebook)
     return notebook
 
@@ -184,7 +206,10 @@ def page(name):
 def readme():
     "The files that `nbs/index.ipynb` makes at the top of the repository, as bytes by path."
     files, blocks = {}, ["<!-- Made from nbs/index.ipynb by `make readme`. Edit that notebook. -->"]
-    for cell in json.loads((NBS / "index.ipynb").read_text(encoding="utf-8"))["cells"]:
+    first, *cells = json.loads((NBS / "index.ipynb").read_text(encoding="utf-8"))["cells"]
+    head, rest = opening("".join(first["source"]))
+    blocks += filter(None, [head.splitlines()[0], rest])  # the summary is the site's subtitle
+    for cell in cells:
         source = "".join(cell["source"])
         options = dict(re.findall(r"^#\| *([\w-]+):? *(.*)$", source, flags=re.MULTILINE))
         if cell["cell_type"] == "markdown":

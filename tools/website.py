@@ -106,7 +106,8 @@ def main():
     for task, subparser in parsers.items():
         subparser.set_defaults(task=task)
     parsers[build].add_argument("only", nargs="*")
-    parsers[build].add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
+    # Parallel workers read the whole project again for each page, so two of them gain little over one.
+    parsers[build].add_argument("--jobs", type=int, default=min((os.cpu_count() or 1) // 2, 8))
     parsers[preview].add_argument("--port", type=int, default=8000)
     parsers[timings].add_argument("reports", nargs="+")
     options = vars(parser.parse_args())
