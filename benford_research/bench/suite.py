@@ -30,7 +30,7 @@ GROUPS = {
     "startup": "Starting up",
 }
 
-# %% ../../nbs/bench/suite.ipynb #e2a81ae9
+# %% ../../nbs/bench/suite.ipynb #8da7aed5
 def machine() -> str:
     "The processor, the threads in use, and the versions that decide speed."
     import torch
@@ -41,6 +41,8 @@ def machine() -> str:
     processor = names[0] if names else platform.processor() or platform.machine()
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "numpy"))
     threads = f"{torch.get_num_threads()} of {os.cpu_count()} threads"
+    if hasattr(os, "getloadavg"):  # Other work on the machine spoils the figures, above all the threaded ones.
+        threads += f", load average {os.getloadavg()[0]:.1f} at the start"
     return f"{processor}, {threads}; {platform.system()}, Python {platform.python_version()}, {versions}"
 
 # %% ../../nbs/bench/suite.ipynb #4c3ace88
