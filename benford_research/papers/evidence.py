@@ -5,41 +5,57 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/papers/evidence.ipynb #ac192714
+# %% ../../nbs/papers/evidence.ipynb #6334152d
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 from pandas.io.formats.style import Styler
 
 from benford_research.core.errors import InputError
-from benford_research.datasets.registry import example_data
+from benford_research.datasets.decoding import Resized
+from benford_research.datasets.registry import example_data, load_data
 from benford_research.experiments.result import Result, read_folders
 from benford_research.experiments.runner import Options, run_study
 from benford_research.experiments.spec import Source, Study
+from benford_research.experiments.store import Record, is_finished
 from benford_research.experiments.summary import Cell, cells_of
 from benford_research.experiments.tables import interval, mean_and_sd
 
-# %% ../../nbs/papers/evidence.ipynb #fec91584
+# %% ../../nbs/papers/evidence.ipynb #fa755e0f
+READINGS = ("benford", "benford-sum", "benford-gated")
+
+# %% ../../nbs/papers/evidence.ipynb #8964e535
 def smoke(
     study: Study, fraction: float = 1.0, steps: int = 2, batch_size: int = 8, eval_limit: int = 24, seeds: int = 1
 ) -> Study:
     cuts: dict[str, Any] = {"max_steps": steps, "batch_size": batch_size, "eval_limit": eval_limit, "checks": 2}
     setups = tuple(replace(s, recipe=replace(s.recipe, **cuts), fractions=(fraction,)) for s in study.setups)
-    note = f"A smoke test of {steps} steps a run: it shows that the study runs, and its numbers mean nothing."
+    length = f"{steps} steps" if steps > 1 else "one step"
+    note = f"A smoke test of {length} a run: it shows that the study runs, and its numbers mean nothing."
     return replace(study, setups=setups, seeds=range(seeds), notes=(note,))
 
-# %% ../../nbs/papers/evidence.ipynb #34be75f9
+# %% ../../nbs/papers/evidence.ipynb #deab0952
 def live(study: Study, budget: str = "smoke") -> Result:
     study = replace(study, budget=budget)
     if budget != "smoke":
         return _run(study, Options(Path("runs", study.name), jobs=None))
-    found = {source: Source(example_data(str(source))) for source in dict.fromkeys(s.source for s in study.setups)}
+    found = {source: _example(source) for source in dict.fromkeys(setup.source for setup in study.setups)}
     setups = tuple(replace(setup, source=found[setup.source]) for setup in study.setups)
     with tempfile.TemporaryDirectory() as folder:
         return _run(replace(study, setups=setups), Options(folder, verbose=False, drawn=0))
+
+
+def _example(source: Source) -> Source:
+    data = load_data(example_data(str(source)), image_size=source.image_size)
+    if isinstance(data.inputs, Resized) and isinstance(data.inputs.source, torch.Tensor):
+        # Starting loader processes for a stream would take longer than the runs.
+        data = replace(data, inputs=data.inputs[torch.arange(len(data))])
+    return Source(data)
 
 
 def _run(study: Study, options: Options) -> Result:
@@ -48,27 +64,40 @@ def _run(study: Study, options: Options) -> Result:
         raise RuntimeError(f"The study did not finish.\n{result}")
     return result
 
-
+# %% ../../nbs/papers/evidence.ipynb #99476de9
 def recorded(name: str, results: str | Path = "../../results") -> Result | None:
     "Our recorded runs of the study `name`, or `None` where it has not been run."
-    try:
-        studies, runs, damaged = read_folders([Path(results, name)])
-    except InputError:
+    if not Path(results, name, "studies").is_dir():
         return None
+    studies, runs, damaged = read_folders([Path(results, name)])
     if damaged:
         raise InputError(f"{damaged[0]} is damaged.")
-    return Result(max(studies, key=lambda study: len(study["runs"])), runs)
+    found = [Result(study, runs) for study in studies if study.get("budget") != "smoke"]
+    return max(filter(finished, found), key=finished, default=None)
+
+
+def finished(result: Result) -> int:
+    return sum(map(is_finished, result._records.values()))
 
 
 def cells(result: Result) -> list[Cell]:
     return cells_of(result._study, result._records)
 
-# %% ../../nbs/papers/evidence.ipynb #4b4a776c
+# %% ../../nbs/papers/evidence.ipynb #6f357168
+def regrouped(result: Result, change: Callable[[Record], Record | None], baseline: str | None = None) -> Result:
+    "`result` with each row updated by `change(row)`, or left out for `None`. Cells without the `baseline` go too."
+    baseline = baseline or result._study["baseline"]
+    rows = [row | new for row in result._study["runs"] if (new := change(row)) is not None]
+    paired = {(row["dataset"], row["model"], row["fraction"]) for row in rows if row["method"] == baseline}
+    rows = [row for row in rows if (row["dataset"], row["model"], row["fraction"]) in paired]
+    return Result(result._study | {"baseline": baseline, "runs": rows}, result._records)
+
+# %% ../../nbs/papers/evidence.ipynb #5643cd26
 def is_bold(mean: float, sd: float, other_mean: float, other_sd: float) -> bool:
     "Does the paper's rule mark the error `mean` as better than `other_mean`?"
     return bool(other_mean - mean >= max(sd, other_sd) - 1e-9 and other_mean > mean)
 
-
+# %% ../../nbs/papers/evidence.ipynb #056065ed
 def paper_table(rows: pd.DataFrame, baseline: str = "l2") -> Styler:
     "Test errors as the paper lays them out, from `rows` of model, fraction, method, test_error and test_error_sd."
     text: dict[tuple[str, str], dict[str, str]] = {}
@@ -76,14 +105,14 @@ def paper_table(rows: pd.DataFrame, baseline: str = "l2") -> Styler:
     for (model, fraction), group in rows.groupby(["model", "fraction"], sort=False):
         scores = {row.method: (row.test_error, row.test_error_sd) for row in group.itertuples()}
         for method, score in scores.items():
-            rivals = [scores[baseline]] if method != baseline else [s for m, s in scores.items() if m != baseline]
+            rivals = [other for name, other in scores.items() if (name == baseline) != (method == baseline)]
             wins = bool(rivals) and all(is_bold(*score, *rival) for rival in rivals)
             text.setdefault((model, method), {})[f"{100 * fraction:g}%"] = mean_and_sd(*score)
             bold.setdefault((model, method), {})[f"{100 * fraction:g}%"] = "font-weight: bold" * wins
     table, weights = (pd.DataFrame(list(c.values()), pd.MultiIndex.from_tuples(c)).fillna("") for c in (text, bold))
     return table.style.apply(lambda _: weights, axis=None).set_uuid(f"errors{abs(int(rows.test_error.sum() * 100))}")
 
-
+# %% ../../nbs/papers/evidence.ipynb #091021d5
 def published_rows(
     errors: dict[tuple[str, str], list[tuple[float, float]]], fractions: tuple[float, ...]
 ) -> pd.DataFrame:
