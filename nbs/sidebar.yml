@@ -49,6 +49,7 @@ website:
           - training/callbacks.ipynb
           - training/mixing.ipynb
           - training/stopping.ipynb
+          - bench/results.ipynb
       - section: Reproductions
         contents:
           - experiments/stats.ipynb

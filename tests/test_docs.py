@@ -1,0 +1,95 @@
+"""What can be checked about the site without building it."""
+
+import importlib.util
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+import yaml
+
+import benford_research as br
+
+ROOT = Path(__file__).parents[1]
+NBS = ROOT / "nbs"
+spec = importlib.util.spec_from_file_location("pages", ROOT / "tools" / "pages.py")
+pages = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(pages)
+
+
+@pytest.fixture(scope="module")
+def cells():
+    "Every cell, with its notebook's name."
+    return [(name, cell) for name in pages.notebooks() for cell in nbformat.read(NBS / name, 4).cells]
+
+
+def listed(contents):
+    for item in contents:
+        yield from listed(item["contents"]) if isinstance(item, dict) else [item]
+
+
+def test_sidebar_has_each_notebook_once():
+    sidebar = yaml.safe_load((NBS / "sidebar.yml").read_text())["website"]["sidebar"]
+    assert sorted(listed(sidebar["contents"])) == pages.notebooks(), "edit nbs/sidebar.yml"
+
+
+def test_pages_open_with_a_title_and_a_summary():
+    openings = {name: nbformat.read(NBS / name, 4).cells[0].source for name in pages.notebooks()}
+    assert not [name for name, source in openings.items() if not re.match(r"# .+\n\n> .+", source)]
+
+
+def test_links_between_notebooks_lead_somewhere(cells):
+    prose = [(name, cell.source) for name, cell in cells if cell.cell_type == "markdown"]
+    links = [(name, link) for name, source in prose for link in re.findall(r"\]\(([\w./-]+\.ipynb)", source)]
+    assert links and not [(name, link) for name, link in links if not ((NBS / name).parent / link).exists()]
+
+
+def test_figures_have_alternative_text(cells):
+    figures = [
+        (name, cell) for name, cell in cells if any("image/png" in o.get("data", {}) for o in cell.get("outputs", []))
+    ]
+    assert figures and not [
+        name for name, cell in figures if not re.search(r"^#\| (fig-alt: \S|hide$)", cell.source, re.M)
+    ]
+
+
+def test_outputs_hold_no_warning_error_or_local_path(cells):
+    faults = set()
+    for name, cell in cells:
+        for output in cell.get("outputs", []):
+            text = output.get("text", "") + "".join(
+                v for k, v in output.get("data", {}).items() if k.startswith("text/")
+            )
+            is_noise = output.output_type == "error" or output.get("name") == "stderr" or "<progress" in text
+            if is_noise or re.search(r"(?<![\w.])/(home|Users|root|tmp|work)/|site-packages", text):
+                faults.add(name)
+    assert not faults
+
+
+@pytest.mark.parametrize("name", br.__all__)
+def test_every_parameter_is_explained(name):
+    text = pages.documentation(name)
+    assert text.split("\n\n")[1], "a public name needs a docstring"
+    assert not re.findall(r"^\| `(\w+)` \|.*\|  \|$", text, re.M), "each needs a comment after it"
+
+
+def test_parameter_table():
+    assert '| `reduction` | `"mean"` | How the tensors' in pages.documentation("BenfordPenalty")
+
+
+def test_page_keeps_the_text_after_its_summary_and_links_only_public_names():
+    text = "\n".join(cell.source for cell in pages.page("guides/torch.ipynb").cells)
+    assert "[`br.bl_kl`](../reference.ipynb#bl_kl)" in text and "[`DistributedDataParallel`]" not in text
+    assert pages.opening("# Title\n\n> One\n> sentence.\n\nMore.") == ("# Title\n\n> One sentence.", "More.")
+
+
+def test_running_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "TIMINGS", tmp_path / "timings.json")
+    pages.TIMINGS.write_text('{"a": {"quick": 9}, "b": {"quick": 9, "whole": 170}}')
+    assert pages.running_time("a") == "Runs in under half a minute on one core."
+    assert re.search("about 3 minutes.*or under half a minute without", pages.running_time("b"))
+    assert "not been recorded" in pages.running_time("c")
+
+
+def test_citation_names_this_version():
+    assert yaml.safe_load((ROOT / "CITATION.cff").read_text(encoding="utf-8"))["version"] == br.__version__
