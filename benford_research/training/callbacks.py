@@ -5,14 +5,13 @@
 # %% auto #0
 __all__ = ['BenfordCallback', 'BenfordDecayCallback', 'BenfordMonitor']
 
-# %% ../../nbs/training/callbacks.ipynb #c6ab9a63
+# %% ../../nbs/training/callbacks.ipynb #4ea6aae6
+import sys
 from typing import Literal
 
 import numpy as np
 import torch
 from fastai.callback.core import Callback
-from fastai.callback.fp16 import MixedPrecision, NonNativeMixedPrecision
-from fastai.callback.schedule import ParamScheduler
 from fastai.learner import Learner, Recorder
 from torch import Tensor
 
@@ -20,22 +19,26 @@ from benford_research.analysis.weights import bl_kl
 from benford_research.regularizers.decay import BenfordDecay
 from benford_research.regularizers.penalty import BenfordPenalty, checked, checked_reduction
 
-# %% ../../nbs/training/callbacks.ipynb #fabb8fc6
+# %% ../../nbs/training/callbacks.ipynb #3217e69a
 def loss_scale(learn: Learner) -> float | Tensor:
     "The factor by which mixed precision has multiplied the gradients."
+    # Importing these callbacks would load most of fastai, so we look only if the user has.
+    fp16 = sys.modules.get("fastai.callback.fp16")
+    if fp16 is None:
+        return 1.0
     for callback in learn.cbs:
-        if isinstance(callback, NonNativeMixedPrecision):
+        if isinstance(callback, fp16.NonNativeMixedPrecision):
             return callback.loss_scale
-        if isinstance(callback, MixedPrecision):
+        if isinstance(callback, fp16.MixedPrecision):
             # Unlike `get_scale`, this does not wait for the GPU.
             return learn.scaler.scale(torch.ones((), device=learn.loss_grad.device))
     return 1.0
 
-# %% ../../nbs/training/callbacks.ipynb #932eeb38
+# %% ../../nbs/training/callbacks.ipynb #d7536f08
 class BenfordCallback(Callback):
     "Train with `BenfordPenalty`. The recorded losses stay those of the data; `.value` is the latest penalty."
 
-    order, run_valid = MixedPrecision.order - 1, False
+    order, run_valid = 9, False  # After `GradientAccumulation` (6), and before `MixedPrecision` (10).
     value: Tensor | None = None
     _penalty: BenfordPenalty | None = None
 
@@ -65,12 +68,12 @@ class BenfordCallback(Callback):
     def after_fit(self) -> None:
         self._penalty = None
 
-# %% ../../nbs/training/callbacks.ipynb #37475e5e
+# %% ../../nbs/training/callbacks.ipynb #fb3f505b
 def planned_peak(learn: Learner) -> float:
     "The highest learning rate that this fit is known to reach, or 0."
     if peak := getattr(learn, "peak_lr", None):
         return float(peak)
-    schedules = [cb.scheds["lr"] for cb in learn.cbs if isinstance(cb, ParamScheduler) and "lr" in cb.scheds]
+    schedules = [cb.scheds["lr"] for cb in learn.cbs if "lr" in vars(cb).get("scheds", ())]
     # A schedule gives a rate for each parameter group, or is a list with a schedule for each.
     functions = [f for schedule in schedules for f in ([schedule] if callable(schedule) else schedule)]
     return max((float(np.max(np.asarray(f(i / 100)))) for f in functions for i in range(101)), default=0.0)
