@@ -40,7 +40,7 @@ def test_ranks_keep_identical_weights(command, tmp_path):
     methods = [f"{method}+mine.py:witness" for method in ("l2", "benford", "benford-decay", "benford-sham+dropout")]
     launch = [Path(command).with_name("torchrun"), "--nproc-per-node", 2, "--no-python"]
     launch += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
-    study = ["compare", "digits", "--model", "resnext29:depth=0.33:width=0.0625", "--fractions", 0.2, "--epochs", 8]
+    study = ["compare", "digits", "--model", "resnext29:depth=0.33:width=0.125", "--fractions", 0.2, "--epochs", 20]
     study += ["--seeds", 1, "--baseline", methods[0], "--methods", ",".join(methods), "--out", "out", "--json"]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     env = os.environ | {"GLOO_SOCKET_IFNAME": loopback}

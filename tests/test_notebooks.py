@@ -6,7 +6,9 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from forking import forked_kernel
 from nbclient import NotebookClient
+from rich.text import Text
 
 NBS = Path(__file__).parents[1] / "nbs"
 NOTEBOOKS = sorted(p.relative_to(NBS).as_posix() for p in NBS.rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
@@ -18,25 +20,28 @@ def read(name):
     return nbformat.read(NBS / name, as_version=4)
 
 
+def code_of(name):
+    return [cell.source for cell in read(name).cells if cell.cell_type == "code"]
+
+
 def has_more_to_run(name):
-    code = [cell.source for cell in read(name).cells if cell.cell_type == "code"]
-    return any(SLOW.search(source) or LARGE_DATA.search(source) for source in code)
-
-
-def execute(notebook, name, env):
-    client = NotebookClient(notebook, timeout=900, resources={"metadata": {"path": (NBS / name).parent}})
-    client.execute(env=env)
+    return any(SLOW.search(source) or LARGE_DATA.search(source) for source in code_of(name))
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_notebook(name):
     "Without the slow cells, and as on a machine that has none of the large data sets."
-    notebook = read(name)
-    notebook.cells = [cell for cell in notebook.cells if not SLOW.search(cell.source)]
-    execute(notebook, name, {key: value for key, value in os.environ.items() if key != "BENFORD_DATA"})
+    env = {key: value for key, value in os.environ.items() if key != "BENFORD_DATA"}
+    with forked_kernel((NBS / name).parent, env) as kernel:
+        for source in code_of(name):
+            if not SLOW.search(source):
+                reply = kernel.execute_interactive(source, timeout=300, output_hook=lambda message: None)["content"]
+                if reply["status"] != "ok":
+                    pytest.fail(Text.from_ansi("\n".join([source, *reply["traceback"]])).plain, pytrace=False)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NOTEBOOKS if has_more_to_run(name)])
 def test_whole_notebook(name):
-    execute(read(name), name, dict(os.environ))
+    "In a kernel that starts from nothing, with the large data sets if they are there."
+    NotebookClient(read(name), timeout=900, resources={"metadata": {"path": (NBS / name).parent}}).execute()

@@ -28,10 +28,10 @@ def default_model(data: Data) -> str:
         return "timm/resnet18.a1_in1k"
     return "resnext29:depth=0.33:width=0.125" if side <= 48 else "mobilenetv3-small"
 
-# %% ../../nbs/experiments/defaults.ipynb #a3f56693
+# %% ../../nbs/experiments/defaults.ipynb #282f75e7
 _SHARED = Recipe(schedule="cosine", warmup=0.05, epochs=20, min_steps=1000, batch_size=32)
 CONVOLUTIONAL = replace(_SHARED, lr=0.03, weight_decay=5e-4, batch_size=64)
-TRANSFORMER = replace(_SHARED, optimizer="adamw", lr=5e-4, weight_decay=0.05, batch_size=64)
+TRANSFORMER = replace(_SHARED, optimizer="adamw", lr=1e-3, weight_decay=0.05, min_steps=300, checks=5)
 PLAIN = replace(_SHARED, optimizer="adam", lr=3e-3, weight_decay=1e-4)
 FINE_TUNING = replace(_SHARED, optimizer="adamw", lr=5e-4, weight_decay=0.01, epochs=10, min_steps=100)
 

@@ -26,7 +26,7 @@ summary { cursor: pointer; color: #005a8c; margin: .3rem 0; }
 dt { font-weight: bold; }
 """
 
-# %% ../../nbs/experiments/page.ipynb #91c63cfd
+# %% ../../nbs/experiments/page.ipynb #1e38bdbe
 CELL = """
 <h3>{{ cell.title }}</h3>
 <div class="scroll"><table>
@@ -39,7 +39,7 @@ CELL = """
 </table></div>
 {% for line in cell.cautions %}<p class="caution">{{ line }}</p>{% endfor %}
 {% if cell.majority %}
-<p class="quiet">The majority-class guess scores {{ cell.majority }}.</p>
+<p class="quiet">Always naming the commonest class would give a test {{ cell.majority }}.</p>
 {% if cell.panels %}
 <details{% if study.cells|length <= 3 %} open{% endif %}><summary>Seeds, learning curves and digits</summary>
 <p>{% for method, color in cell.colors.items() %}

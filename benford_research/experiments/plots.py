@@ -26,7 +26,7 @@ def colors_of(methods: list[str]) -> dict[str, str]:
         colors[method] = next((color for color in choices if color not in colors.values()), choices[0])
     return colors
 
-# %% ../../nbs/experiments/plots.ipynb #199996fb
+# %% ../../nbs/experiments/plots.ipynb #226eccdc
 def plot_effects(summary: pd.DataFrame, metric: str, shown: bool = True) -> Figure:
     "Each method's paired difference from the baseline, with its 95% interval."
     rows, colors = summary[summary.verdict != "baseline"], colors_of(list(summary.method.unique()))
@@ -42,7 +42,10 @@ def plot_effects(summary: pd.DataFrame, metric: str, shown: bool = True) -> Figu
     ax.axvline(0, color=LAW, linewidth=0.8)
     ax.set_yticks(range(len(rows)), [figure_text(label) for label in labels])
     better = "left" if METRICS[metric].sign > 0 else "right"
-    ax.set(xlabel=f"difference in test {METRICS[metric].title}", ylim=(max(len(rows), 1) - 0.5, -0.5))
+    ax.set(
+        xlabel=f"difference in test {METRICS[metric].title.replace('%', 'points')}",
+        ylim=(max(len(rows), 1) - 0.5, -0.5),
+    )
     figure.suptitle(f"Effects with 95% intervals; {better} of the line is better")
     return figure
 

@@ -87,7 +87,7 @@ def _by_class(cell: Cell, classes: list[str]) -> dict[str, Any]:
         "confusions": {method: _confusions(matrix, classes) for method, matrix in matrices.items()},
     }
 
-# %% ../../nbs/experiments/report.ipynb #ecca0264
+# %% ../../nbs/experiments/report.ipynb #249de92a
 MORE = {
     "train_error": "clean training error",
     "gap": "test minus training",
@@ -122,12 +122,13 @@ def _cell_view(cell: Cell, rows: pd.DataFrame, metric: str, draw: bool) -> dict[
     records = [record for seeds in cell.methods.values() for record in seeds.values()]
     if not records:
         return view
+    name, unit = METRICS[metric].title.split(", ")
     majority = np.mean([record["data"]["majority_score"] for record in records])
     return (
         view
         | _by_class(cell, records[0]["data"]["classes"])
         | {
-            "majority": f"{majority:.{METRICS[metric].digits}f} ({METRICS[metric].title})",
+            "majority": f"{name} of {majority:.{METRICS[metric].digits}f} {unit}".replace(" %", "%"),
             "more": [
                 ["method", *MORE.values()],
                 *([row.method, *(number(row[name], ".2f") for name in MORE)] for _, row in rows.iterrows()),

@@ -62,7 +62,7 @@ def worker_devices(device: torch.device, jobs: int | None, threads: int, runs: i
         jobs = max(1, fitting) if device.type == "cpu" else len(devices)
     return [devices[place % len(devices)] for place in range(min(jobs, runs))]
 
-# %% ../../nbs/experiments/runner.ipynb #1f931f3a
+# %% ../../nbs/experiments/runner.ipynb #31618b66
 def _locally(
     todo: list[Run],
     prepared: Prepared,
@@ -75,7 +75,8 @@ def _locally(
     devices = worker_devices(device, 1 if ranks.size > 1 else options.jobs, prepared.study.threads, len(todo))
     sharing = max(len(devices), int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
     loaders = min(8, max(0, loky.cpu_count() // sharing - prepared.study.threads))
-    tasks = [Task(run, str(device), store.state_path(run.id), loaders) for run in todo]
+    # Loader processes take seconds to start, which a short run never earns back.
+    tasks = [Task(run, str(device), store.state_path(run.id), loaders * (prepared.work(run) > 5000)) for run in todo]
     if len(devices) > 1:
         (store.folder / "state").mkdir(exist_ok=True)
         yield from on_processes(tasks, devices, watch.advance)

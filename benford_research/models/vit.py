@@ -90,12 +90,18 @@ class Encoder(nn.Module):
         tokens = self.blocks(self.dropout(tokens + self.positions))
         return self.head(self.norm(tokens[:, 0]))
 
-# %% ../../nbs/models/vit.ipynb #8f68c746
+# %% ../../nbs/models/vit.ipynb #97809c88
+def default_patch(rows: int, columns: int) -> int:
+    "The smallest of the paper's sizes that gives at most 7 x 7 patches. Halving it costs four times as much or more."
+    fitting = [patch for patch in (8, 16, 32) if rows % patch == columns % patch == 0] or [8]
+    return next((patch for patch in fitting if rows * columns <= 49 * patch**2), fitting[-1])
+
+# %% ../../nbs/models/vit.ipynb #3d60e0a4
 def vit(
     shape: tuple[int, ...],
     n_classes: int,
     *,
-    patch: int = 8,  # side of a patch, in pixels
+    patch: int | None = None,  # side of a patch, in pixels; by default it suits the image
     depth: int = 8,  # blocks
     width: int = 512,  # size of a token
     heads: int = 8,
@@ -105,6 +111,7 @@ def vit(
     "The Vision Transformer of the PatchMix paper."
     channels, rows, columns = image_shape("vit", shape)
     hidden = 4 * width if hidden is None else hidden
+    patch = default_patch(rows, columns) if patch is None else patch
     check_positive("vit", patch=patch, depth=depth, width=width, heads=heads, hidden=hidden)
     check_rate("vit", dropout=dropout)
     if width % heads:

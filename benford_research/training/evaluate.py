@@ -27,7 +27,7 @@ def thinned(data: Data, indices: Tensor, limit: int | None) -> Tensor:
         return ordered
     return ordered[torch.arange(limit) * len(ordered) // limit]
 
-# %% ../../nbs/training/evaluate.ipynb #36e04cb0
+# %% ../../nbs/training/evaluate.ipynb #d5306554
 @dataclass(frozen=True)
 class Evaluator:
     "Class probabilities for any samples of `data`."
@@ -45,7 +45,8 @@ class Evaluator:
         model.eval()
         self.ranks.share_buffers(model)
         mine = indices.tensor_split(self.ranks.size)[self.ranks.rank]
-        batches = Batches(self.data, mine, self.normalizer, self.batch_size, device=self.device, workers=self.workers)
+        workers = self.workers if len(mine) > 2000 else 0  # starting a loader process takes seconds
+        batches = Batches(self.data, mine, self.normalizer, self.batch_size, device=self.device, workers=workers)
         logits = [model(x).float().cpu() for x, _ in batches] if len(mine) else []
         everyone = torch.cat([batch for part in self.ranks.gather(logits) for batch in part])
         return everyone.double().softmax(1).numpy(), self.data.labels[indices].numpy()

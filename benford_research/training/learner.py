@@ -124,11 +124,11 @@ def train(data: Data, parts: Split, plan: Plan, place: Place = HERE) -> Trained:
         scribe.take_notes()  # a method may have ended the run between two checks
     return Trained(model, evaluate, replace(history, seconds=history.seconds + time.monotonic() - started))
 
-# %% ../../nbs/training/learner.ipynb #116be6e9
+# %% ../../nbs/training/learner.ipynb #bda59b51
 def has_diverged(history: History, p: np.ndarray, y: np.ndarray) -> bool:
     "Given the last model's probabilities `p` for its training samples of classes `y`."
     if not (history.finite and history.curves and math.isfinite(p.sum())):
         return True
-    blew_up = max(history.curves["train_loss"]) > 2 * history.first_loss
+    blew_up = history.peak_loss > 3 * history.first_loss
     had_learned = any(history.curves["above_chance"][:-1])
-    return at_chance(p, y) and (had_learned or blew_up or history.step >= 100)
+    return at_chance(p, y) and (had_learned or blew_up or history.step >= 500)

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from benford_research.training.ranks import Ranks
 from benford_research.training.recipe import Timetable
 
-# %% ../../nbs/training/loop.ipynb #5ccf75b5
+# %% ../../nbs/training/loop.ipynb #dbd5b70b
 @dataclass
 class History:
     "Where a run stands, and what it has seen."
@@ -28,6 +28,7 @@ class History:
     loss_sum: float = 0.0  # over the steps since the last check
     loss_steps: int = 0
     first_loss: float = math.nan
+    peak_loss: float = 0.0
     finite: bool = True
     curves: dict[str, list[float]] = field(default_factory=dict)
     best_loss: float = math.inf  # the validation metric, signed so that lower is better
@@ -88,7 +89,7 @@ class ModelStream(Callback):
     def before_batch(self) -> None:
         seed_torch(stream(*self.key, self.history.step), self.where)
 
-# %% ../../nbs/training/loop.ipynb #94bd8946
+# %% ../../nbs/training/loop.ipynb #6b141e92
 READ_EVERY = 20
 
 
@@ -121,6 +122,7 @@ class Scribe(Callback):
         for losses in zip(*self.ranks.gather(mine), strict=True):
             loss = sum(losses) / len(losses)
             history.first_loss = loss if math.isnan(history.first_loss) else history.first_loss
+            history.peak_loss = max(history.peak_loss, loss)
             history.loss_sum, history.loss_steps = history.loss_sum + loss, history.loss_steps + 1
         self._stop_unless(math.isfinite(history.loss_sum))
 

@@ -1,0 +1,61 @@
+"""Jupyter kernels that start in a blink: each is forked from a process that has imported the heavy libraries."""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from contextlib import contextmanager
+
+from jupyter_client import BlockingKernelClient, write_connection_file
+
+# Nothing of ours is among them, and nothing here starts threads, which a fork would break.
+PRELOADED = [
+    "torch",
+    "torchvision",
+    "fastai.learner",
+    "numba",
+    "pandas",
+    "scipy.stats",
+    "sklearn.datasets",
+    "matplotlib.pyplot",
+    "seaborn",
+    "pytest",
+    "ipykernel.kernelapp",
+]
+context = multiprocessing.get_context("forkserver")
+context.set_forkserver_preload(PRELOADED)
+
+
+def serve(connection_file, folder, env):
+    import matplotlib
+    from ipykernel.kernelapp import IPKernelApp
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    multiprocessing.set_start_method(None, force=True)  # as in a kernel that was started afresh
+    app = IPKernelApp.instance()
+    app.initialize(["-f", connection_file, "--HistoryManager.enabled=False"])
+    matplotlib.use("module://matplotlib_inline.backend_inline")
+    sys.argv = sys.argv[:1]
+    app.start()
+
+
+@contextmanager
+def forked_kernel(folder, env):
+    "A client of a new kernel that works in `folder`."
+    with tempfile.TemporaryDirectory() as scratch:
+        file, _ = write_connection_file(f"{scratch}/kernel.json", transport="ipc", ip=f"{scratch}/socket", key=b"test")
+        process = context.Process(target=serve, args=(file, folder, env))
+        process.start()
+        client = BlockingKernelClient(connection_file=file)
+        client.load_connection_file()
+        client.start_channels(hb=False)  # a busy machine misses heartbeats
+        try:
+            client.wait_for_ready(timeout=120)
+            yield client
+        finally:
+            client.shutdown()
+            process.join(10)
+            process.kill()
+            client.stop_channels()
