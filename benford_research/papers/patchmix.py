@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/papers/patchmix.ipynb #d2378e70
+# %% ../../nbs/papers/patchmix.ipynb #5883c005
 from dataclasses import replace
 
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from benford_research.experiments.result import Result
 from benford_research.experiments.spec import Setup, Source, Study
 from benford_research.experiments.store import Record
-from benford_research.models.choice import choose_model
+from benford_research.models.registry import MODELS
 from benford_research.papers.evidence import regrouped, smoke
 from benford_research.training.recipe import Recipe
 
@@ -108,13 +108,11 @@ def study(budget: str) -> Study:
     )
     return smoke(paper, steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else paper
 
-# %% ../../nbs/papers/patchmix.ipynb #80e3eb6b
+# %% ../../nbs/papers/patchmix.ipynb #ca47e160
 def by_patch(result: Result) -> Result:
     def change(row: Record) -> Record:
-        return {
-            "model": choose_model(row["model"]).resolved["patch"],
-            "method": row["method"].removesuffix(":rounded=False"),
-        }
+        patch = MODELS.choose(row["model"]).resolved.get("patch")
+        return {"model": patch or row["model"], "method": row["method"].removesuffix(":rounded=False")}
 
     return regrouped(result, change)
 
