@@ -59,8 +59,7 @@ def smoke(study, data, out, *options):
     run("reproduce", study, "--budget", "smoke", "--data-dir", data, "--out", out, "--jobs", 1, *options)
     runs = pd.read_csv(out / "results.csv")
     assert set(runs.status) <= {"ok", "diverged"} and (runs.steps > 0).all() and runs.test_error.between(0, 100).all()
-    # From 100 steps on, a run that is still at chance counts as diverged. Before that, only a fault can cause it.
-    assert (runs.status == "ok")[runs.method.str.fullmatch("l2[^+]*") & (runs.steps < 100)].all()
+    assert (runs.status == "ok")[runs.method.str.fullmatch("l2[^+]*")].all()
     assert "ok" in set(runs.status)
     assert "smoke test" in (out / "report.html").read_text()
     return runs

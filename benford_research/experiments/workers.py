@@ -104,13 +104,14 @@ def _told(task: Task) -> float:
     except (OSError, ValueError):
         return 0
 
-# %% ../../nbs/experiments/workers.ipynb #9328d5cb
+# %% ../../nbs/experiments/workers.ipynb #0ebdeb39
 class Worker:
     "A process that does one run at a time on its own device."
 
     def __init__(self, device: str, threads: int) -> None:
         self.device, self.threads = device, threads
         limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+        limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or loky takes a loaded data set for a leak, and restarts
         self.pool = loky.ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
         self.pid = self.pool.submit(os.getpid)
 

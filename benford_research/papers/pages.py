@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/papers/pages.ipynb #918a3ac2
+# %% ../../nbs/papers/pages.ipynb #f49886ee
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -25,6 +25,7 @@ from benford_research.experiments.result import Result
 from benford_research.experiments.spec import Study
 from benford_research.experiments.tables import UNDERFIT, interval, number
 from benford_research.papers.evidence import cells, finished, is_bold, live, paper_table, recorded, regrouped, smoke
+from benford_research.papers.registry import STUDIES, load_study
 
 # %% ../../nbs/papers/pages.ipynb #016c0fec
 def preview(study: Callable[[str], Study], budget: str, steps: int = 4, **narrowing: Any) -> Result:
@@ -72,7 +73,14 @@ class Shown:
             f"{self.label}: differences in points of test error",
         )
 
-# %% ../../nbs/papers/pages.ipynb #ff54bb7a
+# %% ../../nbs/papers/pages.ipynb #3cfe466e
+def _is_scaled(name: str, budget: str) -> bool:
+    if name not in STUDIES:
+        return budget != "paper"
+    ours, paper = load_study(name, budget), load_study(name, "paper")
+    return (ours.setups, ours.seeds) != (paper.setups, paper.seeds)
+
+
 def _status(result: Result, whose: str) -> str:
     study = result._study
     name, budget = study["name"], study["budget"]
@@ -86,7 +94,7 @@ def _status(result: Result, whose: str) -> str:
     count = f"{finished(result)} of {len(study['runs'])} runs are finished, on {data}."
     changes = [note for note in study["notes"] if note.startswith("Changed from")]
     rest = [f"The published protocol is **not run** here: `benford reproduce {name} --budget paper` runs it."]
-    return " ".join([f"**{whose} at the `{budget}` budget.**", count, *changes, *rest * (budget != "paper")])
+    return " ".join([f"**{whose} at the `{budget}` budget.**", count, *changes, *rest * _is_scaled(name, budget)])
 
 
 def _short_names(result: Result) -> Result:
