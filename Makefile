@@ -48,7 +48,7 @@ outputs: .venv/installed-dev
 
 # Records how long each notebook took in the last `make test` and `make test-slow`, for its page to say.
 timings: .venv/installed-dev
-	$(WEBSITE) timings $(wildcard .venv/tests-*.xml)
+	$(WEBSITE) timings
 
 .venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -11,7 +11,7 @@ format:
     html-math-method: mathml
     highlight-style: a11y
     toc: true
-    toc-depth: 2
+    toc-depth: 3
     code-overflow: scroll
     grid:
       sidebar-width: 280px

@@ -52,6 +52,7 @@ website:
           - bench/results.ipynb
       - section: Reproductions
         contents:
+          - papers/registry.ipynb
           - experiments/stats.ipynb
           - departures.ipynb
           - papers/mnist.ipynb
@@ -63,7 +64,6 @@ website:
           - papers/imagenet.ipynb
           - papers/speech.ipynb
           - papers/patchmix.ipynb
-          - papers/pages.ipynb
       - section: Reference
         contents:
           - reference.ipynb
@@ -167,10 +167,10 @@ website:
               - analysis/formats.ipynb
               - analysis/locating.ipynb
               - analysis/checkpoints.ipynb
-          - section: Studies
+          - section: Reading studies
             contents:
-              - papers/registry.ipynb
               - papers/evidence.ipynb
+              - papers/pages.ipynb
           - section: Benchmarks
             contents:
               - bench/suite.ipynb

@@ -85,7 +85,14 @@ def test_page_keeps_the_text_after_its_summary_and_links_only_public_names():
 
 def test_running_time(tmp_path, monkeypatch):
     monkeypatch.setattr(pages, "TIMINGS", tmp_path / "timings.json")
-    pages.TIMINGS.write_text('{"a": {"quick": 9}, "b": {"quick": 9, "whole": 170}}')
+    monkeypatch.setattr(pages, "ROOT", tmp_path)
+    monkeypatch.setattr(pages, "timings", pages.timings.__wrapped__)
+    pages.TIMINGS.write_text('{"a": {"quick": 9}, "b": {"quick": 9}}')
+    (tmp_path / ".venv").mkdir()
+    (tmp_path / ".venv/tests-slow.xml").write_text(
+        '<testsuite><testcase name="test_whole_notebook[b]" time="170.2"/>'
+        '<testcase name="test_notebook[c]" time="1"><failure/></testcase></testsuite>'
+    )
     assert pages.running_time("a") == "Runs in under half a minute on one core."
     assert re.search("about 3 minutes.*or under half a minute without", pages.running_time("b"))
     assert "not been recorded" in pages.running_time("c")

@@ -6,6 +6,7 @@ import json
 import re
 from functools import cache
 from pathlib import Path
+from xml.etree import ElementTree
 
 from fastcore.nbio import mk_cell, read_nb
 from nbdev.config import get_config
@@ -37,7 +38,8 @@ def homes():
 
 
 def cell_text(text):
-    return " ".join(text.split()).replace("|", r"\|")
+    "A comment as Markdown, in which only backticks have a meaning."
+    return re.sub(r"(`[^`]*`)|[*|<]", lambda match: match.group(1) or "\\" + match.group(), " ".join(text.split()))
 
 
 def parameters(node, lines):
@@ -96,9 +98,21 @@ def duration(seconds):
     return "about a minute" if seconds < 90 else f"about {round(seconds / 60)} minutes"
 
 
+@cache
+def timings():
+    "Each notebook's seconds: as committed, or as in this clone's own test runs where it has any."
+    found = json.loads(TIMINGS.read_text()) if TIMINGS.exists() else {}
+    kinds = {"test_notebook": "quick", "test_whole_notebook": "whole"}
+    for report in sorted(ROOT.glob(".venv/tests-*.xml"), key=lambda path: path.stat().st_mtime):
+        for case in ElementTree.parse(report).iter("testcase"):
+            test, _, name = case.get("name", "").rstrip("]").partition("[")
+            if test in kinds and not any(child.tag in ("failure", "error", "skipped") for child in case):
+                found.setdefault(name, {})[kinds[test]] = max(1, round(float(case.get("time"))))
+    return found
+
+
 def running_time(name):
-    "How long the notebook took in the last recorded test run."
-    times = json.loads(TIMINGS.read_text()).get(name, {}) if TIMINGS.exists() else {}
+    times = timings().get(name)
     if not times:
         return "Its running time has not been recorded yet."
     quick, whole = (duration(times.get(kind) or max(times.values())) for kind in ("quick", "whole"))
@@ -129,6 +143,9 @@ class Page(Processor):
             cell.source = NAME.sub(self.link, cell.source)
         if cell.cell_type != "code":
             return
+        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if "text/html" in data:
+                data["text/markdown"] = raw_html("".join(data.pop("text/html")))
         body = re.sub(r"^#\|.*\n?|^# isort: split\n", "", cell.source, flags=re.MULTILINE)
         cell.source = cell.source.replace("# isort: split\n", "")
         if "default_exp" in cell.directives_ or not body.strip():
@@ -139,7 +156,7 @@ class Page(Processor):
             self.nb.cells[cell.idx_] = mk_cell(text, "markdown")
         elif body.startswith("%%bash"):
             cell.source = body.removeprefix("%%bash").strip()
-        elif is_imports(body) and self.exports:
+        elif is_imports(body) and not self.name.startswith(("guides/", "index.")):
             self.fold_imports(cell, body)
         elif cell.directives_.keys() & {"export", "exporti"}:
             cell.source = f"#| classes: exported\n{cell.source}"
@@ -170,6 +187,12 @@ class Page(Processor):
         source = f"[`{path}`]({config.git_url}/blob/{config.branch}/{path})" if config.git_url else f"`{path}`"
         legend = " Cells with a blue bar are the package's source." * self.exports
         return f"{source}. {running_time(self.name)}{legend}"
+
+
+def raw_html(html):
+    "An HTML output as Markdown, since Quarto loads two scripts from a CDN for any output of the type HTML."
+    html = re.sub(r'<table id="[^"]*"', '<table class="dataframe"', html)  # Quarto would number a table with an id
+    return f"```{{=html}}\n{html}\n```"
 
 
 def is_imports(source):

@@ -10,7 +10,6 @@ import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pages
 from fastcore.nbio import write_nb
@@ -86,15 +85,9 @@ def readme():
         (ROOT / path).write_bytes(content)
 
 
-def timings(reports):
-    "Record each notebook's seconds from pytest's JUnit reports."
-    found = json.loads(TIMINGS.read_text()) if TIMINGS.exists() else {}
-    kinds = {"test_notebook": "quick", "test_whole_notebook": "whole"}
-    for report in reports:
-        for case in ElementTree.parse(report).iter("testcase"):
-            test, _, name = case.get("name").rstrip("]").partition("[")
-            if test in kinds and not any(child.tag in ("failure", "error", "skipped") for child in case):
-                found.setdefault(name, {})[kinds[test]] = max(1, round(float(case.get("time"))))
+def timings():
+    "Keep the last test run's timings, for the builds of those who have run no tests."
+    found = pages.timings()
     lines = [f" {json.dumps(name)}: {json.dumps(found[name])}" for name in pages.notebooks() if name in found]
     TIMINGS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -109,7 +102,6 @@ def main():
     # Parallel workers read the whole project again for each page, so two of them gain little over one.
     parsers[build].add_argument("--jobs", type=int, default=min((os.cpu_count() or 1) // 2, 8))
     parsers[preview].add_argument("--port", type=int, default=8000)
-    parsers[timings].add_argument("reports", nargs="+")
     options = vars(parser.parse_args())
     os.chdir(ROOT)
     options.pop("task")(**options)

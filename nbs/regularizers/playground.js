@@ -41,7 +41,7 @@ function playground(root, sizes) {
     const scale = +part("scale").value, spread = +part("spread").value;
     const { mantissas, digits, bins, loss, kl } = measure(scale, spread);
     const unit = [[0, 0], [0.5, 0.5], [1, 1]], last = mantissas.length - 1;
-    const tallest = Math.max(2, Math.ceil(Math.max(...bins) - 1e-9)), top = Math.max(...digits) > 0.5 ? 1 : 0.5;
+    const tallest = Math.max(2, Math.ceil(Math.max(...bins) - 1e-9)), top = Math.max(...digits) > 0.6 ? 1 : 0.6;
     panel("mantissas", "Mantissas", "mantissa", unit, "density", tallest,
       bars(bins.map((bin) => bin / tallest)) + ideal([[0, 1 / tallest], [1, 1 / tallest]]));
     panel("digits", "First digits", "digit", law.map((_, i) => [(i + 0.5) / 9, i + 1]), "share", top,

@@ -1,0 +1,189 @@
+"""The built site and a report, in headless Chromium. `make docs` builds the site."""
+
+import os
+import re
+import shutil
+import threading
+from contextlib import contextmanager, suppress
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import pytest
+
+import benford_research as br
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[1]
+SITE = ROOT / "_docs"
+PHONE, DESKTOP = {"width": 375, "height": 700}, {"width": 1400, "height": 900}
+RAW_LATEX = re.compile(r"\\[a-zA-Z]{2,}|\$\$|\$[^\s$\d][^$\n]*\$")
+RAW_MARKUP = re.compile(r"#\| ?\w|^:::|\]\([\w./-]+\.ipynb|^\|[-| ]+\|$", re.MULTILINE)
+FACTS = """() => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const copy = (document.querySelector("main") || document.body).cloneNode(true);
+    const code = [...copy.querySelectorAll("div.sourceCode")].map((block) => block.textContent);
+    copy.querySelectorAll("pre, code, script, style, math").forEach((node) => node.remove());
+    const label = (node) => node.alt || node.getAttribute("aria-label") || node.querySelector("title")?.textContent;
+    return {
+        prose: copy.textContent,
+        directives: code.filter((text) => /^#\\|/m.test(text)).map((text) => text.slice(0, 60)),
+        links: all("a[href]").map((link) => link.href),
+        ids: all("[id]").map((node) => node.id),
+        formulas: all("math").length,
+        figures: all("img, svg").length,
+        broken: all("img").filter((image) => !image.naturalWidth).map((image) => image.src.slice(0, 80)),
+        unlabelled: all("img, svg").filter((node) => !label(node) && !node.closest("[role=img][aria-label], button"))
+            .map((node) => node.outerHTML.slice(0, 80)),
+        overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth,
+    };
+}"""
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *args):
+        pass
+
+    def handle(self):
+        with suppress(ConnectionError):  # the tab has moved on
+            super().handle()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("chromium is not on the PATH")
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium has no sandbox for root
+        launched = playwright.chromium.launch(executable_path=program, chromium_sandbox=not is_root)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture(scope="module")
+def site():
+    if not (SITE / "index.html").exists():
+        pytest.skip("the site is not built: run `make docs`")
+    return SITE
+
+
+@contextmanager
+def visiting(browser, folder, size):
+    "A tab on `folder`, served on the loopback address. It notes errors, and stops any request to another host."
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        home, page, faults = f"http://127.0.0.1:{server.server_port}/", browser.new_page(viewport=size), []
+
+        def refuse(route):
+            faults.append(f"request to {route.request.url}")
+            route.abort()
+
+        page.set_default_timeout(120_000)
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), refuse)
+        page.on("console", lambda m: m.type == "error" and faults.append(f"console: {m.text} {m.location['url']}"))
+        page.on("pageerror", lambda error: faults.append(f"script: {error}"))
+        try:
+            yield SimpleNamespace(home=home, page=page, faults=faults)
+        finally:
+            page.close()
+            server.shutdown()
+
+
+def survey(browser, folder):
+    "What a reader with a phone finds on each page in `folder`, and what is wrong there."
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*.html"))
+    found, faults = {}, []
+    with visiting(browser, folder, PHONE) as tab:
+        for name in names:
+            tab.page.goto(tab.home + name)
+            facts = found[name] = SimpleNamespace(**tab.page.evaluate(FACTS))
+            tab.faults += [f"missing image {image}" for image in facts.broken]
+            tab.faults += [f"no alternative text: {figure}" for figure in facts.unlabelled]
+            tab.faults += [f"raw LaTeX: {text}" for text in RAW_LATEX.findall(facts.prose)]
+            tab.faults += [f"raw markup: {text}" for text in RAW_MARKUP.findall(facts.prose) + facts.directives]
+            tab.faults += [f"scrolls sideways by {facts.overflow} pixels"] * (facts.overflow > 0)
+            faults += [f"{name}: {fault}" for fault in tab.faults]
+            tab.faults.clear()
+    for name, facts in found.items():
+        for link in {link.removeprefix(tab.home) for link in facts.links if link.startswith(tab.home)}:
+            path, anchor = unquote(urlsplit(link).path) or "index.html", unquote(urlsplit(link).fragment)
+            is_page = (folder / path).is_file() and not path.endswith((".ipynb", ".md"))
+            if not is_page or (anchor and path in found and anchor not in found[path].ids):
+                faults.append(f"{name}: dead link {link}")
+    return found, faults
+
+
+def test_every_page(browser, site):
+    found, faults = survey(browser, site)
+    assert not faults, "\n".join(faults)
+    notebooks = (path.relative_to(ROOT / "nbs") for path in (ROOT / "nbs").rglob("*.ipynb"))
+    expected = {path.with_suffix(".html").as_posix() for path in notebooks if ".ipynb_checkpoints" not in path.parts}
+    assert found.keys() == expected, "run `make docs`"
+    assert found["theory/laws.html"].formulas and found["index.html"].figures
+    assert {name.lower() for name in br.__all__} <= set(found["reference.html"].ids)
+
+
+def test_report(browser, benford, tmp_path):
+    out = shutil.copytree(ROOT / "tests/samples/out-format-1", tmp_path / "out")
+    benford("report", out)
+    (out / "favicon.ico").touch()  # which a browser asks any server for
+    found, faults = survey(browser, out)
+    assert not faults, "\n".join(faults)
+    assert found["report.html"].figures
+
+
+def test_survey_notices_each_fault(browser, tmp_path):
+    (tmp_path / "index.html").write_text(
+        '<!doctype html><a href="gone.html">a</a><a href="#gone">b</a><img src="gone.png">$\\alpha$ [c](d.ipynb)'
+        '<p style="width: 900px">wide</p><script>undefinedName</script>'
+    )
+    faults = "\n".join(survey(browser, tmp_path)[1])
+    kinds = [
+        "link gone.html",
+        "index.html#gone",
+        "missing image",
+        "alternative",
+        "LaTeX",
+        "markup",
+        "sideways",
+        "script:",
+    ]
+    assert not [kind for kind in [*kinds, "console:"] if kind not in faults]
+
+
+def test_search_finds_patchmix(browser, site):
+    with visiting(browser, site, DESKTOP) as tab:
+        tab.page.goto(tab.home + "index.html")
+        tab.page.locator("#quarto-search input").first.press_sequentially("PatchMix")
+        tab.page.locator('.aa-Panel a[href*="patchmix.html"]').first.click()
+        tab.page.wait_for_url("**/patchmix.html*")
+        assert "PatchMix" in tab.page.inner_text("h1.title >> visible=true")
+        assert not tab.faults
+
+
+def test_sliders_change_the_figure_and_agree_with_the_package(browser, site):
+    import torch
+    from scipy.stats import entropy, halfnorm
+
+    sizes, drawings = halfnorm.ppf((np.arange(2000) + 0.5) / 2000), []
+    with visiting(browser, site, DESKTOP) as tab:
+        tab.page.goto(tab.home + "regularizers/playground.html")
+
+        def part(name):
+            return tab.page.locator(f"#playground [data-part={name}]")
+
+        for scale, spread in [(-1.5, 1), (-1.2, 1), (-1.2, 0.05), (-0.03, 0.3), (-3, 4)]:
+            part("scale").fill(str(scale))
+            part("spread").fill(str(spread))
+            weights = torch.tensor(10.0**scale * sizes**spread)
+            counts = np.bincount(br.leading_digits(weights), minlength=10)[1:]
+            loss = br.benford_loss(weights, method="exact").item()
+            assert float(part("loss").inner_text()) == pytest.approx(loss, rel=1e-3)
+            assert float(part("kl").inner_text()) == pytest.approx(entropy(counts, br.benford_pmf()), rel=1e-3)
+            drawings += [part(name).inner_html() for name in ("mantissas", "digits", "quantiles")]
+        assert len(set(drawings)) == len(drawings) and not tab.faults
