@@ -240,3 +240,36 @@ def test_real_spoken_digits_as_a_folder_grouped_by_speaker(data_dir, tmp_path):
     data = load_data(tmp_path, group="_([a-z]+)_")
     assert (len(data), len(data.classes), data.reading["rate"]) == (3000, 10, 8000)
     assert [len(set(data.groups[part])) for part in vars(split(data, 0)).values()] == [4, 1, 1]
+
+
+@pytest.mark.parametrize("names", [("training_set", "test_set"), ("TrainData", "Test Images"), ("trainset", "val2017")])
+def test_longer_names_of_a_split_are_not_classes(tmp_path, names):
+    for index, (name, stem, image) in enumerate(pictures()):
+        image.save(new(tmp_path / "data" / names[index % 4 == 0] / name / f"{stem}.png"))
+    data = load_data(tmp_path / "data")
+    assert data.classes == ("cat", "dog") and data.fixed_test and len(split(data, 0).test) == 6
+
+
+def test_a_class_may_mention_a_train(clean):
+    (clean / "cat").rename(clean / "toy train")
+    assert load_data(clean).classes == ("dog", "toy train")
+
+
+def test_a_split_that_was_unpacked_twice_is_refused(clean, tmp_path):
+    for part in "seg_train", "seg_test":
+        shutil.copytree(clean, tmp_path / "data" / part / part)
+    with pytest.raises(InputError, match="Move the folders in .*seg_train up one level"):
+        load_data(tmp_path / "data")
+
+
+def test_classes_below_the_top_level_earn_a_warning(clean, tmp_path):
+    for site in "north", "south":
+        shutil.copytree(clean, tmp_path / "data" / site)
+    assert "'cat', 'dog', are neither classes nor a split" in " ".join(load_data(tmp_path / "data").notes)
+
+
+@pytest.mark.parametrize("pattern", [r"^([^_]+)_", r"^[^_]+", r"(.*)_", r"^(s\d)", r"/(\w+)_"])
+def test_a_person_in_two_classes_is_one_group(tmp_path, pattern):
+    for index, (name, _, image) in enumerate(pictures()):
+        image.save(new(tmp_path / "data" / name / f"s{index % 6}_{index}.png"))
+    assert np.bincount(load_data(tmp_path / "data", group=pattern).groups).tolist() == [4] * 6

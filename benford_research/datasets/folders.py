@@ -66,7 +66,13 @@ def from_files(
         augment="crop" if croppable else "none", notes=[*notes, *merged, *found.notes], content=found.content,
     )  # fmt: skip
 
-# %% ../../nbs/datasets/folders.ipynb #d168fabc
+# %% ../../nbs/datasets/folders.ipynb #57fcda18
+def _found(expression: re.Pattern[str], text: str) -> str:
+    if not (match := expression.search(text)):
+        return ""
+    return "/".join(filter(None, match.groups())) if expression.groups else match[0]
+
+
 def groups_from_paths(pattern: Any, paths: Sequence[str]) -> list[str]:
     "The group of each of the relative `paths`."
     example = r"For files such as benign/patient12_left.jpg, write --group 'patient(\d+)'."
@@ -74,25 +80,35 @@ def groups_from_paths(pattern: Any, paths: Sequence[str]) -> list[str]:
         expression = re.compile(pattern)
     except (re.error, TypeError) as error:
         raise InputError(f"For a folder, the group is a regular expression on paths: {error}. {example}") from None
-    matches = [expression.search(path) for path in paths]
-    groups = [
-        ("/".join(filter(None, match.groups())) if expression.groups else match[0]) if match else ""
-        for match in matches
-    ]
+    groups = [_found(expression, path) for path in paths]
+    matches = filter(None, map(expression.search, paths))
+    if "/" not in expression.pattern and (not all(groups) or any("/" in match[0] for match in matches)):
+        by_name = [_found(expression, path.rpartition("/")[2]) for path in paths]
+        groups = by_name if sum(map(bool, by_name)) >= sum(map(bool, groups)) else groups
     if missed := [path for path, group in zip(paths, groups, strict=True) if not group]:
         raise InputError(f"The group pattern '{expression.pattern}' finds nothing in {some(missed)}. {example}")
     return [_plain(group).casefold() for group in groups]
 
-# %% ../../nbs/datasets/folders.ipynb #57834942
+# %% ../../nbs/datasets/folders.ipynb #d490e4b1
 PART_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 PART_NAMES |= dict.fromkeys(["valid", "val", "validation", "dev"], VALID)
 LAYOUT = "Put the files in a folder for each class, or give a table of file names and labels."
+
+
+def _part_in(name: str) -> int | None:
+    "The one part that a folder's name mentions."
+    words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    named = {PART_NAMES.get(word.removesuffix("set").removesuffix("data")) for word in words} - {None}
+    return named.pop() if len(named) == 1 else None
 
 
 def _parts(folder: Path, rows: list[list[str]]) -> tuple[dict[str, int] | None, list[str]]:
     "The part that each labelled top folder holds, or None if they are classes; and notes."
     tops = {row[0]: PART_NAMES.get(row[0].strip().lower()) for row in rows if len(row) > 1}
     nested = {row[0] for row in rows if len(row) > 2}
+    loosely = {top: _part_in(top) for top in tops}
+    if TRAIN in (mentioned := set(loosely.values())) and mentioned & {VALID, TEST}:
+        tops = loosely
     if not any(tops[top] == TRAIN for top in nested):
         if len(tops) > 1 and None not in tops.values():
             raise InputError(f"{folder} has the folders {some(list(tops))}, but no train folder with classes. {LAYOUT}")
@@ -105,7 +121,28 @@ def _parts(folder: Path, rows: list[list[str]]) -> tuple[dict[str, int] | None, 
     parts = {top: part for top, part in tops.items() if part is not None and top in nested}
     return parts, [f"Skipped the folder {top!r}: it has no class folders." for top in tops if top not in nested]
 
-# %% ../../nbs/datasets/folders.ipynb #b68a06ba
+# %% ../../nbs/datasets/folders.ipynb #947b8a49
+def _second_level(rows: list[list[str]], depth: int) -> list[str]:
+    "A warning if every class has the same folders in it, since those may be the real classes, or a split."
+    inner: dict[str, set[str]] = {}
+    for row in rows:
+        inner.setdefault(row[depth], set()).add(row[depth + 1] if len(row) > depth + 2 else "")
+    names = sorted(inner[rows[0][depth]])
+    if len(names) < 2 or "" in names or any(found != set(names) for found in inner.values()):
+        return []
+    read = f"The classes are {some(list(inner))}. The folders in each, {some(names)}, are neither classes nor a split."
+    return [f"Warning: check the layout. {read}"]
+
+
+def _check_classes(folder: Path, rows: list[list[str]], depth: int) -> None:
+    "Raise if the training files, which are `rows`, are all in one folder."
+    if len({_plain(row[depth]).casefold() for row in rows}) == 1:
+        inner = folder.joinpath(*rows[0][: depth + 1])
+        deeper = f"Move the folders in {inner} up one level." if depth else f"Did you mean {inner}?"
+        cure = deeper if len(rows[0]) > depth + 2 else LAYOUT
+        raise InputError(f"{inner.parent} has only one class, {inner.name!r}. {cure}")
+
+# %% ../../nbs/datasets/folders.ipynb #da62da2b
 def _empty_classes(folder: Path, tops: Sequence[str], rows: list[list[str]]) -> list[str]:
     used = {folder.joinpath(*row[:depth]) for row in rows for depth in (1, 2)}
     found = (path for top in tops for path in sorted((folder / top).iterdir()) if path.is_dir())
@@ -134,11 +171,9 @@ def read_folder(
     rows.sort(
         key=lambda row: (parts and parts[row[0]], [_plain(os.path.splitext(p)[0]).casefold() for p in row[depth:]])
     )
-    if len({_plain(row[depth]).casefold() for row in rows}) == 1:
-        inner = folder.joinpath(*rows[0][: depth + 1])
-        cure = f"Did you mean {inner}?" if len(rows[0]) > depth + 2 else LAYOUT
-        raise InputError(f"{folder} has only one class, {inner.name!r}. {cure}")
+    _check_classes(folder, [row for row in rows if parts is None or parts[row[0]] == TRAIN], depth)
     notes += skipped + _empty_classes(folder, list(parts or [""]), rows)
+    notes += _second_level(rows, depth) if group is None else []
     return from_files(
         [os.path.join(folder, *row) for row in rows], [row[depth] for row in rows],
         name=_plain(Path(os.path.abspath(folder)).name), parts=parts and [parts[row[0]] for row in rows],
