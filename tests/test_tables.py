@@ -18,6 +18,7 @@ from sklearn.datasets import load_wine
 from benford_research.core.errors import InputError
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import TEST, TRAIN, VALID
+from benford_research.datasets.new import read_new
 from benford_research.datasets.object_datasets import DatasetStream, read_samples
 from benford_research.datasets.objects import from_object
 from benford_research.datasets.table_cells import readings
@@ -243,3 +244,35 @@ def test_fastai_tabular_loaders_give_the_table(wine, clean):
 def test_reading_objects_imports_no_fastai():
     code = "import sys, benford_research.datasets.objects; sys.exit('fastai' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_new_rows_may_be_dicts_or_several_files(wine, clean, tmp_path):
+    rows, paths = wine[:2], [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for number, path in enumerate(paths):
+        rows[number : number + 1].to_csv(path, index=False)
+    for source in rows.to_dict("records"), rows.to_dict("list"), [rows.iloc[0], rows.iloc[1]], paths:
+        assert read_new(source, clean.reading, str)[1].equal(clean.inputs[:2])
+    assert read_new(rows.iloc[0].to_dict(), clean.reading, str)[1].equal(clean.inputs[:1])
+    assert read_new(paths, clean.reading, str)[0] == [f"{path}:2" for path in paths]
+    with pytest.raises(InputError, match="from 1 to 2 values"):
+        read_new({"alcohol": [1], "proline": [1, 2]}, clean.reading)
+
+
+def test_a_new_row_keeps_the_training_tables_decimal_comma(wine, tmp_path):
+    columns, path = ["alcohol", "proline"], tmp_path / "new.csv"
+    wine[[*columns, "class"]].to_csv(tmp_path / "old.csv", sep=";", decimal=",", index=False)
+    reading = read_table(tmp_path / "old.csv").reading
+    for text in "alcohol;proline\n12,125;900\n", "alcohol,proline\n12.125,900\n":
+        path.write_text(text)
+        assert read_rows(path, reading, str)[1].tolist() == [[12.125, 0, 900]]
+    path.write_text("alcohol;proline\n12,125;900\n")
+    with pytest.raises(InputError, match="could be 12125 or 12.125"):
+        read_rows(path, {"features": columns}, str)
+
+
+def test_labels_and_groups_in_another_order_are_refused(wine, clean):
+    x, y = wine.drop(columns="class"), wine["class"]
+    for source, options in [((x, y[::-1]), {}), (x, {"target": y[::-1]}), ((x, y), {"group": x.proline[::-1]})]:
+        with pytest.raises(InputError, match="in another order"):
+            from_object(source, **options)
+    assert from_object((x.set_axis(x.index + 100), y)).labels.equal(clean.labels)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/new.ipynb #7342cbc5
+# %% ../../nbs/datasets/new.ipynb #26176b72
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from benford_research.core.errors import InputError
@@ -64,13 +65,23 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
                 say(note)
     return decode_files(paths, form).inputs
 
-# %% ../../nbs/datasets/new.ipynb #885a487e
+# %% ../../nbs/datasets/new.ipynb #c5415ac2
 def _names_files(source: Any) -> bool:
     if isinstance(source, list | tuple | np.ndarray | pd.Series) and getattr(source, "ndim", 1) == 1:
         return isinstance(next(iter(source), None), str | os.PathLike)
     return isinstance(source, str | os.PathLike | pd.DataFrame)
 
 
+def _is_table_file(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(TABLE_SUFFIXES)
+
+
+def _read_tables(paths: Sequence[Any], reading: dict[str, Any], say: Say) -> tuple[list[str], Tensor]:
+    read = [read_rows(path, reading, say) for path in paths]
+    names = [f"{path}:{name}" for path, (some, _) in zip(paths, read, strict=True) for name in some]
+    return names, torch.cat([inputs for _, inputs in read])
+
+# %% ../../nbs/datasets/new.ipynb #e2f16cf2
 def read_new(source: Any, reading: dict[str, Any], say: Say = warnings.warn) -> tuple[list[str], Tensor | Stream]:
     "A name for each sample of `source`, and its inputs. `say` is told what was skipped or cut."
     if isinstance(source, Iterator):
@@ -80,6 +91,8 @@ def read_new(source: Any, reading: dict[str, Any], say: Say = warnings.warn) -> 
     if reading["kind"] == "table":
         if isinstance(source, str | os.PathLike) and (os.path.isdir(source) or medium_of(os.fspath(source))):
             raise InputError(f"The model takes the rows of a table, and {source} is not one.")
+        if isinstance(source, list | tuple) and all(map(_is_table_file, source)):
+            return _read_tables(source, reading, say)
         return read_rows(source, reading, say)
     if not _names_files(source):
         return read_object(source, reading)

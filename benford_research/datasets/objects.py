@@ -103,17 +103,29 @@ def from_samples(
         reading=reading, groups=groups, parts=parts, augment=augment, notes=notes,
     )  # fmt: skip
 
-# %% ../../nbs/datasets/objects.ipynb #6d8813b0
+# %% ../../nbs/datasets/objects.ipynb #5451d180
+def check_order(frame: pd.DataFrame, values: Any, name: str) -> None:
+    "Refuse `values` that pair with the rows of `frame` in one way by position, and in another by index."
+    if not isinstance(values, pd.Series | pd.DataFrame) or values.index.equals(frame.index):
+        return
+    if len(values) == len(frame) and set(values.index) == set(frame.index):
+        cure = "Pass them as `.loc[X.index]` to pair by index, or `.to_numpy()` to pair by position."
+        raise InputError(f"The {name} have the DataFrame's index, but in another order. {cure}")
+
+
 def from_dataframe(frame: pd.DataFrame, target: Any, group: Any, image_size: int | None) -> Data:
     "The data in a DataFrame. `target` and `group` name columns, or hold their values."
+    check_order(frame, target, "labels")
+    check_order(frame, group, "groups")
     table = open_table(frame)
     target, group = as_column(table, target, "(label)"), as_column(table, group, "(group)")
     return from_table(table, "dataframe", Path(), target, group, image_size)
 
-
+# %% ../../nbs/datasets/objects.ipynb #b6a97db2
 def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "arrays", **known: Any) -> Data:
     "The data in inputs `x` and labels `y`."
     if isinstance(x, pd.DataFrame):
+        check_order(x, y, "labels")
         return from_dataframe(x, flat_labels(y), group, image_size)
     pictures = isinstance(x, list | tuple) and x and isinstance(x[0], Image.Image)
     if (pictures or (isinstance(x, np.memmap) and x.nbytes > MAX_HELD)) and len(x) == len(y):

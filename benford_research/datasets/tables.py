@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/datasets/tables.ipynb #0d735596
+# %% ../../nbs/datasets/tables.ipynb #02a88276
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ from benford_research.datasets.table_roles import (
     warn_of_copies,
 )
 
-# %% ../../nbs/datasets/tables.ipynb #5b2d672e
+# %% ../../nbs/datasets/tables.ipynb #a097cfc9
 def table_reading(plans: Sequence[Plan], row_names: str | None = None) -> dict[str, Any]:
     "What `read_rows` needs. `row_names` is the column that names the rows, if one does."
     features = [name for plan in plans for name in feature_names(plan)]
@@ -64,7 +64,7 @@ def feature_data(table: Table, name: str, target: str | None, group: str | None,
         torch.from_numpy(inputs),
         labels,
         classes,
-        reading=table_reading(plans, row_names),
+        reading=table_reading(plans, row_names) | ({"decimal": ","} if table.marks == {","} else {}),
         groups=read_groups(table, group) if group else None,
         parts=read_parts(table, split) if split else None,
         notes=table.notes,
@@ -145,13 +145,20 @@ def read_table(
     table = open_table(path, [] if target is None else [target])
     return from_table(table, tidy(path.stem), path.parent, target, as_column(table, group, "(group)"), image_size)
 
-# %% ../../nbs/datasets/tables.ipynb #ca997e77
+# %% ../../nbs/datasets/tables.ipynb #a00c42af
 def open_rows(source: Any, columns: Sequence[str]) -> Table:
     "New rows as a table. An array's columns are taken to be `columns`."
     if isinstance(source, str | Path | pd.DataFrame):
         return open_table(source, columns)
     if isinstance(source, pd.Series):
         return open_table(source.to_frame().T)
+    if isinstance(source, Mapping):  # one row, or whole columns
+        lengths = {len(value) for value in source.values() if pd.api.types.is_list_like(value)}
+        if len(lengths) > 1:
+            raise InputError(f"The new columns have from {min(lengths)} to {max(lengths)} values. Give all one length.")
+        return open_table(pd.DataFrame(dict(source) if lengths else [source]))
+    if isinstance(source, list | tuple) and all(isinstance(row, Mapping | pd.Series) for row in source):
+        return open_table(pd.DataFrame([dict(row) for row in source]))
     rows = source.detach().cpu().double().numpy() if isinstance(source, Tensor) else source
     rows = np.atleast_2d(rows if isinstance(rows, np.ndarray) else np.array(rows, object))
     if rows.ndim != 2 or rows.shape[1] != len(columns):
@@ -159,11 +166,11 @@ def open_rows(source: Any, columns: Sequence[str]) -> Table:
         raise InputError(f"The new rows have the shape {rows.shape}, but the model takes {expected}.")
     return from_frame(pd.DataFrame(rows, columns=columns), "The array")
 
-# %% ../../nbs/datasets/tables.ipynb #579e6529
+# %% ../../nbs/datasets/tables.ipynb #32371150
 def read_rows(
     source: Any, reading: dict[str, Any], say: Callable[[str], None] = warnings.warn
 ) -> tuple[list[str], Tensor]:
-    "A name for each row of a file, DataFrame or array, and its inputs. `say` is told what was skipped or converted."
+    "A name for each row of a file, DataFrame, dict or array, and its inputs. `say` is told what was converted."
     plans = reading.get("columns") or [{"name": name, "gaps": False} for name in reading["features"]]
     needed = [plan["name"] for plan in plans]
     table = open_rows(source, needed)
@@ -171,6 +178,10 @@ def read_rows(
     if absent := [quoted(name) for name in needed if name not in found]:
         present = some_of([quoted(column) for column in table.columns], most=30)
         raise InputError(f"{table.name} lacks columns that the model needs: {some_of(absent, 30)}. It has {present}.")
+    if reading.get("decimal") == "," and not table.marks:
+        numeric = (table.columns[found[plan["name"]]] for plan in plans if "categories" not in plan)
+        if any("," in str(cell) for cells in numeric for cell in cells):
+            table.marks = {","}
     inputs = encode(table, [plan | {"name": found[plan["name"]]} for plan in plans])
     for note in table.notes:
         say(note)
