@@ -12,6 +12,7 @@ from safetensors.torch import save_file
 from torch import nn
 
 import benford_research as br
+from benford_research.analysis.audit import plot_depth
 
 
 class AttributeDict(dict):
@@ -172,3 +173,17 @@ def test_an_audit_holds_one_tensor_at_a_time(tmp_path, suffix):
 
     path = write_checkpoint(tmp_path / f"large{suffix}", tensors=12, side=2048)
     assert peak_memory(prepare_audit, path).median < 2 * 4 * 2048**2
+
+
+def test_a_layer_named_after_an_optimiser_is_kept(tmp_path):
+    net = nn.ModuleDict({"optimizer_head": nn.Linear(4, 4, bias=False)})
+    moments = {"optimizer.state.0.square_avg": torch.ones(4, 4), "optimizer_state.0.v": torch.ones(4, 4)}
+    save_file(net.state_dict() | moments, path := tmp_path / "net.safetensors")
+    for source in net, net.state_dict(), path:
+        assert br.audit(source)["name"].tolist() == ["optimizer_head.weight"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("state", [{"w": torch.zeros(9, 9)}, {"bias": torch.ones(9)}])
+def test_the_plot_says_when_there_are_no_digits(state):
+    assert plot_depth(br.audit(state)).get_title() == "No weight has any digits"

@@ -66,7 +66,7 @@ def audit(
     table.attrs["notes"] = list(dict.fromkeys(notes))
     return table
 
-# %% ../../nbs/analysis/audit.ipynb #7cc44cf7
+# %% ../../nbs/analysis/audit.ipynb #7d9dc020
 def pooled_row(table: pd.DataFrame) -> dict[str, Any]:
     weights = table[table["kind"] == "weight"]
     counts = np.array(weights["counts"].tolist(), dtype=np.int64).reshape(-1, 9).sum(axis=0)
@@ -86,10 +86,12 @@ def plot_depth(table: pd.DataFrame, ax: Any = None) -> Any:
     ax.plot(depth, weights["kl_normal"], "^:", markersize=3, color=GREY, label="untrained, normal")
     ax.plot(depth, weights["kl"], "o-", markersize=4, color=BLUE, label="this model")
     ax.axhline(total, color=LAW, linestyle="--", linewidth=1, label="all weights pooled")
+    scores = np.append(weights[["kl", "kl_uniform", "kl_normal"]].to_numpy(float), [total, 0.012, 0.24])
+    ax.set_ylim(scores[scores > 0].min() / 1.25, scores[scores > 0].max() * 1.25)
     ax.set_yscale("log")
-    ax.set_ylim(min(ax.get_ylim()[0], 0.009), max(ax.get_ylim()[1], 0.3))
     order = "by name" if BY_NAME in table.attrs.get("notes", ()) else "from first to last"
-    ax.set(title=f"Pooled BL KL is {total:.2g}", xlabel=f"weight tensor, {order}", ylabel="BL KL (nats)")
+    title = "No weight has any digits" if math.isnan(total) else f"Pooled BL KL is {total:.2g}"
+    ax.set(title=title, xlabel=f"weight tensor, {order}", ylabel="BL KL (nats)")
     ax.locator_params(axis="x", integer=True)
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax

@@ -19,10 +19,12 @@ from benford_research.analysis.formats import Inert, format_of, load_pickled, pi
 from benford_research.analysis.locating import checkpoint_files
 from benford_research.core.errors import InputError
 
-# %% ../../nbs/analysis/checkpoints.ipynb #9cccc418
+# %% ../../nbs/analysis/checkpoints.ipynb #74211e0a
 WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network", "weights", "params")
 TRAINING = re.compile(r"opt|optim.*|.*(optimi[sz]er|scheduler|scaler|rng_state).*|callbacks|loops|hyper_parameters")
-MOMENTS = re.compile(r"^optimi[sz]er|(^|\.)(exp_avg|exp_avg_sq|max_exp_avg_sq|momentum_buffer)$")
+MOMENTS = re.compile(
+    r"^optimi[sz]ers?(_states?|_state_dict)?\d*[./]|(^|\.)(exp_avg|exp_avg_sq|max_exp_avg_sq|momentum_buffer)$"
+)
 
 
 def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -99,7 +101,7 @@ def _from_module(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
 
-# %% ../../nbs/analysis/checkpoints.ipynb #bf8076ad
+# %% ../../nbs/analysis/checkpoints.ipynb #9d1b2277
 def _holds_floats(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized
 
@@ -115,10 +117,12 @@ def model_tensors(source: Any, notes: list[str]) -> Iterator[tuple[str, str, Ten
     elif isinstance(source, Mapping):
         stream = _distinct(unwrap(source, notes), notes)
     else:
-        raise InputError(f"Expected a module, a state dict, a path or a hub name, not a {type(source).__name__}.")
+        raise InputError(
+            f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
+        )
     skipped = []
     for name, tensor in stream:
-        if tensor is None or not _holds_floats(tensor) or MOMENTS.search(name):
+        if tensor is None or not _holds_floats(tensor) or (not isinstance(source, nn.Module) and MOMENTS.search(name)):
             skipped.append(plain_name(name))
         elif isinstance(source, nn.Module):
             learned = isinstance(tensor, nn.Parameter)

@@ -16,7 +16,7 @@ from benford_research.analysis.counts import count_blocks
 from benford_research.analysis.inputs import read_numbers
 from benford_research.core.errors import InputError, unknown
 
-# %% ../../nbs/analysis/spectra.ipynb #cebe4ce6
+# %% ../../nbs/analysis/spectra.ipynb #cc1ab844
 def _denoised(coefficients: np.ndarray, signals: np.ndarray, dc: bool) -> np.ndarray:
     "The sizes of the coefficients, a row for each signal."
     sizes = np.abs(coefficients).reshape(len(signals), -1)
@@ -27,7 +27,7 @@ def _denoised(coefficients: np.ndarray, signals: np.ndarray, dc: bool) -> np.nda
 def _blocks(planes: np.ndarray) -> np.ndarray:
     rows, columns = planes.shape[1] // 8, planes.shape[2] // 8
     if not rows or not columns:
-        raise InputError("The block transform needs images of at least 8x8 pixels. Use the transform dct.")
+        raise InputError("The block transform needs images of at least 8x8 pixels. Transform smaller ones whole.")
     return planes[:, : 8 * rows, : 8 * columns].reshape(-1, rows, 8, columns, 8).swapaxes(2, 3).reshape(-1, 8, 8)
 
 # %% ../../nbs/analysis/spectra.ipynb #a452cda5

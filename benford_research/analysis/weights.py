@@ -17,7 +17,7 @@ from benford_research.analysis.inputs import Part, read_numbers
 from benford_research.analysis.measures import kl_from_counts
 from benford_research.core.errors import InputError
 
-# %% ../../nbs/analysis/weights.ipynb #853230b2
+# %% ../../nbs/analysis/weights.ipynb #8b6e468b
 def tensor_parts(tensor: Tensor) -> Iterator[Part]:
     "A tensor's numbers in short pieces and in any order. A complex number counts as its two parts."
     if nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.ndim == 0:
@@ -37,7 +37,9 @@ def weight_digit_counts(model: nn.Module | Iterable[Tensor]) -> np.ndarray:
     listed = list(tensors) if isinstance(tensors, Iterable) else [None]
     if not all(isinstance(tensor, Tensor) for tensor in listed):
         cure = "For a checkpoint or a state dict use audit, and for plain numbers conformity."
-        raise InputError(f"Expected a torch module or its parameters, not a {type(model).__name__}. {cure}")
+        raise InputError(
+            f"Expected a torch module or its parameters, not an object of type {type(model).__name__}. {cure}"
+        )
     weights = {id(tensor): tensor for tensor in listed if nn.parameter.is_lazy(tensor) or tensor.ndim >= 2}
     return count_blocks(part for weight in weights.values() for part in tensor_parts(weight))[0]
 

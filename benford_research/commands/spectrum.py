@@ -88,7 +88,7 @@ def _plot(rows: list[dict[str, Any]]) -> Any:
     ax.legend()
     return ax
 
-# %% ../../nbs/commands/spectrum.ipynb #b797589c
+# %% ../../nbs/commands/spectrum.ipynb #2f89c109
 COLUMNS = {"name": "", "transform": "", "samples": ",", "n": ",", "excluded": ",", "digit 1": ".3f", "kl": ".5f"}
 COLUMNS |= {"mlh": ".4f", "mad": ".4f", "verdict": ""}
 
@@ -104,11 +104,12 @@ def spectrum(
     "Compare the digits of images' and sounds' spectra with Benford's law."
     save = plot and plot_saver(plot)
     from benford_research.analysis.spectra import spectrum_counts
+    from benford_research.datasets.listing import counted
 
     rows = []
     for name, kind, samples, batches in [_opened(source, data_dir) for source in data]:
         transform = "fft" if kind == "audio" else "block" if block else "dct"
-        say(f"Transforming the {samples:,} samples of {name}.")
+        say(f"Transforming the {counted(samples, 'sample')} of {name}.")
         rows.append(_row(name, transform, samples, *spectrum_counts(batches, transform, dc)))
     if len(with_digits := [row for row in rows if row["n"]]) > 1:
         rows += _union_rows(with_digits)
