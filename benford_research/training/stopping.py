@@ -24,7 +24,7 @@ def layer_weights(model: nn.Module) -> list[Tensor]:
     named = (item for module in model.modules() if isinstance(module, layers) for item in module.named_parameters())
     return [parameter for name, parameter in named if "weight" in name]
 
-# %% ../../nbs/training/stopping.ipynb #144999ce
+# %% ../../nbs/training/stopping.ipynb #537b6635
 class BenfordEarlyStopping(Callback):
     "Stop when the weights' MLH has stopped rising, and restore the model to its best check."
 
@@ -41,15 +41,24 @@ class BenfordEarlyStopping(Callback):
         if not (isinstance(min_delta, int | float) and 0 <= min_delta < math.inf):
             raise InputError(f"min_delta must be a number of at least 0, not {min_delta!r}.")
         self.min_delta = min_delta
+        self._forget()
+
+    def _forget(self) -> None:
+        self.history: list[tuple[int, float]] = []  # the step and MLH of each check
+        self.best, self.best_step, self.stopped = -math.inf, 0, False
+        self._steps, self._waited, self._cancelled, self._new_fit = 0, 0, False, False
         self._state: dict[str, Any] | None = None
 
     def before_fit(self) -> None:
         self.run = not hasattr(self.learn, "lr_finder")
         if self.run and not layer_weights(self.learn.model):
             raise InputError("Early stopping on digits needs a model with linear or convolution layers.")
-        self.history: list[tuple[int, float]] = []  # the step and MLH of each check
-        self.best, self.best_step, self.stopped = -math.inf, 0, False
-        self._steps, self._waited, self._cancelled, self._state = 0, 0, False, None
+        self._new_fit = True
+
+    def before_train(self) -> None:
+        # fastai sends `before_fit` to validate and predict too, which must leave the last fit's record alone.
+        if self._new_fit:
+            self._forget()
 
     def after_cancel_step(self) -> None:
         self._cancelled = True
