@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import benford_research as br
+from benford_research.analysis.measures import kuiper_p
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 
@@ -124,3 +125,13 @@ def test_verdicts_are_calibrated():
 @pytest.mark.parametrize(("n", "n_digits"), [(50, 1), (200, 1), (500, 2), (10_000, 1)])
 def test_verdicts_are_calibrated_at_other_sizes(n, n_digits):
     assert_calibrated(n, 5000, n_digits)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [100_000, 1_000_000])
+def test_kuiper_is_calibrated_at_large_sizes(n):
+    rng = np.random.default_rng(n)
+    sums = (rng.standard_exponential(n + 1).cumsum() for _ in range(2500))  # over their last, sorted uniform values
+    assert 0.04 <= np.mean([kuiper_p(total[:-1] / total[-1]) < 0.05 for total in sums]) <= 0.06
+    u = np.sort(rng.random(n))
+    assert br.conformity(10 ** (u + rng.integers(-3, 3, n))).p_kuiper == pytest.approx(kuiper_p(u), abs=1e-6)
