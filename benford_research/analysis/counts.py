@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/analysis/counts.ipynb #7187a991
+# %% ../../nbs/analysis/counts.ipynb #fe97ec52
 import math
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -36,8 +37,8 @@ def _guided_table(grid: Grid, dtype: np.dtype, n_digits: int, base: int) -> tupl
     tops = np.arange(2 ** (np.finfo(dtype).nexp + 8), dtype=np.uint64) << np.uint64(np.finfo(dtype).nmant - 8)
     return ends, np.pad(blocks[held], 1), np.searchsorted(ends, tops, side="right").astype(np.uint32)
 
-# %% ../../nbs/analysis/counts.ipynb #abdf4d30
-@njit(cache=True, nogil=True)
+# %% ../../nbs/analysis/counts.ipynb #36c93219
+@njit(nogil=True)
 def _tally(bits: np.ndarray, unsigned: np.uint64, shift: np.uint64, ends: np.ndarray, guide: np.ndarray) -> np.ndarray:
     tally = np.zeros(len(ends), dtype=np.int64)
     for i in range(len(bits)):
@@ -65,6 +66,10 @@ def _count_floats(x: np.ndarray, grid: Grid, n_digits: int, base: int) -> np.nda
     else:
         tally = count(bits)
     return np.bincount(blocks, tally, base**n_digits).astype(np.int64)
+
+
+with suppress(RuntimeError):  # no folder is writable, so each process compiles it anew
+    _tally.enable_caching()
 
 # %% ../../nbs/analysis/counts.ipynb #97dac8e3
 CHUNK = 2**19
