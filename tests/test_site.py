@@ -34,7 +34,7 @@ FACTS = """() => {
         links: all("a[href]").map((link) => link.href),
         ids: all("[id]").map((node) => node.id),
         formulas: all("math").length,
-        figures: all("img, svg").length,
+        figures: copy.querySelectorAll("img, svg").length,
         broken: all("img").filter((image) => !image.naturalWidth).map((image) => image.src.slice(0, 80)),
         unlabelled: all("img, svg").filter((node) => !label(node) && !node.closest("[role=img][aria-label], button"))
             .map((node) => node.outerHTML.slice(0, 80)),
@@ -164,6 +164,16 @@ def test_search_finds_patchmix(browser, site):
         tab.page.wait_for_url("**/patchmix.html*")
         assert "PatchMix" in tab.page.inner_text("h1.title >> visible=true")
         assert not tab.faults
+
+
+def test_published_tables_keep_their_bold_type(browser, site):
+    with visiting(browser, site, DESKTOP) as tab:
+        tab.page.goto(tab.home + "papers/cifar10.html")
+        cells = tab.page.locator("table", has_text="Published").first.locator("td")
+        assert set(cells.evaluate_all("cells => cells.map((cell) => getComputedStyle(cell).fontWeight)")) == {
+            "400",
+            "700",
+        }
 
 
 def test_sliders_change_the_figure_and_agree_with_the_package(browser, site):

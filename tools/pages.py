@@ -192,6 +192,10 @@ class Page(Processor):
 def raw_html(html):
     "An HTML output as Markdown, since Quarto loads two scripts from a CDN for any output of the type HTML."
     html = re.sub(r'<table id="[^"]*"', '<table class="dataframe"', html)  # Quarto would number a table with an id
+    # It also drops a table's style sheet, so each cell takes its rule with it.
+    for selectors, rule in re.findall(r"^(#T_.*) \{\n([^}]*)\}", html, flags=re.MULTILINE):
+        for cell_id in re.findall(r"#(\w+)", selectors):
+            html = html.replace(f'id="{cell_id}"', f'style="{" ".join(rule.split())}"')
     return f"```{{=html}}\n{html}\n```"
 
 
