@@ -77,6 +77,10 @@ def test_compare_prints_a_table_and_repeats_itself(benford, tmp_path):
         ("compare digits --out file", "it is a file"),
         ("compare digits --out file/below", "Cannot write"),
         ("reproduce mnist --budget gpu", "Unknown budget"),
+        ("reproduce iris --dry-run --methods benford:scale=-1", "0 or more"),
+        ("reproduce iris --dry-run --methods patchmix", "for image data"),
+        ("reproduce cifar10 --dry-run --model m5", "These do"),
+        ("reproduce iris --dry-run --jobs 0", "from 1 up"),
         ("report empty", "has no studies"),
         ("predict empty file", "holds no model.json"),
     ],
@@ -100,6 +104,14 @@ def test_a_diverging_method_stays_in_the_table(tmp_path):
     done = run("compare", "digits", "--fractions", 0.1, "--methods", methods, *QUICK, "--out", tmp_path, "--json")
     row = json.loads(done.stdout)[1]
     assert (row["verdict"], row["n"], row["test_error"]) == ("unstable", 2, pytest.approx(90, abs=0.5))
+
+
+def test_a_rare_class_that_never_wins_is_no_divergence(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 5))
+    y = (rng.random(3000) < 1 / (1 + np.exp(3.5 - x[:, 0]))).astype(int)
+    runs = br.compare((x, y), "mlp", methods=[], metric="auroc", seeds=1, epochs=10, out=tmp_path).runs
+    assert (runs.status[0], runs.test_balanced_error[0]) == ("ok", 50) and runs.test_auroc[0] > 60
 
 
 def test_own_model_and_method_from_a_file(tmp_path):

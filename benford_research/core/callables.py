@@ -6,7 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/core/callables.ipynb #6fc51e1b
+import dis
 import hashlib
+import importlib.util
 import inspect
 import pickle
 import re
@@ -44,6 +46,28 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
+def _imported_files(codes: list[CodeType]) -> Iterator[str]:
+    "The user's files that an `import` inside a function would run."
+    for name in (step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"):
+        with suppress(ImportError, ValueError):
+            top = importlib.util.find_spec(name.split(".")[0])  # which imports nothing
+            if top and top.name != "benford_research" and not str(top.origin).startswith(LIBRARY_FOLDERS):
+                yield str(getattr(importlib.util.find_spec(name), "origin", ""))
+
+
+# Other files may be ones that the function writes, such as a log.
+READ_SUFFIXES = (".py", ".pt", ".pth", ".safetensors", ".bin", ".ckpt", ".npy", ".npz")
+
+
+def _contents(path: str | Path) -> str:
+    "A digest of the code or weights at `path`, or nothing where there are none."
+    with suppress(OSError, ValueError):
+        if Path(path).suffix in READ_SUFFIXES and Path(path).is_file():
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
 def _function_parts(function: FunctionType) -> list[Any]:
     codes = list(_codes(function.__code__))
     # Bytecode stands in where there is no source (a prompt), or where the line may hold several lambdas.
@@ -53,7 +77,9 @@ def _function_parts(function: FunctionType) -> list[Any]:
             text = inspect.getsource(function)
     named = {name: function.__globals__[name] for c in codes for name in c.co_names if name in function.__globals__}
     closed = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [text, named, closed, function.__defaults__, function.__kwdefaults__]
+    files = [*_imported_files(codes), *(k for c in codes for k in c.co_consts if isinstance(k, str))]
+    contents = list(filter(None, map(_contents, files)))
+    return [text, named, closed, function.__defaults__, function.__kwdefaults__, contents]
 
 # %% ../../nbs/core/callables.ipynb #82793c3a
 def _parts(thing: Any) -> list[Any] | None:
@@ -83,7 +109,9 @@ def _code_parts(thing: Any) -> list[Any]:
         return [getattr(thing, "__qualname__", thing.__name__), getattr(thing, "__wrapped__", None)]
     if isinstance(thing, FunctionType):
         return _function_parts(thing)
-    own = {name: value for name, value in vars(thing).items() if callable(value) or not name.startswith("_")}
+    own = {
+        name: value for name, value in vars(thing).items() if callable(value) or not name.startswith(("__", "_abc_"))
+    }
     return [getattr(thing, "__bases__", ()), own]
 
 
@@ -92,7 +120,7 @@ def _words(thing: Any, seen: set[int]) -> Iterator[str]:
         return
     parts = _parts(thing)
     if parts is None:
-        yield re.sub(r" at 0x[0-9a-f]+", "", repr(thing))
+        yield re.sub(r" at 0x[0-9a-f]+", "", repr(thing)) + (_contents(thing) if isinstance(thing, str | Path) else "")
         return
     seen.add(id(thing))
     yield "("

@@ -11,7 +11,7 @@ import math
 import pkgutil
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from benford_research.core.errors import InputError, unknown
@@ -72,6 +72,7 @@ class Choice:
     name: str
     entry: Entry
     options: dict[str, Any]  # only those that differ from the defaults
+    given: tuple[str, ...] = field(default=(), compare=False)  # the options that were written out
 
     @property
     def resolved(self) -> dict[str, Any]:
@@ -98,7 +99,8 @@ class Registry(dict[str, Entry]):
             raise unknown(self.kind, name, self)
         function = self[name].load()
         defaults, given = defaults_of(function), self._options(name, function, pairs)
-        return Choice(name, self[name], {key: given[key] for key in sorted(given) if given[key] != defaults[key]})
+        options = {key: given[key] for key in sorted(given) if given[key] != defaults[key]}
+        return Choice(name, self[name], options, tuple(given))
 
     def _options(self, name: str, function: Callable[..., Any], pairs: list[str]) -> dict[str, Any]:
         known, kinds = defaults_of(function), typing.get_type_hints(function)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from benford_research.analysis.weights import bl_kl
 from benford_research.datasets.batches import Batches, Normalizer
 from benford_research.datasets.data import Data
-from benford_research.training.metrics import balanced_errors
+from benford_research.training.metrics import aurocs, balanced_errors
 from benford_research.training.ranks import ALONE, Ranks
 
 # %% ../../nbs/training/evaluate.ipynb #ae30347e
@@ -71,7 +71,8 @@ def at_chance(p: np.ndarray, y: np.ndarray) -> bool:
     sizes = np.unique(y, return_counts=True)[1]
     chance = 1 / len(sizes)
     error = math.sqrt(chance * (1 - chance) * (1 / sizes).sum()) / len(sizes)
-    return bool(1 - balanced_errors(p, y).mean() / 100 <= chance + min(2 * error, (1 - chance) / 4))
+    guesses = 1 - balanced_errors(p, y).mean() / 100 <= chance + min(2 * error, (1 - chance) / 4)
+    return bool(guesses and not aurocs(p, y).mean() >= 60)
 
 
 def majority_guess(train_labels: Tensor, n_classes: int, n: int) -> np.ndarray:

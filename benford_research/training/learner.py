@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/training/learner.ipynb #ff2cc199
 import math
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ from benford_research.training.plan import Plan, make_learner, make_optimizer
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.recipe import Timetable
 from benford_research.training.resume import Saver, deferred_signals, load_state
+from benford_research.training.stopping import BenfordEarlyStopping
 
 # %% ../../nbs/training/learner.ipynb #424a4e34
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Place:
     @contextmanager
     def entered(self) -> Iterator[None]:
         threads, cudnn = torch.get_num_threads(), torch.backends.cudnn.deterministic
+        python_state, numpy_state = random.getstate(), np.random.get_state()
         devices = [] if self.device.type == "cpu" else [self.device]
         with torch.random.fork_rng(devices, device_type=self.device.type if devices else "cuda"):
             torch.set_num_threads(self.threads)
@@ -52,6 +55,8 @@ class Place:
             finally:
                 torch.set_num_threads(threads)
                 torch.backends.cudnn.deterministic = cudnn
+                random.setstate(python_state)
+                np.random.set_state(numpy_state)
 
 
 HERE = Place()
@@ -105,7 +110,9 @@ def train(data: Data, parts: Split, plan: Plan, place: Place = HERE) -> Trained:
         world_size=ranks.size,
     )
     evaluate = Evaluator(data, normalizer, max(recipe.batch_size, 128), device, place.workers, ranks)
-    table, history = Timetable(recipe, len(batches)), load_state(place.state, model, optimizer, ranks)
+    # A stopping rule's memory is not saved, so its run starts again after an interruption.
+    state = None if any(isinstance(callback, BenfordEarlyStopping) for callback in callbacks) else place.state
+    table, history = Timetable(recipe, len(batches)), load_state(state, model, optimizer, ranks)
     scribe = Scribe(
         history, table, model, partial(_check, model, evaluate, parts, plan), METRICS[plan.metric].sign, ranks
     )
@@ -116,7 +123,7 @@ def train(data: Data, parts: Split, plan: Plan, place: Place = HERE) -> Trained:
     callbacks += [mixed_precision(device)] if recipe.amp else []
     started = time.monotonic()
     with deferred_signals() as received:
-        callbacks += [scribe, Saver(place.state, scribe, received, place.report)]
+        callbacks += [scribe, Saver(state, scribe, received, place.report)]
         make_learner(ranks.wrap(model), optimizer, batches, callbacks, recipe.lr, device).fit(
             table.epochs - history.epoch
         )

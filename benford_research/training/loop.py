@@ -8,9 +8,11 @@ __all__ = []
 # %% ../../nbs/training/loop.ipynb #61001c8e
 import hashlib
 import math
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from fastai.callback.core import Callback, CancelFitException, CancelTrainException
 from torch import Tensor, nn
@@ -42,9 +44,11 @@ def stream(*key: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(key).encode(), digest_size=7).digest())
 
 
-def seed_torch(seed: int, device: torch.device) -> None:
-    "Seed torch's global generators for the CPU and `device`. (`torch.manual_seed` visits every backend, slowly.)"
-    torch.default_generator.manual_seed(seed)
+def seed_globals(seed: int, device: torch.device) -> None:
+    "Seed every global generator that a user's model or method might draw from."
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)  # `torch.manual_seed` visits every backend, slowly
     if device.type != "cpu":
         torch.get_device_module(device).manual_seed(seed)
 
@@ -75,7 +79,7 @@ class Clock(Callback):
             group["lr"] = self.table.lr(step)
         for name, generator in self.generators.items():
             generator.manual_seed(stream(self.seed, name, step))
-        seed_torch(stream(self.seed, "before the model", step), self.where)
+        seed_globals(stream(self.seed, "before the model", step), self.where)
 
 
 class ModelStream(Callback):
@@ -87,7 +91,7 @@ class ModelStream(Callback):
         self.history, self.key, self.where = history, (seed, "model", rank), device
 
     def before_batch(self) -> None:
-        seed_torch(stream(*self.key, self.history.step), self.where)
+        seed_globals(stream(*self.key, self.history.step), self.where)
 
 # %% ../../nbs/training/loop.ipynb #6b141e92
 READ_EVERY = 20

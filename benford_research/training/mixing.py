@@ -31,6 +31,11 @@ def _losses(loss_func: Any, pred: Tensor, y: Tensor) -> Tensor:
         return unreduced(pred, y).as_subclass(Tensor).reshape(len(y), -1).mean(1)
 
 # %% ../../nbs/training/mixing.ipynb #61f733d5
+def _label_weights(loss: nn.CrossEntropyLoss | nn.NLLLoss, y: Tensor) -> Tensor:
+    counted = y != loss.ignore_index
+    return counted if loss.weight is None else counted * loss.weight[y * counted]
+
+
 def mixed_loss(loss_func: Callable[..., Tensor], pred: Tensor, y: Tensor, weights: Tensor, shift: int) -> Tensor:
     "Eq. 6, where each sample has the share `weights` of its own label, and the rest of `y.roll(shift, 0)`."
     partners, weights = y.roll(shift, 0), weights.float().to(pred.device)
@@ -38,8 +43,8 @@ def mixed_loss(loss_func: Callable[..., Tensor], pred: Tensor, y: Tensor, weight
     inner = loss_func.func if isinstance(loss_func, BaseLoss) else loss_func
     if getattr(inner, "reduction", "mean") == "sum":
         return total
-    if isinstance(inner, nn.CrossEntropyLoss | nn.NLLLoss) and inner.weight is not None:
-        own, other = inner.weight[y.flatten().long()], inner.weight[partners.flatten().long()]
+    if isinstance(inner, nn.CrossEntropyLoss | nn.NLLLoss):
+        own, other = (_label_weights(inner, labels.flatten().long()) for labels in (y, partners))
         return total / (weights * own + (1 - weights) * other).sum()
     return total / len(y)
 
@@ -86,7 +91,10 @@ class PatchMixCallback(Callback):
     def after_pred(self) -> None:
         if self._drawn:
             outputs = self.learn.pred[0].numel()  # a single one stands for two classes
-            check_indices(self.learn.yb[0], self._mixer.num_classes or max(2, outputs))
+            y, loss = self.learn.yb[0], getattr(self.learn.loss_func, "func", self.learn.loss_func)
+            check_indices(
+                y.masked_fill(y == getattr(loss, "ignore_index", 0), 0), self._mixer.num_classes or max(2, outputs)
+            )
 
     def after_loss(self) -> None:
         if self._drawn:

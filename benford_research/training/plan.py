@@ -21,7 +21,7 @@ from benford_research.core.errors import InputError
 from benford_research.core.registry import Choice
 from benford_research.datasets.batches import Batches
 from benford_research.models.choice import build_model
-from benford_research.training.loop import seed_torch, stream
+from benford_research.training.loop import seed_globals, stream
 from benford_research.training.recipe import Recipe
 from benford_research.training.registry import Method
 from benford_research.training.setting import Setting
@@ -41,7 +41,7 @@ class Plan:
         self, shape: tuple[int, ...], n_classes: int, device: torch.device
     ) -> tuple[nn.Module, list[Callback], dict[str, torch.Generator]]:
         "The model on `device`, the method's callbacks, and the generators that they draw from."
-        seed_torch(stream(self.seed, "initial weights"), device)
+        seed_globals(stream(self.seed, "initial weights"), device)
         model = build_model(self.model, shape, n_classes).to(device)
         names = [part.name for part in self.method.parts]
         generators = {name: torch.Generator().manual_seed(stream(self.seed, name)) for name in names}

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/training/recipe.ipynb #02f47c84
 import math
 from dataclasses import dataclass, fields
+from numbers import Integral
 from typing import Any
 
 from benford_research.core.errors import InputError, unknown
@@ -63,8 +64,9 @@ def _check_numbers(recipe: Recipe) -> None:
         raise InputError(f"The weight decay must be zero or a positive number, not {recipe.weight_decay}.")
     for field in ("batch_size", "epochs", "checks"):
         value = getattr(recipe, field)
-        if not isinstance(value, int) or value < 1:
+        if not isinstance(value, Integral) or value < 1:
             raise InputError(f"{field.replace('_', ' ').capitalize()} must be a whole number from 1 up, not {value!r}.")
+        object.__setattr__(recipe, field, int(value))  # numpy's integers are no JSON
 
 # %% ../../nbs/training/recipe.ipynb #262a63f0
 @dataclass(frozen=True)

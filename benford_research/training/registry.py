@@ -44,6 +44,7 @@ METHODS = Registry(
         "benford-sum": Entry(f"{_BENFORD}:benford_sum", "The penalty summed over tensors, as in the released code"),
         "benford-gated": Entry(f"{_BENFORD}:benford_gated", "The penalty, without tensors that are near the law"),
         "benford-decay": Entry(f"{_BENFORD}:benford_decay", "A small step toward the law after each update"),
+        "benford-stopping": Entry(f"{_BENFORD}:benford_stopping", "Sahu's rule: stop when the digits stop improving"),
         "benford-sham": Entry(f"{_BENFORD}:benford_sham", "Control: the penalty's gradient with random signs"),
         "uniform-decay": Entry(f"{_BENFORD}:uniform_decay", "Control: the decay, toward uniform digits"),
         "patchmix": Entry(f"{_BASELINES}:patchmix", "Swaps patches between images", ("image",)),
@@ -90,7 +91,10 @@ class Method:
 
     @classmethod
     def of(cls, method: str | Callable[..., Any]) -> "Method":
-        texts = [method] if callable(method) else re.split(r"\+(?=\s*[A-Za-z])", str(method))
+        if isinstance(method, Callback):
+            name = type(method).__name__
+            raise InputError(f"Each run needs a {name} of its own. Give a function: lambda model: {name}(...)")
+        texts = [method] if callable(method) else re.split(r"\+(?=\s*(?:[A-Za-z_/~]|\.+/))", str(method))
         parts = tuple(Own.of(text) if is_own(text) else METHODS.choose(str(text)) for text in texts)
         if len({part.name for part in parts}) < len(parts):
             raise InputError(f"The method {method} names one of its parts twice.")
