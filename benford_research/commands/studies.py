@@ -148,7 +148,7 @@ def reproduce(
     whole = load_study(study, budget, data_dir)
     from benford_research.experiments.cluster import shard_of
     from benford_research.experiments.narrow import narrowed
-    from benford_research.experiments.prepare import outline, study_runs
+    from benford_research.experiments.prepare import check_without_data, outline, study_runs
     from benford_research.experiments.runner import Options, run_study
 
     chosen = narrowed(
@@ -170,11 +170,13 @@ def reproduce(
         augment=augment,
         amp=amp or None,
     )
+    options = Options(out, device, jobs, shard, cluster)
     if dry_run:
         runs = shard_of(study_runs(chosen), shard)
+        check_without_data(runs)
         show_runs(runs, outline(chosen, len(runs)), as_json)
     else:
-        show(run_study(chosen, Options(out, device, jobs, shard, cluster)), as_json)
+        show(run_study(chosen, options), as_json)
 
 # %% ../../nbs/commands/studies.ipynb #c0f1ba2a
 def report(
@@ -197,6 +199,10 @@ def report(
         raise InputError(f"There is no readable study in {', '.join(folders)}. Run its command again to rewrite it.")
     store = Store(writable_folder(Path(out or folders[0])))
     studies, runs = merge_into(store, studies, runs)
+    if len(folders) > 1 and not out:
+        echo(
+            printable(f"The other folders' runs are now in {store.folder} too. --out chooses another place."), err=True
+        )
     if pack:
         pack_runs(store)
     page = write_report(store.folder, studies, runs)

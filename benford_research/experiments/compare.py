@@ -45,9 +45,13 @@ def read_source(
 
 
 def changed(recipe: Recipe, **changes: Any) -> Recipe:
-    "`recipe` with those `changes` that are not `None`. A given number of epochs is kept exactly."
+    "`recipe` with those `changes` that are not `None`. Given epochs are kept exactly, and the schedule fits them."
     given = {name: value for name, value in changes.items() if value is not None}
-    return replace(replace(recipe, min_steps=0, max_steps=None) if "epochs" in given else recipe, **given)
+    new = replace(recipe, **given)
+    if "epochs" not in given:
+        return new
+    milestones = tuple(max(1, round(epoch * new.epochs / recipe.epochs)) for epoch in recipe.milestones)
+    return replace(new, min_steps=0, max_steps=None, milestones=milestones)
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:

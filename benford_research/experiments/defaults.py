@@ -31,6 +31,7 @@ def default_model(data: Data) -> str:
 # %% ../../nbs/experiments/defaults.ipynb #282f75e7
 _SHARED = Recipe(schedule="cosine", warmup=0.05, epochs=20, min_steps=1000, batch_size=32)
 CONVOLUTIONAL = replace(_SHARED, lr=0.03, weight_decay=5e-4, batch_size=64)
+TRANSFORMERS = ("vit", "vit-sd", "swin-t")
 TRANSFORMER = replace(_SHARED, optimizer="adamw", lr=1e-3, weight_decay=0.05, min_steps=300, checks=5)
 PLAIN = replace(_SHARED, optimizer="adam", lr=3e-3, weight_decay=1e-4)
 FINE_TUNING = replace(_SHARED, optimizer="adamw", lr=5e-4, weight_decay=0.01, epochs=10, min_steps=100)
@@ -42,7 +43,7 @@ def default_recipe(model: str | Callable[..., Any], data: Data) -> Recipe:
         recipe = replace(PLAIN, lr=1e-3)  # Adam's usual rate suits most models that we know nothing of
     elif choice.name == "timm" and choice.resolved["pretrained"]:
         recipe = replace(FINE_TUNING, lr=1e-2) if choice.resolved["freeze"] else FINE_TUNING
-    elif choice.name in ("vit", "vit-sd", "swin-t", "timm"):
+    elif choice.name in (*TRANSFORMERS, "timm"):
         recipe = TRANSFORMER
     else:
         recipe = PLAIN if choice.name in ("mlp", "m5") else CONVOLUTIONAL

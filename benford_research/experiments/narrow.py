@@ -10,20 +10,27 @@ from dataclasses import replace
 from typing import Any
 
 from benford_research.core.errors import unknown
+from benford_research.core.registry import Choice
 from benford_research.experiments.compare import as_tuple, changed
+from benford_research.experiments.defaults import TRANSFORMERS
 from benford_research.experiments.spec import Setup, Study, seed_range
 from benford_research.models.choice import choose_model
-from benford_research.training.registry import METHODS
+from benford_research.training.registry import Method
 
 # %% ../../nbs/experiments/narrow.ipynb #6095ef01
+def _akin(setups: tuple[Setup, ...], name: str) -> list[Setup]:
+    akin = [s for s in setups if (choose_model(s.model).name in TRANSFORMERS) == (name in TRANSFORMERS)] or list(setups)
+    return [s for s in akin if s.model == next(first.model for first in akin if first.source == s.source)]
+
+
 def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Setup, ...]:
-    chosen: dict[tuple[Any, str], Setup] = {}
+    chosen: dict[tuple[Any, ...], Setup] = {}
     for text in models:
         wanted = choose_model(text)
         family = [setup for setup in setups if choose_model(setup.model).name == wanted.name]
         same = family if text == wanted.name else [s for s in family if str(choose_model(s.model)) == str(wanted)]
-        for setup in same or [replace(setup, model=text) for setup in family or setups]:
-            chosen.setdefault((setup.source, str(choose_model(setup.model))), setup)
+        for setup in same or [replace(setup, model=text) for setup in family or _akin(setups, wanted.name)]:
+            chosen.setdefault((setup.source, str(choose_model(setup.model)), setup.recipe.lr), setup)
     return tuple(chosen.values())
 
 
@@ -35,15 +42,34 @@ def _with_datasets(setups: tuple[Setup, ...], names: tuple[str, ...]) -> tuple[S
     return tuple(setup for setup, name in zip(setups, known, strict=True) if name in names)
 
 # %% ../../nbs/experiments/narrow.ipynb #382fa318
-def _with_methods(study: Study, methods: tuple[str, ...]) -> tuple[str, ...]:
-    own = [method for method in study.methods if isinstance(method, str) and "+" not in method]
-    scale = next((method.removeprefix("benford") for method in own if method.startswith("benford:")), "")
-    chosen = []
-    for name in methods:
-        as_in_study = [method for method in own if name in METHODS and method.split(":")[0] == name]
-        is_reading = name in ("benford-sum", "benford-gated", "benford-sham")
-        chosen += as_in_study or [name + scale * is_reading]
-    return tuple(chosen)
+READINGS = ("benford", "benford-sum", "benford-gated", "benford-sham")
+
+
+def _inheriting(part: Choice, known: list[Choice]) -> str:
+    "`part` with those options that it leaves open, and that the study always gives it."
+    family = [other.options for other in known if other.name == part.name]
+    if not family and part.name in READINGS:
+        family = [other.options for other in known if other.name == "benford"]
+    shared = {
+        key: value
+        for options in family[:1]
+        for key, value in options.items()
+        if all(key in o and o[key] == value for o in family)
+    }
+    return ":".join([str(part), *(f"{key}={value}" for key, value in shared.items() if key not in part.given)])
+
+
+def _as_in_study(study: Study, text: str) -> list[str]:
+    "The methods that `text` stands for in `study`."
+    own = [Method.of(method) for method in study.methods if isinstance(method, str)]
+    parts, known = Method.of(text).parts, [part for method in own for part in method.parts if isinstance(part, Choice)]
+    choices = [part for part in parts if isinstance(part, Choice)]
+    if len(choices) < len(parts):
+        return [text]
+    alone, joined = (
+        [str(m) for m in own if m.parts[-1].name == text and (len(m.parts) > 1) == many] for many in (False, True)
+    )
+    return alone or joined or ["+".join(_inheriting(part, known) for part in choices)]
 
 # %% ../../nbs/experiments/narrow.ipynb #9b0eddab
 def narrowed(
@@ -62,11 +88,12 @@ def narrowed(
     **recipe: Any,
 ) -> Study:
     "`study` with those arguments that are not `None`, and a note of them."
-    whole = {"baseline": baseline, "metric": metric, "tune": tune, "threads": threads}
+    whole = {"metric": metric, "tune": tune, "threads": threads}
     grid = {
         "dataset": dataset,
         "model": model,
         "methods": methods,
+        "baseline": baseline,
         "fractions": fractions,
         "seeds": seeds,
         "first_seed": first_seed,
@@ -80,9 +107,10 @@ def narrowed(
     )
     return replace(
         study,
-        setups=setups,
-        methods=_with_methods(study, as_tuple(methods)) if methods else study.methods,
+        setups=tuple(setup for place, setup in enumerate(setups) if setup not in setups[:place]),
+        methods=tuple(m for text in as_tuple(methods) for m in _as_in_study(study, text)) if methods else study.methods,
+        baseline=_as_in_study(study, baseline)[0] if baseline and baseline != "l2" else baseline or study.baseline,
         seeds=seed_range(len(study.seeds) if seeds is None else seeds, first_seed or 0),
-        notes=study.notes + (f"Changed from this budget's protocol: {listed}.",) * bool(given),
+        notes=study.notes + (f"Changed from the protocol as noted above: {listed}.",) * bool(given),
         **{name: given[name] for name in whole if name in given},
     )

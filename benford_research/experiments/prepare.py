@@ -17,6 +17,7 @@ from benford_research.core.registry import Choice
 from benford_research.datasets.augment import augmentation
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data
+from benford_research.datasets.registry import DATASETS
 from benford_research.datasets.splits import Split, leak_warning, split
 from benford_research.experiments.spec import MAX_RUNS, Run, Source, Study, digest, list_runs
 from benford_research.experiments.store import FORMAT, Record
@@ -26,17 +27,17 @@ from benford_research.training.learner import HERE
 from benford_research.training.metrics import METRICS
 from benford_research.training.plan import Plan, make_optimizer
 from benford_research.training.recipe import Recipe, Timetable
+from benford_research.training.setting import Setting
 
 # %% ../../nbs/experiments/prepare.ipynb #003fef60
-def _check_kinds(plan: Plan, data: Data) -> None:
-    if isinstance(plan.model, Choice) and data.kind not in plan.model.entry.kinds:
-        fitting = ", ".join(name for name, entry in MODELS.items() if data.kind in entry.kinds)
-        raise InputError(f"The model {plan.model.name} does not fit {data.kind} data. These do: {fitting}.")
+def _check_kinds(plan: Plan, kind: str) -> None:
+    if isinstance(plan.model, Choice) and kind not in plan.model.entry.kinds:
+        fitting = ", ".join(name for name, entry in MODELS.items() if kind in entry.kinds)
+        raise InputError(f"The model {plan.model.name} does not fit {kind} data. These do: {fitting}.")
     for part in plan.method.parts:
-        if isinstance(part, Choice) and data.kind not in part.entry.kinds:
-            raise InputError(
-                f"The method {part.name} is for {' or '.join(part.entry.kinds)} data, not {data.kind} data."
-            )
+        if isinstance(part, Choice) and kind not in part.entry.kinds:
+            raise InputError(f"The method {part.name} is for {' or '.join(part.entry.kinds)} data, not {kind} data.")
+    augmentation(plan.recipe.augment, kind)
 
 
 @torch.no_grad()
@@ -53,14 +54,22 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
 
 
 def check_plan(plan: Plan, data: Data) -> None:
-    _check_kinds(plan, data)
-    augmentation(plan.recipe.augment, data.kind)
+    _check_kinds(plan, data.kind)
     with HERE.entered():
         model = plan.build(data.shape, len(data.classes), HERE.device)[0]
         _check_output(model, str(plan.model), data)
         make_optimizer(model, plan.recipe)
     if plan.recipe.batch_size == 1 and any(isinstance(layer, torch.nn.BatchNorm1d) for layer in model.modules()):
         raise InputError(f"The model {plan.model} has batch norm, which needs a batch size of at least 2.")
+
+# %% ../../nbs/experiments/prepare.ipynb #a22b56f4
+def check_without_data(runs: list[Run]) -> None:
+    toy = Setting(torch.nn.Linear(2, 2), (2,), 2, torch.Generator())
+    for run in {(run.source, str(run.plan.model), run.label): run for run in runs}.values():
+        _check_kinds(run.plan, DATASETS.choose(str(run.source)).entry.kinds[0])
+        for part in run.plan.method.parts:
+            if isinstance(part, Choice) and "table" in part.entry.kinds and part.name != "dropout":
+                part(toy)
 
 # %% ../../nbs/experiments/prepare.ipynb #dba370e1
 def _listed(items: list[str], most: int = 12) -> str:
@@ -155,7 +164,7 @@ class Prepared:
     def _by_model(self) -> dict[tuple[str, str], list[Run]]:
         found: dict[tuple[str, str], list[Run]] = {}
         for run in self.runs:
-            found.setdefault((run.data["name"], str(run.plan.model)), []).append(run)
+            found.setdefault((run.data["name"], run.row()["model"]), []).append(run)
         return found
 
 # %% ../../nbs/experiments/prepare.ipynb #c30bebc5

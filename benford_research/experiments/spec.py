@@ -121,6 +121,7 @@ class Run:
     threads: int = 1
     ranks: int = 1  # processes that share it
     data: dict[str, Any] = field(default_factory=dict)  # name, fingerprint and revision, once the data is read
+    variant: str = ""  # what tells its setup from others of the same model and data
 
     def on(self, data: Data) -> "Run":
         return replace(self, data={"name": data.name, "fingerprint": data.fingerprint, "revision": data.revision})
@@ -137,7 +138,7 @@ class Run:
         "Its place in a study's tables."
         names = {
             "dataset": self.data.get("name", str(self.source)),
-            "model": str(self.plan.model),
+            "model": f"{self.plan.model}{self.variant}",
             "method": self.label,
         }
         return {"run_id": self.id if self.data else None, **names, "fraction": self.fraction, "seed": self.plan.seed}
@@ -173,14 +174,26 @@ def study_methods(study: Study) -> list[Method]:
     return list(methods.values())
 
 
+def _variant(setup: Setup, study: Study) -> str:
+    rates = {s.recipe.lr for s in study.setups if (str(s.source), s.model) == (str(setup.source), setup.model)}
+    return f" at rate {setup.recipe.lr:g}" if len(rates) > 1 else ""
+
+
 def list_runs(study: Study) -> list[Run]:
     "The runs of `study`. This reads no data."
     methods, metric = study_methods(study), metric_name(study.metric)
-    models = [choose_model(setup.model) for setup in study.setups]
+    models = [(choose_model(setup.model), _variant(setup, study)) for setup in study.setups]
     return [
-        Run(setup.source, float(fraction), Plan(model, method, setup.recipe, seed, metric), str(method), study.threads)
+        Run(
+            setup.source,
+            float(fraction),
+            Plan(model, method, setup.recipe, seed, metric),
+            str(method),
+            study.threads,
+            variant=variant,
+        )
         for seed in study.seeds
-        for setup, model in zip(study.setups, models, strict=True)
+        for setup, (model, variant) in zip(study.setups, models, strict=True)
         for fraction in dict.fromkeys(setup.fractions)
         for method in methods
     ]

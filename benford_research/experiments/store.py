@@ -36,7 +36,9 @@ def _is_whole_run(record: Record) -> bool:
 
 
 def _is_whole_study(study: Record) -> bool:
-    return {"id", "name", "baseline", "metric"} <= study.keys() and all("run_id" in row for row in study["runs"])
+    keys = {"id", "name", "asked", "budget", "baseline", "metric", "notes", "about", "warnings"}
+    columns = {"run_id", "dataset", "model", "method", "fraction", "seed"}
+    return keys <= set(study) and bool(study["runs"]) and all(columns <= set(row) for row in study["runs"])
 
 
 def parse(text: bytes, where: str, is_study: bool = False) -> Record | None:

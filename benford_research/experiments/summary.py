@@ -110,7 +110,12 @@ def summarize(study: Record, runs: dict[str, Record]) -> pd.DataFrame:
     comparisons = sum(len(cell.methods) - 1 for cell in cells)
     for cell in cells:
         for method, seeds in cell.methods.items():
-            row = {"dataset": cell.dataset, "model": cell.model, "fraction": cell.fraction, "method": method}
+            row: dict[str, Any] = {
+                "dataset": cell.dataset,
+                "model": cell.model,
+                "fraction": cell.fraction,
+                "method": method,
+            }
             row |= _describe(list(seeds.values()), study["metric"]) | {"missing": cell.seeds - len(seeds)}
             pairs = [(seeds[seed], base) for seed, base in cell.methods[baseline].items() if seed in seeds]
             rows.append(row | ({"verdict": "baseline"} if method == baseline else _compare(pairs, comparisons)))

@@ -21,6 +21,7 @@ STRENGTHS: dict[str, tuple[str, tuple[float, ...]]] = {
     "benford-sham": ("scale", (0.1, 0.01, 1.0)),
     "benford-decay": ("rate", (0.01, 0.001, 0.1)),
     "uniform-decay": ("rate", (0.01, 0.001, 0.1)),
+    "benford-stopping": ("patience", (8, 32, 128)),
     "patchmix": ("alpha", (1.0, 0.2, 4.0)),
     "mixup": ("alpha", (1.0, 0.2, 4.0)),
     "cutmix": ("alpha", (1.0, 0.2, 4.0)),
@@ -36,7 +37,7 @@ def strengths(method: Method, recipe: Recipe) -> list[Method]:
     decay = recipe.weight_decay or 1e-4
     known = STRENGTHS | {"l2": ("decay", (recipe.weight_decay, decay / 10, decay * 10))}
     for place, part in enumerate(method.parts):
-        if isinstance(part, Choice) and known[part.name][0] not in part.options:
+        if isinstance(part, Choice) and known[part.name][0] not in part.given:
             option, values = known[part.name]
             parts = (METHODS.choose(f"{part}:{option}={value:g}") for value in values)
             return [Method((*method.parts[:place], new, *method.parts[place + 1 :])) for new in parts]
@@ -49,6 +50,6 @@ TRIES = 9
 def candidates(run: Run) -> list[Run]:
     plan = run.plan
     methods = strengths(plan.method, plan.recipe)
-    powers = (0, -1, 1) if len(methods) > 1 else (0, -0.5, 0.5, -1, 1, -1.5, 1.5, -2, 2)
+    powers = (0, -1, 1) if len(methods) > 1 else (0, -0.25, 0.25, -0.5, 0.5, -0.75, 0.75, -1, 1)
     recipes = [replace(plan.recipe, lr=float(f"{plan.recipe.lr * 3**power:.3g}")) for power in powers]
     return [replace(run, plan=replace(plan, method=method, recipe=recipe)) for recipe in recipes for method in methods]

@@ -48,13 +48,20 @@ def _packed(x: Tensor, patch_width: int) -> Tensor:
     size = math.gcd(16, patch_width * x.element_size(), x.storage_offset() * x.element_size(), x.data_ptr())
     return x.view({16: torch.complex128, 8: torch.int64, 4: torch.int32}.get(size, x.dtype))
 
-# %% ../../nbs/regularizers/patchmix.ipynb #14d8f29f
+# %% ../../nbs/regularizers/patchmix.ipynb #5514a894
+def _enlarged(masks: Tensor, down: int, across: int) -> Tensor:
+    if not masks.is_cpu:
+        return masks.repeat_interleave(across, 2).repeat_interleave(down, 1)
+    wide = masks.numpy().repeat(across, 2) if across > 1 else masks.numpy()  # numpy copies small arrays faster
+    return torch.from_numpy(wide.repeat(down, 1))
+
+
 def mix_patches(x: Tensor, masks: Tensor, shift: int) -> Tensor:
     "Eq. 5: `x` where `masks` (batch, rows, columns) is true, and `x.roll(shift, 0)` elsewhere."
     n, rows, columns = masks.shape
     source = x if x.requires_grad else _packed(x, x.shape[3] // columns)
     height, width = source.shape[2:]
-    keep = masks.repeat_interleave(width // columns, 2).repeat_interleave(height // rows, 1)[:, None]
+    keep = _enlarged(masks, height // rows, width // columns)[:, None]
     if x.requires_grad:  # autograd cannot follow `out=`
         return torch.where(keep, x, x.roll(shift, 0))
     mixed = torch.empty_like(x)
@@ -63,11 +70,12 @@ def mix_patches(x: Tensor, masks: Tensor, shift: int) -> Tensor:
     torch.where(keep[:shift], source[:shift], source[n - shift :], out=target[:shift])
     return mixed
 
-# %% ../../nbs/regularizers/patchmix.ipynb #13558489
+# %% ../../nbs/regularizers/patchmix.ipynb #6c55b4b0
 def check_indices(y: Tensor, n_classes: int) -> None:
-    if (wrong := y[(y < 0) | (y >= n_classes)]).numel():
+    low, high = map(int, y.aminmax()) if y.numel() else (0, 0)
+    if low < 0 or high >= n_classes:
         raise InputError(
-            f"The label {wrong[0].item()} is out of range: with {n_classes} classes, use 0 to {n_classes - 1}."
+            f"The label {low if low < 0 else high} is out of range: with {n_classes} classes, use 0 to {n_classes - 1}."
         )
 
 # %% ../../nbs/regularizers/patchmix.ipynb #b38c0830
@@ -128,7 +136,7 @@ def _patch_pair(size: Any) -> tuple[int, int]:
         raise InputError(f"The patch size must be a whole number above 0, or a (height, width) of them, not {size!r}.")
     return int(sides[0]), int(sides[1])
 
-# %% ../../nbs/regularizers/patchmix.ipynb #5b125038
+# %% ../../nbs/regularizers/patchmix.ipynb #55598a54
 class PatchMix(nn.Module):
     "Replace random patches of each image with those of another in its batch, and mix their labels to match."
 
@@ -169,7 +177,11 @@ class PatchMix(nn.Module):
         masks, shift = draw_masks(ratios, rows * columns, rng), int(rng.integers(1, n))
         keep = torch.from_numpy(masks.reshape(n, rows, columns)).to(x.device)
         mixed = mix_patches(x.as_subclass(Tensor), keep, shift).as_subclass(type(x))
-        return mixed, torch.from_numpy(masks.mean(1) if self.rounded else ratios), shift
+        return (
+            mixed,
+            torch.from_numpy(np.rint(ratios * masks.shape[1]) / masks.shape[1] if self.rounded else ratios),
+            shift,
+        )
 
     def forward(self, *inputs: Any) -> Any:
         "Mix `images, labels`, given apart, as a pair or in a dictionary. Returns the same form, with soft labels."
