@@ -23,6 +23,7 @@ from benford_research.commands.models import fit, predict
 from benford_research.commands.spectrum import spectrum
 from benford_research.commands.studies import compare, report, reproduce
 from benford_research.core.errors import InputError, Terminated
+from benford_research.core.memory import keep_freed_memory
 from benford_research.core.text import printable
 
 # %% ../nbs/cli.ipynb #a5bcbc89
@@ -37,6 +38,8 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         resumes = " Finished runs are kept, and the same command does the rest." * (command in (compare, reproduce))
+        if command in (compare, reproduce, fit):
+            keep_freed_memory()
         try:
             command(**arguments)
         except InputError as error:

@@ -52,6 +52,7 @@ website:
           - bench/results.ipynb
       - section: Reproductions
         contents:
+          - papers/scoreboard.ipynb
           - papers/registry.ipynb
           - experiments/stats.ipynb
           - departures.ipynb
@@ -64,6 +65,8 @@ website:
           - papers/imagenet.ipynb
           - papers/speech.ipynb
           - papers/patchmix.ipynb
+          - papers/mechanism.ipynb
+          - papers/generalization.ipynb
       - section: Reference
         contents:
           - reference.ipynb
@@ -171,6 +174,8 @@ website:
             contents:
               - papers/evidence.ipynb
               - papers/pages.ipynb
+              - papers/judging.ipynb
+              - papers/claims.ipynb
           - section: Benchmarks
             contents:
               - bench/suite.ipynb
@@ -201,6 +206,7 @@ website:
               - core/errors.ipynb
               - core/registry.ipynb
               - core/files.ipynb
+              - core/memory.ipynb
               - core/callables.ipynb
               - core/text.ipynb
               - core/style.ipynb

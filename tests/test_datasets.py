@@ -6,6 +6,8 @@ import pickle
 import pickletools
 import shutil
 import struct
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -109,6 +111,31 @@ def test_loader_workers_change_nothing(tmp_path):
         assert len(pairs) == len(alone) - start
         assert all(ours[0].equal(theirs[0]) and ours[1].equal(theirs[1]) for ours, theirs in pairs)
     assert torch.get_rng_state().equal(state)
+
+
+UNGUARDED = """
+import torch
+from benford_research.datasets import object_datasets
+from benford_research.datasets.batches import Batches, Normalizer
+from benford_research.datasets.registry import load_data
+
+class Mine(torch.utils.data.Dataset):
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        return torch.full((1, 8, 8), float(index)), index % 2
+
+object_datasets.read_samples.__defaults__ = (100,)
+data, every = load_data(Mine()), torch.arange(40)
+assert not isinstance(data.inputs, torch.Tensor)
+print(sum(len(y) for _, y in Batches(data, every, Normalizer.fit(data, every), 8, workers=1)))
+"""
+
+
+def test_loader_workers_do_not_run_the_users_script_again(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=120) == "40\n"
 
 
 @pytest.mark.parametrize("name", SOURCES)

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from benford_research.cli import app
 from benford_research.datasets.synthetic import write_synthetic
 from benford_research.papers.registry import STUDIES
+from benford_research.training.recipe import Recipe, Timetable
 
 CIFAR_MODELS = {"swin-t", "vit-sd", "densenet121", "resnext29"}
 PENALTY = {"l2", "benford"}
@@ -41,6 +42,7 @@ GRIDS = {
     "weight-decay": ({"cifar100"}, {"vit-sd"}, DECAYS, {0.8, 0.4, 0.1}, 15),
     "patchmix": ({"medical-mnist", "isic2019"}, {"vit:patch=8", "vit:patch=16", "vit:patch=32"}, RIVALS, {1}, 5),
 }
+OUR_STUDIES = ("mechanism", "generalization")
 
 
 def run(*args, status=0):
@@ -93,7 +95,7 @@ def synthetic(tmp_path_factory):
 
 
 def test_every_study_is_checked():
-    assert set(GRIDS) == set(STUDIES)
+    assert {*GRIDS, *OUR_STUDIES} == set(STUDIES)
 
 
 @pytest.mark.parametrize("study", GRIDS)
@@ -159,6 +161,25 @@ def test_smoke_runs_the_true_architectures(study, synthetic, tmp_path):
     labelled = {name if name == "iris" else f"{name}-synthetic" for name in datasets}
     found = zip(runs.dataset.str.split(":").str[0], runs.model, runs.method, strict=True)
     assert set(found) == set(product(labelled, models, methods))
+
+
+def test_mechanism_has_every_control_at_two_rates():
+    rows = dry_run("mechanism")
+    methods = {*PENALTY, "benford-sum", "benford-gated", "benford-sham", "benford-decay", "uniform-decay"}
+    rates = {row["recipe"]["lr"] for row in rows}
+    assert len(rates) == 2 and CIFAR_CNN["lr"] in rates and {row["fraction"] for row in rows} == {0.1}
+    assert Counter((row["method"], row["recipe"]["lr"]) for row in rows) == dict.fromkeys(product(methods, rates), 5)
+    assert len({row["model"] for row in rows}) == 2
+
+
+def test_generalization_holds_the_steps_fixed():
+    recipes = [Recipe(**row["recipe"]) for row in dry_run("generalization")]
+    assert {Timetable(recipe, batches).steps for recipe in recipes for batches in (2, 7, 172, 5000)} == {1500}
+
+
+@pytest.mark.parametrize("study", [pytest.param(s, marks=[pytest.mark.slow] * (s == "mechanism")) for s in OUR_STUDIES])
+def test_smoke_of_our_own_studies(study, synthetic, tmp_path):
+    assert set(smoke(study, synthetic, tmp_path).method) == {row["method"] for row in dry_run(study)}
 
 
 @pytest.mark.slow

@@ -23,6 +23,7 @@ METHOD_COLORS = {
     "benford-sham": PINK,
     "benford-decay": GREEN,
     "uniform-decay": "#999933",
+    "benford-stopping": "#DDCC77",
     "patchmix": RED,
     "mixup": ORANGE,
     "cutmix": "#882255",

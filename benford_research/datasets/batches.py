@@ -6,8 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/datasets/batches.ipynb #b1f48c68
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -116,6 +118,15 @@ class _Schedule:
             yield batch, u
 
 # %% ../../nbs/datasets/batches.ipynb #971be7d1
+def _started(loader: DataLoader[Any]) -> Iterator[Any]:
+    "A spawned process runs its parent's script again. Ours need nothing of it, so they are not told of it."
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        return iter(loader)
+    finally:
+        sys.modules["__main__"] = script
+
+
 class Batches:
     "The normalised batches `(x, y)` of some samples of `data`."
 
@@ -148,7 +159,7 @@ class Batches:
         return len(self._schedule)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for x, y in map(self._reader.__getitem__, self._schedule) if self._loader is None else self._loader:
+        for x, y in map(self._reader.__getitem__, self._schedule) if self._loader is None else _started(self._loader):
             if self.device.type != "cpu":
                 x, y = (t.to(self.device, non_blocking=self.device.type == "cuda") for t in (x, y))
             yield self.normalizer(x), y

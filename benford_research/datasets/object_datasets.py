@@ -7,11 +7,13 @@ __all__ = []
 
 # %% ../../nbs/datasets/object_datasets.ipynb #6908b59e
 import copy
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import torch
@@ -79,6 +81,13 @@ class DatasetStream:
     def __getitem__(self, indices: Tensor) -> Tensor:
         chosen = self.indices[indices.numpy()].tolist()
         return torch.cat([conform(sample_at(self.dataset, i)[0][None], self.reading, i) for i in chosen])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A loader process cannot import a class from the user's script or notebook, so it is sent whole.
+        return vars(self) | {"dataset": cloudpickle.dumps(self.dataset)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, dataset=pickle.loads(state["dataset"]))
 
 # %% ../../nbs/datasets/object_datasets.ipynb #5cad5567
 def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) -> tuple[Tensor | Stream, list[Any]]:

@@ -22,6 +22,7 @@ import loky
 import torch
 
 from benford_research.core.errors import InputError
+from benford_research.core.memory import keep_freed_memory
 from benford_research.datasets.data import Data
 from benford_research.experiments.record import execute, record_of
 from benford_research.experiments.spec import Run
@@ -81,6 +82,7 @@ def _start_worker(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=follow_parent, daemon=True).start()
 

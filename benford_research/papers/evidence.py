@@ -22,8 +22,8 @@ from benford_research.datasets.registry import example_data, load_data
 from benford_research.experiments.result import Result, read_folders
 from benford_research.experiments.runner import Options, run_study
 from benford_research.experiments.spec import Source, Study
-from benford_research.experiments.store import Record, is_finished
-from benford_research.experiments.summary import Cell, cells_of
+from benford_research.experiments.store import Record, Store, is_finished
+from benford_research.experiments.summary import Cell, cells_of, runs_table
 from benford_research.experiments.tables import interval, mean_and_sd
 
 # %% ../../nbs/papers/evidence.ipynb #fa755e0f
@@ -74,6 +74,12 @@ def recorded(name: str, results: str | Path = "../../results") -> Result | None:
         raise InputError(f"{damaged[0]} is damaged.")
     found = [Result(study, runs) for study in studies if study.get("budget") != "smoke"]
     return max(filter(finished, found), key=finished, default=None)
+
+
+def pilots(name: str, results: str | Path = "../../results") -> pd.DataFrame:
+    "The runs of the baseline that fixed the study's settings. Their test scores are left out."
+    runs = runs_table(Store(Path(results, name, "pilots")).runs().values())
+    return runs[["dataset", "model", "fraction", "lr", "steps", "train_error", "valid_score"]]
 
 
 def finished(result: Result) -> int:

@@ -88,12 +88,12 @@ def _status(result: Result, whose: str) -> str:
     if budget == "smoke":
         return (
             f"**Not run.** We have no records of this study: `benford reproduce {name}` runs it scaled to two cores, "
-            f"and `benford reproduce {name} --budget paper` as published. What follows is drawn from the smoke test "
+            f"and `benford reproduce {name} --budget paper` at full size. What follows is drawn from the smoke test "
             f"above, on {data}, to show the layout. **Its numbers mean nothing.**"
         )
     count = f"{finished(result)} of {len(study['runs'])} runs are finished, on {data}."
     changes = [note for note in study["notes"] if note.startswith("Changed from")]
-    rest = [f"The published protocol is **not run** here: `benford reproduce {name} --budget paper` runs it."]
+    rest = [f"The full-size protocol is **not run** here: `benford reproduce {name} --budget paper` runs it."]
     return " ".join([f"**{whose} at the `{budget}` budget.**", count, *changes, *rest * _is_scaled(name, budget)])
 
 

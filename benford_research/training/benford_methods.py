@@ -36,9 +36,15 @@ def benford_decay(setting: Setting, *, rate: float = 0.01) -> list[Callback]:
     return [BenfordDecayCallback(rate=rate)]
 
 # %% ../../nbs/training/benford_methods.ipynb #9a76a8cf
+class StoppingMethod(BenfordEarlyStopping):
+    def after_epoch(self) -> None:
+        if self.epoch == self.n_epoch - 1:
+            self.after_fit()  # so that the run's last check sees the weights that are scored
+
+
 def benford_stopping(setting: Setting, *, every: int = 8, patience: int = 8) -> list[Callback]:
     "Stop after `patience` checks, `every` so many steps, in which the digits came no nearer to the law."
-    return [BenfordEarlyStopping(every=every, patience=patience)]
+    return [StoppingMethod(every=every, patience=patience)]
 
 # %% ../../nbs/training/benford_methods.ipynb #fdfe1a72
 class ShamCallback(BenfordCallback):

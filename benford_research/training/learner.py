@@ -30,7 +30,6 @@ from benford_research.training.plan import Plan, make_learner, make_optimizer
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.recipe import Timetable
 from benford_research.training.resume import Saver, deferred_signals, load_state
-from benford_research.training.stopping import BenfordEarlyStopping
 
 # %% ../../nbs/training/learner.ipynb #424a4e34
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ def train(data: Data, parts: Split, plan: Plan, place: Place = HERE) -> Trained:
     )
     evaluate = Evaluator(data, normalizer, max(recipe.batch_size, 128), device, place.workers, ranks)
     # A stopping rule's memory is not saved, so its run starts again after an interruption.
-    state = None if any(isinstance(callback, BenfordEarlyStopping) for callback in callbacks) else place.state
+    state = None if plan.method.stops else place.state
     table, history = Timetable(recipe, len(batches)), load_state(state, model, optimizer, ranks)
     scribe = Scribe(
         history, table, model, partial(_check, model, evaluate, parts, plan), METRICS[plan.metric].sign, ranks

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/training/plan.ipynb #20802ff7
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -36,6 +36,10 @@ class Plan:
     recipe: Recipe
     seed: int = 0
     metric: str = "error"
+
+    def __post_init__(self) -> None:
+        if self.method.stops:  # or validation data would overrule the method's choice
+            object.__setattr__(self, "recipe", replace(self.recipe, report="last"))
 
     def build(
         self, shape: tuple[int, ...], n_classes: int, device: torch.device

@@ -108,5 +108,10 @@ class Method:
         )
         return [callback for callbacks in made for callback in callbacks]
 
+    @property
+    def stops(self) -> bool:
+        "Does it choose the weights to score by itself?"
+        return any(isinstance(part, Choice) and part.name == "benford-stopping" for part in self.parts)
+
     def __str__(self) -> str:
         return "+".join(map(str, self.parts))
