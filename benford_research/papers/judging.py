@@ -40,6 +40,8 @@ class Evidence:
         return self.effect.mean - self.effect.margin
 
     def __str__(self) -> str:
+        if math.isnan(self.effect.margin):
+            return f"{self.name} too few runs{', unstable' * self.unstable}".strip()
         ends = sorted((self.form(self.effect.mean + side * self.effect.margin) for side in (-1, 1)), key=float)
         return f"{self.name} {self.form(self.effect.mean)} [{', '.join(ends)}]{', unstable' * self.unstable}".strip()
 

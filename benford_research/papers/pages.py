@@ -24,7 +24,17 @@ from benford_research.experiments.plots import colors_of
 from benford_research.experiments.result import Result
 from benford_research.experiments.spec import Study
 from benford_research.experiments.tables import UNDERFIT, interval, number
-from benford_research.papers.evidence import cells, finished, is_bold, live, paper_table, recorded, regrouped, smoke
+from benford_research.papers.evidence import (
+    READINGS,
+    cells,
+    finished,
+    is_bold,
+    live,
+    paper_table,
+    recorded,
+    regrouped,
+    smoke,
+)
 from benford_research.papers.registry import STUDIES, load_study
 
 # %% ../../nbs/papers/pages.ipynb #016c0fec
@@ -123,7 +133,7 @@ def shown(
 # %% ../../nbs/papers/pages.ipynb #e3b7b15d
 def _published_difference(row: Any, published: pd.DataFrame) -> str:
     rows = published[published.model == row.model.removeprefix("scaled ").split(":")[0]]
-    if not (row.method.startswith("benford") and {"l2", "benford"} <= set(rows.method)):
+    if not (row.method.split(":")[0] in READINGS and {"l2", "benford"} <= set(rows.method)):
         return ""
     errors = rows.pivot(index="fraction", columns="method", values="test_error")
     nearest = min(errors.index, key=lambda fraction: abs(fraction - row.fraction))

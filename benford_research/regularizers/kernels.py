@@ -83,12 +83,16 @@ POLYNOMIAL = tuple(_series.convert(kind=np.polynomial.Polynomial).coef[::-1].ast
 
 
 @compiled(fastmath={"contract"})
-def fast_mantissa(bits: uint32) -> uint32:
-    "The mantissa of the normal float32 with these `bits`, in units of 2^-32."
+def significand_log(bits: uint32) -> int32:
     x = uint32(bits & 0x007FFFFF | 0x3F800000).view(float32) - float32(1.5)
     a, b, c, d, e, f, g = POLYNOMIAL
-    log = (((((a * x + b) * x + c) * x + d) * x + e) * x + f) * x + g
-    return uint32((int32(bits >> 23) - 127) * LOG10_2 + int32(log))
+    return int32((((((a * x + b) * x + c) * x + d) * x + e) * x + f) * x + g)
+
+
+@compiled()
+def fast_mantissa(bits: uint32, log: int32) -> uint32:
+    "The mantissa of the normal float32 with these `bits` and this `significand_log`, in units of 2^-32."
+    return uint32((int32(bits >> 23) - 127) * LOG10_2 + log)
 
 # %% ../../nbs/regularizers/kernels.ipynb #0632434b
 SHIFT, COLUMNS, MARGIN = 20, BINS + 2, 2**13
@@ -106,10 +110,12 @@ def mantissa(value: float) -> float:
 def encode(w: ndarray, codes: ndarray) -> None:
     "Write the code of each weight of a block."
     widest()
+    for i in range(len(w)):  # On its own, this long chain overlaps better from one vector to the next.
+        codes[i] = significand_log(float32(w[i]).view(uint32))
     top = uint32(0)
     for i in range(len(w)):
         bits = uint32(float32(w[i]).view(uint32) & 0x7FFFFFFF)
-        u = fast_mantissa(bits)
+        u = fast_mantissa(bits, int32(codes[i]))
         doubtful = (uint32(u + MARGIN) < 2 * MARGIN) | (uint32(bits - 0x00800000) >= 0x7F000000)
         codes[i] = code = uint32(ZERO if w[i] == 0 else BROKEN if doubtful else u >> 1)
         top = code if code > top else top
@@ -203,6 +209,16 @@ def read(histogram: ndarray, task: Task, table: ndarray) -> tuple[float, bool]:
 
 # %% ../../nbs/regularizers/kernels.ipynb #9146a6fd
 @compiled()
+def saturated(old: float, change: float, limit: float, zero: float) -> float:
+    "`old + change`, within `limit`. An `old` that is not finite stays as it is."
+    # Choosing between the old and the new value would compile to a masked store, which is slow on AMD's processors.
+    size = abs(old)
+    new, bound = old + (change if size <= limit else zero), size if size > limit else limit
+    new = bound if new > bound else new
+    return -bound if new < -bound else new
+
+
+@compiled()
 def write(w: ndarray, values: ndarray, target: ndarray, task: Task) -> None:
     "Decay the weights, or add to their gradients in `target`, given each one's value from the table."
     widest()
@@ -210,14 +226,10 @@ def write(w: ndarray, values: ndarray, target: ndarray, task: Task) -> None:
     if task.action == GRADIENT:
         for i in range(len(w)):
             old, change = zero if task.overwrite else target[i], values[i] / w[i]
-            new = old + (change if w[i] != 0 else zero)
-            new = limit if new > limit else -limit if new < -limit else new
-            target[i] = new if abs(old) <= limit else old
+            target[i] = saturated(old, change if w[i] != 0 else zero, limit, zero)
     else:
         for i in range(len(w)):
-            new = w[i] + w[i] * values[i]
-            new = limit if new > limit else -limit if new < -limit else new
-            w[i] = new if abs(w[i]) <= limit else w[i]
+            w[i] = saturated(w[i], w[i] * values[i], limit, zero)
 
 # %% ../../nbs/regularizers/kernels.ipynb #e6e77c06
 @compiled()
