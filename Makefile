@@ -42,8 +42,9 @@ readme: .venv/installed-dev
 	$(WEBSITE) readme
 
 # `make outputs NB=theory/laws` runs that notebook whole, and stores what it shows.
+# Importing fastai calls a deprecated part of torch, whose warning would be stored too.
 outputs: .venv/installed-dev
-	$(BIN)/jupyter-execute --inplace nbs/$(NB).ipynb
+	PYTHONWARNINGS=ignore::FutureWarning:torch.jit._script $(BIN)/jupyter-execute --inplace nbs/$(NB).ipynb
 	$(BIN)/nbdev-clean --fname nbs/$(NB).ipynb
 
 # Records how long each notebook took in the last `make test` and `make test-slow`, for its page to say.
