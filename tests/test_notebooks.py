@@ -42,6 +42,7 @@ def test_notebook(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NOTEBOOKS if has_more_to_run(name)])
-def test_whole_notebook(name):
+def test_whole_notebook(name, monkeypatch):
     "In a kernel that starts from nothing, with the large data sets if they are there."
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # other tests have the other cores
     NotebookClient(read(name), timeout=900, resources={"metadata": {"path": (NBS / name).parent}}).execute()

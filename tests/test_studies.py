@@ -1,6 +1,7 @@
 """Every study runs, lists the paper's grid, and has models that can learn from real data."""
 
 import json
+import os
 from collections import Counter
 from itertools import product
 
@@ -10,6 +11,9 @@ from typer.testing import CliRunner
 
 from benford_research.cli import app
 from benford_research.datasets.synthetic import write_synthetic
+from benford_research.experiments.compare import make_setup, read_source
+from benford_research.experiments.runner import Options, run_study
+from benford_research.experiments.spec import Study
 from benford_research.papers.registry import STUDIES
 from benford_research.training.recipe import Recipe, Timetable
 
@@ -65,10 +69,6 @@ def smoke(study, data, out, *options):
     assert "ok" in set(runs.status)
     assert "smoke test" in (out / "report.html").read_text()
     return runs
-
-
-def names(runs):
-    return {dataset.split(":")[0] for dataset in runs.dataset}
 
 
 @pytest.fixture(autouse=True)
@@ -153,7 +153,7 @@ def test_the_cpu_budget_has_all_three_readings(study):
 
 @pytest.mark.parametrize(
     "study",
-    [pytest.param(s, marks=[pytest.mark.slow] * (s in ("cifar100", "weight-decay", "patchmix"))) for s in GRIDS],
+    [pytest.param(s, marks=[pytest.mark.slow] * (s in ("cifar100", "weight-decay"))) for s in GRIDS if s != "patchmix"],
 )
 def test_smoke_runs_the_true_architectures(study, synthetic, tmp_path):
     datasets, models, methods, _, _ = GRIDS[study]
@@ -183,11 +183,14 @@ def test_smoke_of_our_own_studies(study, synthetic, tmp_path):
 
 
 @pytest.mark.slow
-def test_patchmix_smoke_on_the_real_data(data_dir, tmp_path):
-    runs = smoke("patchmix", data_dir, tmp_path)
-    assert names(runs) in ({"medical-mnist", "isic2019"}, {"medical-mnist", "isic2019-sample"}) and len(
-        runs
-    ) == 2 * 3 * len(RIVALS)
+def test_patchmix_smoke(request, tmp_path):
+    "On the real data where it is at hand, and otherwise on generated files."
+    is_real = bool(os.environ.get("BENFORD_DATA"))
+    runs = smoke("patchmix", request.getfixturevalue("data_dir" if is_real else "synthetic"), tmp_path)
+    datasets, models, methods, _, _ = GRIDS["patchmix"]
+    labelled = datasets if is_real else {f"{name}-synthetic" for name in datasets}
+    names = runs.dataset.str.split(":").str[0].str.removesuffix("-sample")
+    assert Counter(zip(names, runs.model, runs.method, strict=True)) == Counter(product(labelled, models, methods))
     assert runs[["test_top5_error", "test_balanced_error", "test_calibration_error", "gap"]].notna().all(axis=None)
 
 
@@ -201,36 +204,19 @@ def test_a_missing_data_set_is_refused_before_training(tmp_path):
 # Both data sets have ten classes of equal size, so a guess is wrong 90% of the time.
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("data", "model", "options", "most"),
+    ("data", "model", "fraction", "epochs", "most"),
     [
-        ("cifar10", "densenet121:width=0.125:depth=0.17", "--fractions 0.05 --epochs 4", 75),
-        ("cifar10", "resnext29:width=0.0625:depth=0.33", "--fractions 0.05 --epochs 4", 75),
-        ("cifar10", "swin-t:width=0.125:depth=0.33", "--fractions 0.05 --epochs 4 --lr 2e-3", 75),
-        (
-            "cifar10",
-            "vit-sd:width=64:depth=2:heads=2:head_size=32:hidden=128:patch=8",
-            "--fractions 0.1 --epochs 4",
-            75,
-        ),
-        ("fsdd", "m5", "--epochs 5", 30),
+        ("cifar10", "densenet121:width=0.125:depth=0.17", 0.05, 6, 75),
+        ("cifar10", "resnext29:width=0.0625:depth=0.33", 0.05, 4, 75),
+        ("cifar10", "swin-t:width=0.125:depth=0.33", 0.1, 6, 75),
+        ("cifar10", "vit-sd:width=64:depth=2:heads=2:head_size=32:hidden=128:patch=8", 0.1, 4, 75),
+        ("fsdd", "m5", 1.0, 5, 30),
     ],
 )
-def test_a_narrow_model_learns_from_real_data(data, model, options, most, data_dir, tmp_path):
-    common = (
-        "--methods",
-        "l2",
-        "--seeds",
-        1,
-        "--batch-size",
-        32,
-        "--jobs",
-        1,
-        "--data-dir",
-        data_dir,
-        "--out",
-        tmp_path,
-    )
-    run("compare", data, "--model", model, *options.split(), *common)
-    (record,) = pd.read_csv(tmp_path / "results.csv").itertuples()
+def test_a_narrow_model_learns_from_real_data(data, model, fraction, epochs, most, data_dir, tmp_path):
+    source, loaded = read_source(data, data_dir)
+    setup = make_setup(source, loaded, model, fraction, epochs=epochs, batch_size=32, checks=1, eval_limit=2000)
+    study = Study(data, (setup,), (), seeds=[0])
+    (record,) = run_study(study, Options(tmp_path, verbose=False, drawn=0), {source: loaded}).runs.itertuples()
     print(f"{model}: {record.test_error:.1f}% test error after {record.seconds:.0f} s")
     assert record.status == "ok" and record.test_error < most

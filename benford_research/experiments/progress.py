@@ -10,7 +10,7 @@ import textwrap
 import time
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -23,8 +23,9 @@ from benford_research.experiments.tables import describe_run
 # %% ../../nbs/experiments/progress.ipynb #08127415
 def topics_text(lines: Iterable[Sequence[str]], width: int = 120) -> str:
     "Pairs of a topic and its text, as two columns."
+    whole: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}  # a path must stay fit to copy
     wrapped = (
-        textwrap.fill(printable(text), width, initial_indent=f"{topic:9}", subsequent_indent=" " * 9)
+        textwrap.fill(printable(text), width, initial_indent=f"{topic:9}", subsequent_indent=" " * 9, **whole)
         for topic, text in lines
     )
     return "\n".join(wrapped)
@@ -70,7 +71,10 @@ class Watch:
             self.bar.stop()
 
     def announce(self, runs: int, damaged: list[str]) -> None:
-        lines = [*study_topics(self.study), *(("Warning", f"{place} is damaged, and is ignored.") for place in damaged)]
+        lines = [
+            *study_topics(self.study),
+            *(("Warning", f"This is damaged, and is ignored: {place}") for place in damaged),
+        ]
         lines.append(
             ("To do", f"{len(self.work):,} of {runs:,} runs" + " (the rest are finished)" * (len(self.work) < runs))
         )
