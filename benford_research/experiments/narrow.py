@@ -42,13 +42,13 @@ def _with_datasets(setups: tuple[Setup, ...], names: tuple[str, ...]) -> tuple[S
     return tuple(setup for setup, name in zip(setups, known, strict=True) if name in names)
 
 # %% ../../nbs/experiments/narrow.ipynb #382fa318
-READINGS = ("benford", "benford-sum", "benford-gated", "benford-sham")
+SHARE_THE_SCALE = ("benford", "benford-sum", "benford-gated", "benford-sham")
 
 
 def _inheriting(part: Choice, known: list[Choice]) -> str:
     "`part` with those options that it leaves open, and that the study always gives it."
     family = [other.options for other in known if other.name == part.name]
-    if not family and part.name in READINGS:
+    if not family and part.name in SHARE_THE_SCALE:
         family = [other.options for other in known if other.name == "benford"]
     shared = {
         key: value

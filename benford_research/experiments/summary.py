@@ -87,6 +87,11 @@ def _describe(records: list[Record], metric: str) -> dict[str, Any]:
     }
 
 
+def is_unstable(pairs: list[tuple[Record, Record]]) -> bool:
+    "Did the method diverge on a seed on which the baseline did not?"
+    return any(mine["status"] == "diverged" != base["status"] for mine, base in pairs)
+
+
 def _compare(pairs: list[tuple[Record, Record]], comparisons: int) -> dict[str, Any]:
     effect = paired_effect(pairs)
     return {
@@ -96,7 +101,7 @@ def _compare(pairs: list[tuple[Record, Record]], comparisons: int) -> dict[str, 
         "high": effect.mean + effect.margin,
         "p": effect.p,
         "detectable": effect.detectable(comparisons),
-        "verdict": "unstable" if any(a["status"] == "diverged" != b["status"] for a, b in pairs) else None,
+        "verdict": "unstable" if is_unstable(pairs) else None,
     }
 
 # %% ../../nbs/experiments/summary.ipynb #cf1ef579

@@ -122,6 +122,14 @@ def spectra_rows(results: Path) -> Iterator[Row]:
     yield Row("B1", "union's BL KL less the closest part's, millinats", "below 0", differs, "figure1", finding)
 
 # %% ../../nbs/papers/claims.ipynb #b5497451
+AS_PUBLISHED = "the paper's size; we chose the length and the weight decay"
+
+
+def ratio_row(claim: str, case: str, measure: Callable[[Record], float], mnist: Runs, fraction: float) -> Row:
+    finding = readings(mnist, partial(ratio_evidence, measure=measure), fraction=fraction, full_size=True)
+    return Row(claim, case, "below 1", AS_PUBLISHED, mnist.name, finding)
+
+
 def _bl_kl(record: Record) -> float:
     return record["metrics"]["bl_kl"]
 
@@ -144,14 +152,8 @@ def digit_rows(results: Path) -> Iterator[Row]:
     case = "correlation of BL KL and error, across subsets of MNIST"
     yield Row("B2", case, "above 0", differs, runs.name, judge(pieces, full_size=True))
     for fraction in (1.0, 0.1, 0.01):
-        finding = readings(mnist, partial(ratio_evidence, measure=_bl_kl), fraction=fraction, full_size=True)
-        yield Row(
-            "B3",
-            f"BL KL with the penalty over that without, {fraction:.0%} of MNIST",
-            "below 1",
-            AS_PUBLISHED,
-            mnist.name,
-            finding,
+        yield ratio_row(
+            "B3", f"BL KL with the penalty over that without, {fraction:.0%} of MNIST", _bl_kl, mnist, fraction
         )
 
 # %% ../../nbs/papers/claims.ipynb #45316e05
@@ -171,9 +173,6 @@ def stopping_rows(results: Path) -> Iterator[Row]:
         yield Row("B11", f"error against stopping on validation data, {title}", "no worse", differs, runs.name, finding)
 
 # %% ../../nbs/papers/claims.ipynb #50133b30
-AS_PUBLISHED = "the paper's size; we chose the length and the weight decay"
-
-
 def _early_error(record: Record) -> float:
     curve = record["curves"]["valid_error"]
     return fmean(curve[: max(1, len(curve) // 4)])
@@ -185,14 +184,8 @@ def mnist_rows(results: Path) -> Iterator[Row]:
     row = gain_row("B4", "LeNet on 1% of MNIST", tenth, AS_PUBLISHED, runs, fraction=0.01, full_size=True)
     yield replace(row, published="a substantial gain")
     for fraction in (0.1, 0.01):
-        finding = readings(runs, partial(ratio_evidence, measure=_early_error), fraction=fraction, full_size=True)
-        yield Row(
-            "B4",
-            f"early error with the penalty over that without, {fraction:.0%}",
-            "below 1",
-            AS_PUBLISHED,
-            runs.name,
-            finding,
+        yield ratio_row(
+            "B4", f"early error with the penalty over that without, {fraction:.0%}", _early_error, runs, fraction
         )
 
 # %% ../../nbs/papers/claims.ipynb #ccacb92d

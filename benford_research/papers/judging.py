@@ -15,7 +15,7 @@ import numpy as np
 from benford_research.experiments.outcomes import Outcomes
 from benford_research.experiments.stats import LEVEL, Effect, shared_test_effect
 from benford_research.experiments.store import Record
-from benford_research.experiments.summary import paired_effect
+from benford_research.experiments.summary import is_unstable, paired_effect
 from benford_research.experiments.tables import UNDERFIT
 
 # %% ../../nbs/papers/judging.ipynb #bd49205d
@@ -48,10 +48,6 @@ class Evidence:
 # %% ../../nbs/papers/judging.ipynb #1aa7bb76
 def paired(mine: Seeds, other: Seeds) -> list[tuple[Record, Record]]:
     return [(mine[seed], other[seed]) for seed in mine if seed in other]
-
-
-def is_unstable(pairs: list[tuple[Record, Record]]) -> bool:
-    return any(mine["status"] == "diverged" != other["status"] for mine, other in pairs)
 
 
 def error_evidence(name: str, mine: Seeds, other: Seeds, claimed: float = 0.0) -> Evidence:
