@@ -6,12 +6,20 @@
 __all__ = []
 
 # %% ../../nbs/models/densenet.ipynb #b0f429d3
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torchvision.models import DenseNet
 
 from benford_research.models.checks import check_multiplier, image_shape, scaled
 
 # %% ../../nbs/models/densenet.ipynb #0dbbc074
+class Stem(nn.Conv2d):
+    "Puts the channels last in memory. The later layers keep that order, and a CPU runs them faster in it."
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x).contiguous(memory_format=torch.channels_last)
+
+# %% ../../nbs/models/densenet.ipynb #3d01a569
 def densenet121(
     shape: tuple[int, ...],
     n_classes: int,
@@ -24,7 +32,7 @@ def densenet121(
     check_multiplier("densenet121", width=width, depth=depth)
     (growth,) = scaled(width, 32)
     model = DenseNet(growth, tuple(scaled(depth, 6, 12, 24, 16)), 2 * growth, num_classes=n_classes)
-    model.features.conv0 = nn.Conv2d(channels, 2 * growth, 3, padding=1, bias=False)
+    model.features.conv0 = Stem(channels, 2 * growth, 3, padding=1, bias=False)
     del model.features.norm0, model.features.relu0, model.features.pool0
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):

@@ -21,7 +21,7 @@ MODELS = Registry(
         "vit": _model("vit:vit", "PatchMix's Vision Transformer"),
         "vit-sd": _model("vit_sd:vit_sd", "Vision Transformer for small data sets"),
         "swin-t": _model("swin:swin_t", "Swin-T for small images"),
-        "densenet121": _model("densenet:densenet121", "DenseNet121 for small images"),
+        "densenet121": _model("densenet:densenet121", "DenseNet121 for small images", revision=2),
         "resnext29": _model("resnext:resnext29", "ResNeXt29 2x64d for small images"),
         "mobilenetv3-small": _model("mobilenet:mobilenetv3_small", "MobileNetV3, small"),
         "mobilenetv3-large": _model("mobilenet:mobilenetv3_large", "MobileNetV3, large"),
