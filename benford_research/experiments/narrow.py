@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/experiments/narrow.ipynb #a238ad6d
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +31,8 @@ def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Se
         family = [setup for setup in setups if choose_model(setup.model).name == wanted.name]
         same = family if text == wanted.name else [s for s in family if str(choose_model(s.model)) == str(wanted)]
         for setup in same or [replace(setup, model=text) for setup in family or _akin(setups, wanted.name)]:
-            chosen.setdefault((setup.source, str(choose_model(setup.model)), setup.recipe.lr), setup)
+            model, recipe = str(choose_model(setup.model)), setup.recipe
+            chosen.setdefault((setup.source, model, recipe.lr, recipe.weight_decay), setup)
     return tuple(chosen.values())
 
 
@@ -59,19 +61,39 @@ def _inheriting(part: Choice, known: list[Choice]) -> str:
     return ":".join([str(part), *(f"{key}={value}" for key, value in shared.items() if key not in part.given)])
 
 
-def _as_in_study(study: Study, text: str) -> list[str]:
-    "The methods that `text` stands for in `study`."
-    own = [Method.of(method) for method in study.methods if isinstance(method, str)]
-    parts, known = Method.of(text).parts, [part for method in own for part in method.parts if isinstance(part, Choice)]
-    choices = [part for part in parts if isinstance(part, Choice)]
-    if len(choices) < len(parts):
-        return [text]
-    alone, joined = (
-        [str(m) for m in own if m.parts[-1].name == text and (len(m.parts) > 1) == many] for many in (False, True)
-    )
-    return alone or joined or ["+".join(_inheriting(part, known) for part in choices)]
+def _choices(method: Method) -> list[Choice]:
+    return [part for part in method.parts if isinstance(part, Choice)]
 
-# %% ../../nbs/experiments/narrow.ipynb #9b0eddab
+
+def _meaning(text: str, among: Sequence[object]) -> list[str]:
+    "The methods that `text` stands for, `among` those of a study."
+    wanted, own = Method.of(text), [Method.of(method) for method in among if isinstance(method, str)]
+    if len(_choices(wanted)) < len(wanted.parts):
+        return [text]  # the user's own code
+    named = [method for method in own if method.parts[-1].name == text]
+    if found := [method for method in named if len(method.parts) == 1] or named:
+        return list(map(str, found))
+    known = [part for method in own for part in _choices(method)]
+    return ["+".join(_inheriting(part, known) for part in _choices(wanted))]
+
+
+def _with_methods(study: Study, texts: tuple[str, ...]) -> Study:
+    def meant(own: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(method for text in texts for method in _meaning(text, (*study.methods, *own)))
+
+    if not any(setup.methods for setup in study.setups):
+        return replace(study, methods=meant(()))
+    return replace(study, methods=(), setups=tuple(replace(s, methods=meant(s.methods)) for s in study.setups))
+
+# %% ../../nbs/experiments/narrow.ipynb #314d633b
+def _merged(setups: Iterable[Setup]) -> tuple[Setup, ...]:
+    methods: dict[Setup, tuple[str, ...]] = {}
+    for setup in setups:
+        bare = replace(setup, methods=())
+        methods[bare] = methods.get(bare, ()) + setup.methods
+    return tuple(replace(setup, methods=own) for setup, own in methods.items())
+
+# %% ../../nbs/experiments/narrow.ipynb #99141dd1
 def narrowed(
     study: Study,
     *,
@@ -101,16 +123,15 @@ def narrowed(
     given: dict[str, Any] = {name: value for name, value in (grid | whole | recipe).items() if value is not None}
     setups = _with_datasets(study.setups, as_tuple(dataset)) if dataset else study.setups
     setups = _with_models(setups, as_tuple(model)) if model else setups
-    setups = tuple(replace(s, fractions=fractions or s.fractions, recipe=changed(s.recipe, **recipe)) for s in setups)
+    setups = _merged(replace(s, fractions=fractions or s.fractions, recipe=changed(s.recipe, **recipe)) for s in setups)
     listed = "; ".join(
         f"{name.replace('_', ' ')} {', '.join(map(str, as_tuple(value)))}" for name, value in given.items()
     )
+    narrow, first = replace(study, setups=setups), study.seeds[0] if first_seed is None else first_seed
     return replace(
-        study,
-        setups=tuple(setup for place, setup in enumerate(setups) if setup not in setups[:place]),
-        methods=tuple(m for text in as_tuple(methods) for m in _as_in_study(study, text)) if methods else study.methods,
-        baseline=_as_in_study(study, baseline)[0] if baseline and baseline != "l2" else baseline or study.baseline,
-        seeds=seed_range(len(study.seeds) if seeds is None else seeds, first_seed or 0),
+        _with_methods(narrow, as_tuple(methods)) if methods else narrow,
+        baseline=_meaning(baseline, study.methods)[0] if baseline and baseline != "l2" else baseline or study.baseline,
+        seeds=seed_range(len(study.seeds) if seeds is None else seeds, first),
         notes=study.notes + (f"Changed from the protocol as noted above: {listed}.",) * bool(given),
         **{name: given[name] for name in whole if name in given},
     )

@@ -68,7 +68,7 @@ def check_without_data(runs: list[Run]) -> None:
     for run in {(run.source, str(run.plan.model), run.label): run for run in runs}.values():
         _check_kinds(run.plan, DATASETS.choose(str(run.source)).entry.kinds[0])
         for part in run.plan.method.parts:
-            if isinstance(part, Choice) and "table" in part.entry.kinds and part.name != "dropout":
+            if isinstance(part, Choice) and "table" in part.entry.kinds:
                 part(toy)
 
 # %% ../../nbs/experiments/prepare.ipynb #dba370e1

@@ -57,6 +57,7 @@ class Setup:
     model: str | Callable[..., Any]
     recipe: Recipe
     fractions: tuple[float, ...] = (1.0,)
+    methods: tuple[str, ...] = ()  # for this setup alone, after the study's
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Study:
             raise InputError("Give at least one fraction.")
         if self.threads < 1:
             raise InputError(f"Threads must be 1 or more, not {self.threads}.")
-        size = len(self.seeds) * max(len(self.methods), 1) * sum(len(setup.fractions) for setup in self.setups)
+        size = len(self.seeds) * sum(max(len(self.methods) + len(s.methods), 1) * len(s.fractions) for s in self.setups)
         if size > MAX_RUNS:
             raise InputError(f"That is {size:,} runs, and a study holds at most {MAX_RUNS:,}. Split it by seeds.")
 
@@ -165,9 +166,9 @@ class Run:
         }
 
 # %% ../../nbs/experiments/spec.ipynb #0583b0cb
-def study_methods(study: Study) -> list[Method]:
+def study_methods(study: Study, setup: Setup) -> list[Method]:
     methods: dict[str, Method] = {}
-    for method in map(Method.of, (study.baseline, *study.methods)):
+    for method in map(Method.of, (study.baseline, *study.methods, *setup.methods)):
         known = methods.setdefault(str(method), method)
         if list(map(_identity, known.parts)) != list(map(_identity, method.parts)):
             raise InputError(f"Two different methods are both called {method}. Define each under a name of its own.")
@@ -175,14 +176,19 @@ def study_methods(study: Study) -> list[Method]:
 
 
 def _variant(setup: Setup, study: Study) -> str:
-    rates = {s.recipe.lr for s in study.setups if (str(s.source), s.model) == (str(setup.source), setup.model)}
-    return f" at rate {setup.recipe.lr:g}" if len(rates) > 1 else ""
+    alike = [s.recipe for s in study.setups if (str(s.source), s.model) == (str(setup.source), setup.model)]
+    differing = [
+        f"{word} {getattr(setup.recipe, name):g}"
+        for word, name in (("rate", "lr"), ("decay", "weight_decay"))
+        if len({getattr(recipe, name) for recipe in alike}) > 1
+    ]
+    return f" at {' and '.join(differing)}" if differing else ""
 
 
 def list_runs(study: Study) -> list[Run]:
     "The runs of `study`. This reads no data."
-    methods, metric = study_methods(study), metric_name(study.metric)
-    models = [(choose_model(setup.model), _variant(setup, study)) for setup in study.setups]
+    metric = metric_name(study.metric)
+    parts = [(s, choose_model(s.model), _variant(s, study), study_methods(study, s)) for s in study.setups]
     return [
         Run(
             setup.source,
@@ -193,7 +199,7 @@ def list_runs(study: Study) -> list[Run]:
             variant=variant,
         )
         for seed in study.seeds
-        for setup, (model, variant) in zip(study.setups, models, strict=True)
+        for setup, model, variant, methods in parts
         for fraction in dict.fromkeys(setup.fractions)
         for method in methods
     ]
