@@ -32,7 +32,7 @@ PUBLISHED = published_rows(_ERRORS, FRACTIONS)
 # %% ../../nbs/papers/weight_decay.ipynb #205218d2
 DECAYS = (1e-4, 1e-3, 1e-2)
 GAPS = (*cifar.GAPS, "The paper gives no number of seeds for this table: we use 15.")
-CHANGES = (*cifar.CHANGES, "We add runs with no weight decay and no penalty. There are 6 seeds.")
+CHANGES = (*cifar.CHANGES, "We add runs with no weight decay and no penalty. There are 5 seeds.")
 
 
 def _methods(penalties: tuple[str, ...]) -> tuple[str, ...]:
@@ -52,7 +52,7 @@ def study(budget: str) -> Study:
     vit = replace(vit, recipe=replace(vit.recipe, weight_decay=DECAYS[0]))
     whole = Study("weight-decay", (vit,), _methods(("benford",)), range(15), f"l2:decay={DECAYS[0]}", notes=GAPS)
     if budget == "cpu":
-        return replace(whole, methods=("l2:decay=0", *_methods(READINGS)), seeds=range(6), notes=GAPS + CHANGES)
+        return replace(whole, methods=("l2:decay=0", *_methods(READINGS)), seeds=range(5), notes=GAPS + CHANGES)
     return smoke(whole, batch_size=2, eval_limit=4) if budget == "smoke" else whole
 
 # %% ../../nbs/papers/weight_decay.ipynb #74b5c79b
