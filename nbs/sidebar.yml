@@ -67,6 +67,7 @@ website:
           - papers/patchmix.ipynb
           - papers/mechanism.ipynb
           - papers/generalization.ipynb
+          - papers/recipe_search.ipynb
       - section: Reference
         contents:
           - reference.ipynb

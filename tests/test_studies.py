@@ -46,7 +46,7 @@ GRIDS = {
     "weight-decay": ({"cifar100"}, {"vit-sd"}, DECAYS, {0.8, 0.4, 0.1}, 15),
     "patchmix": ({"medical-mnist", "isic2019"}, {"vit:patch=8", "vit:patch=16", "vit:patch=32"}, RIVALS, {1}, 5),
 }
-OUR_STUDIES = ("mechanism", "generalization")
+OUR_STUDIES = ("mechanism", "generalization", "recipe-search")
 
 
 def run(*args, status=0):
@@ -177,7 +177,9 @@ def test_generalization_holds_the_steps_fixed():
     assert {Timetable(recipe, batches).steps for recipe in recipes for batches in (2, 7, 172, 5000)} == {1500}
 
 
-@pytest.mark.parametrize("study", [pytest.param(s, marks=[pytest.mark.slow] * (s == "mechanism")) for s in OUR_STUDIES])
+@pytest.mark.parametrize(
+    "study", [pytest.param(s, marks=[pytest.mark.slow] * (s != "generalization")) for s in OUR_STUDIES]
+)
 def test_smoke_of_our_own_studies(study, synthetic, tmp_path):
     assert set(smoke(study, synthetic, tmp_path).method) == {row["method"] for row in dry_run(study)}
 

@@ -9,7 +9,7 @@ __all__ = []
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 
@@ -69,6 +69,9 @@ class Runs:
             named = (runs for name, runs in cell.methods.items() if name.startswith(f"{method}:"))
             return cell.methods.get(method) or next(named, {})
         return {}
+
+
+Reader = Callable[[str], Runs]
 
 
 def _matches(cell: Cell, dataset: str, model: str, fraction: float | None) -> bool:
@@ -134,8 +137,8 @@ def _bl_kl(record: Record) -> float:
     return record["metrics"]["bl_kl"]
 
 
-def digit_rows(results: Path) -> Iterator[Row]:
-    runs, mnist = Runs("generalization", results), Runs("mnist", results)
+def digit_rows(read: Reader) -> Iterator[Row]:
+    runs, mnist = read("generalization"), read("mnist")
     most, _, least = generalization.study("cpu").setups[0].fractions
     fewer = ratio_evidence("", runs.of("l2", "mnist", fraction=most), runs.of("l2", "mnist", fraction=least), _bl_kl)
     differs = "LeNet takes equally many steps on every subset"
@@ -165,8 +168,8 @@ def _less_margin(cell: Cell) -> Evidence:
     )
 
 
-def stopping_rows(results: Path) -> Iterator[Row]:
-    runs = Runs("generalization", results)
+def stopping_rows(read: Reader) -> Iterator[Row]:
+    runs = read("generalization")
     for dataset, title in {"mnist": "MNIST", "cifar10": "CIFAR-10"}.items():
         finding = judge([_less_margin(cell) for cell in runs.cells if dataset in cell.dataset], each=True)
         differs = "LeNet on small subsets; the validation images are not trained on"
@@ -178,8 +181,8 @@ def _early_error(record: Record) -> float:
     return fmean(curve[: max(1, len(curve) // 4)])
 
 
-def mnist_rows(results: Path) -> Iterator[Row]:
-    runs = Runs("mnist", results)
+def mnist_rows(read: Reader) -> Iterator[Row]:
+    runs = read("mnist")
     tenth = -NOTABLE * mean_of(runs.of("l2", fraction=0.01), "test_error")
     row = gain_row("B4", "LeNet on 1% of MNIST", tenth, AS_PUBLISHED, runs, fraction=0.01, full_size=True)
     yield replace(row, published="a substantial gain")
@@ -192,8 +195,8 @@ def mnist_rows(results: Path) -> Iterator[Row]:
 NOT_RUN = Finding("not run")
 
 
-def cifar_rows(results: Path) -> Iterator[Row]:
-    runs, claimed = Runs("mechanism", results), published_gain(cifar10.PUBLISHED, "densenet121", 0.1)
+def cifar_rows(read: Reader) -> Iterator[Row]:
+    runs, claimed = read("mechanism"), published_gain(cifar10.PUBLISHED, "densenet121", 0.1)
     differs = "a narrow DenseNet at 16 pixels and the paper's rate; JPEG copy"
     yield gain_row("B5", "DenseNet on 10% of CIFAR-10", claimed, differs, runs, f"at rate {mechanism.PAPER_RATE:g}")
     for claim, model, title in [("B5", "densenet121", "DenseNet"), ("B6", "vit-sd", "ViT")]:
@@ -207,7 +210,7 @@ def cifar_rows(results: Path) -> Iterator[Row]:
                 f"{title} on the smallest subset of {data}",
                 published_gain(table, model, 0.1),
                 differs,
-                Runs(name, results),
+                read(name),
                 model,
             )
     for name, table in {"cifar10": cifar10.PUBLISHED, "cifar100": cifar100.PUBLISHED}.items():
@@ -218,24 +221,24 @@ def cifar_rows(results: Path) -> Iterator[Row]:
             yield Row(claim, case, f"{in_points(min(gains))} to {in_points(max(gains))}", "", name, NOT_RUN, options)
 
 
-def other_rows(results: Path) -> Iterator[Row]:
+def other_rows(read: Reader) -> Iterator[Row]:
     for size in ("small", "large"):
         claimed = published_gain(imagenet.PUBLISHED, f"mobilenetv3-{size}", 1.0)
         yield Row("B7", f"MobileNetV3 {size}", in_points(claimed), "", "imagenet", NOT_RUN, "--budget paper")
     claimed = published_gain(speech.PUBLISHED, "m5", 0.5)
     yield Row("B8", "half of Speech Commands", in_points(claimed), "", "speech", NOT_RUN, "--budget paper")
     differs = "10 digits from 6 speakers; the released code's rate"
-    yield gain_row("B8", "half of the spoken digits", claimed, differs, Runs("speech", results), fraction=0.5)
+    yield gain_row("B8", "half of the spoken digits", claimed, differs, read("speech"), fraction=0.5)
     for fraction in iris.FRACTIONS:
         claimed, differs = (
             published_gain(iris.PUBLISHED, "mlp", fraction),
             "the paper's size; each seed draws its own split",
         )
-        yield gain_row("B9", f"{fraction:.0%} of Iris", claimed, differs, Runs("iris", results), "", fraction, True)
+        yield gain_row("B9", f"{fraction:.0%} of Iris", claimed, differs, read("iris"), "", fraction, True)
 
 # %% ../../nbs/papers/claims.ipynb #b325cf82
-def decay_rows(results: Path) -> Iterator[Row]:
-    runs, strong = Runs("weight-decay", results), f"l2:decay={weight_decay.DECAYS[-1]}"
+def decay_rows(read: Reader) -> Iterator[Row]:
+    runs, strong = read("weight-decay"), f"l2:decay={weight_decay.DECAYS[-1]}"
     errors = weight_decay.PUBLISHED.query("fraction == 0.1 and method == 'benford'").set_index("model").test_error
     cases = {
         "strongest decay: with the penalty against without": (
@@ -270,8 +273,8 @@ def _against_rivals(runs: Runs, dataset: str, patch: int) -> Finding:
     return replace(finding, figures=(str(max(pieces, key=lambda piece: piece.effect.mean)),)[: len(finding.figures)])
 
 
-def _patchmix_rows(results: Path) -> Iterator[Row]:
-    runs, top1 = Runs("patchmix", results), patchmix.PUBLISHED["top-1"].unstack()
+def _patchmix_rows(read: Reader) -> Iterator[Row]:
+    runs, top1 = read("patchmix"), patchmix.PUBLISHED["top-1"].unstack()
     lead = top1[list(RIVALS)].max(axis=1) - top1.patchmix
     for patch in patchmix.PATCHES:
         finding = _against_rivals(runs, "medical-mnist", patch)
@@ -315,8 +318,8 @@ def _patchmix_rows(results: Path) -> Iterator[Row]:
     )
 
 
-def patchmix_rows(results: Path) -> Iterator[Row]:
-    return (replace(row, options=row.options or "--dataset medical-mnist,cifar10") for row in _patchmix_rows(results))
+def patchmix_rows(read: Reader) -> Iterator[Row]:
+    return (replace(row, options=row.options or "--dataset medical-mnist,cifar10") for row in _patchmix_rows(read))
 
 # %% ../../nbs/papers/claims.ipynb #859c84e7
 CLAIMS = {
@@ -339,5 +342,7 @@ CLAIMS = {
 
 def scoreboard(results: str | Path = "../../results") -> list[Row]:
     "Every row, in the order of `CLAIMS`."
-    parts = (spectra_rows, digit_rows, stopping_rows, mnist_rows, cifar_rows, other_rows, decay_rows, patchmix_rows)
-    return sorted((row for part in parts for row in part(Path(results))), key=lambda row: list(CLAIMS).index(row.claim))
+    read = cache(partial(Runs, results=Path(results)))
+    parts = (digit_rows, stopping_rows, mnist_rows, cifar_rows, other_rows, decay_rows, patchmix_rows)
+    rows = [*spectra_rows(Path(results)), *(row for part in parts for row in part(read))]
+    return sorted(rows, key=lambda row: list(CLAIMS).index(row.claim))

@@ -79,7 +79,7 @@ def recorded(name: str, results: str | Path = "../../results") -> Result | None:
 def pilots(name: str, results: str | Path = "../../results") -> pd.DataFrame:
     "The runs of the baseline that fixed the study's settings. Their test scores are left out."
     runs = runs_table(Store(Path(results, name, "pilots")).runs().values())
-    return runs[["dataset", "model", "fraction", "lr", "steps", "train_error", "valid_score"]]
+    return runs[["dataset", "model", "fraction", "seed", "lr", "steps", "train_error", "valid_score"]]
 
 
 def finished(result: Result) -> int:

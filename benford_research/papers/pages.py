@@ -31,6 +31,7 @@ from benford_research.papers.evidence import (
     is_bold,
     live,
     paper_table,
+    pilots,
     recorded,
     regrouped,
     smoke,
@@ -55,6 +56,22 @@ def preview(study: Callable[[str], Study], budget: str, steps: int = 4, **narrow
 def titled(table: pd.DataFrame, caption: str) -> Styler:
     # A fixed id, so that a rerun stores the same HTML.
     return table.style.format(precision=1, na_rep="").set_caption(caption).set_uuid(f"{zlib.crc32(caption.encode()):x}")
+
+# %% ../../nbs/papers/pages.ipynb #b2e0725e
+def pilot_table(name: str, results: str | Path = "../../results") -> Styler:
+    "The pilot runs of the study `name`, named by the settings in which they differ."
+    runs = pilots(name, results).sort_values(["dataset", "fraction", "model", "steps", "lr"])
+    settings = {
+        "data": runs.dataset,
+        "model": runs.model,
+        "subset": runs.fraction.map(lambda share: f"{100 * share:g}%"),
+        "rate": runs.lr.map("{:g}".format),
+        "steps": runs.steps.map("{:,}".format),
+    }
+    scores = {"training error, %": runs.train_error, "validation error, %": runs.valid_score}
+    differing = {title: column for title, column in settings.items() if column.nunique() > 1}
+    table = pd.DataFrame(differing | scores)
+    return titled(table, f"Pilot runs of the baseline, on seed {runs.seed.iloc[0]}").hide(axis="index")
 
 # %% ../../nbs/papers/pages.ipynb #f279aefa
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def study(budget: str) -> Study:
         "adam", lr=1e-4, batch_size=128, epochs=50, schedule="cosine", warmup=0.05, report="last", checks=25
     )
     if budget == "cpu":
-        small, short = ":depth=2:width=64:heads=4", replace(recipe, lr=1e-3, batch_size=32, checks=4, eval_limit=5000)
+        small, short = ":depth=2:width=64:heads=4", replace(recipe, lr=1e-3, batch_size=32, checks=2, eval_limit=5000)
         setups = (
             *_setups("medical-mnist", small, replace(short, epochs=150), 0.002),
             *_setups("isic2019:size=64", small, replace(short, epochs=60), 0.03),

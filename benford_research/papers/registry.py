@@ -30,6 +30,7 @@ STUDIES = {
         "patchmix": "PatchMix and its rivals on two medical data sets (PatchMix paper, Table 1)",
         "mechanism": "Is it the law that helps? The penalty beside its controls, at two learning rates (ours)",
         "generalization": "Do the weights' digits predict test error, and can they stop training? (ours)",
+        "recipe-search": "Each regularizer's best strength on 300 images, by validation error (ours)",
     }.items()
 }
 
