@@ -266,9 +266,15 @@ def _against_each(pieces: list[Evidence], base: Seeds) -> Finding:
     return judge(pieces, train_error=mean_of(base, "train_error"), each=True)
 
 
+def _published_lead(dataset: str, patch: int, rival: str) -> float:
+    "PatchMix's published error less the rival's. Where the table shows no lead, the claim is any lead."
+    top1 = patchmix.PUBLISHED["top-1"]
+    return min(top1.get((dataset, patch, rival), 0) - top1.get((dataset, patch, "patchmix"), 0), 0)
+
+
 def _against_rivals(runs: Runs, dataset: str, patch: int) -> Finding:
-    of = partial(runs.of, dataset=dataset, model=f"patch={patch}")
-    pieces = [error_evidence(f"against {name}", of("patchmix"), of(name)) for name in RIVALS]
+    of, lead = partial(runs.of, dataset=dataset, model=f"patch={patch}"), partial(_published_lead, dataset, patch)
+    pieces = [error_evidence(f"against {name}", of("patchmix"), of(name), lead(name)) for name in RIVALS]
     finding = _against_each(pieces, of("l2"))
     return replace(finding, figures=(str(max(pieces, key=lambda piece: piece.effect.mean)),)[: len(finding.figures)])
 
@@ -300,9 +306,9 @@ def _patchmix_rows(read: Reader) -> Iterator[Row]:
     def of(method: str, patch: int = 8) -> Seeds:
         return runs.of(method, "medical-mnist", f"patch={patch}")
 
-    pieces = [error_evidence(f"against {patch}", of("patchmix"), of("patchmix", patch)) for patch in (16, 32)]
     best = top1.patchmix["medical-mnist"]
-    published = " and ".join(in_points(best[patch] - best[8]) for patch in (16, 32))
+    pieces = [error_evidence(f"against {p}", of("patchmix"), of("patchmix", p), best[p] - best[8]) for p in (16, 32)]
+    published = " and ".join(in_points(piece.claimed) for piece in pieces)
     yield Row(
         "P2", "PatchMix at patch 8, Medical MNIST", published, NARROW_VIT, runs.name, _against_each(pieces, of("l2"))
     )

@@ -120,7 +120,9 @@ def judge(
             "in direction only: the effect is smaller" if smaller else "at a smaller scale" * (not full_size),
         )
     elif excluded:
-        verdict = ("not reproduced", "") if full_size else ("inconclusive", "no such effect at our smaller scale")
+        verdict = (
+            ("not reproduced", "") if full_size else ("inconclusive", "no effect of that size at our smaller scale")
+        )
     else:
         verdict = "inconclusive", "the runs fit both the claim and no effect"
     return Finding(*verdict, tuple(map(str, evidence)), min(piece.n for piece in evidence), tuple(evidence))
