@@ -1543,6 +1543,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                              'benford_research/papers/claims.py'),
                                                 'benford_research.papers.claims._patchmix_rows': ( 'papers/claims.html#_patchmix_rows',
                                                                                                    'benford_research/papers/claims.py'),
+                                                'benford_research.papers.claims._published_lead': ( 'papers/claims.html#_published_lead',
+                                                                                                    'benford_research/papers/claims.py'),
                                                 'benford_research.papers.claims.cifar_rows': ( 'papers/claims.html#cifar_rows',
                                                                                                'benford_research/papers/claims.py'),
                                                 'benford_research.papers.claims.decay_rows': ( 'papers/claims.html#decay_rows',
