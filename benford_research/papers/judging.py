@@ -115,10 +115,9 @@ def judge(
         verdict = "inconclusive", f"the baseline gets {train_error:.0f}% of its training data wrong"
     elif len(wins) >= (len(evidence) if each else 1):
         smaller = all(piece.low > piece.claimed for piece in wins)
-        verdict = (
-            "reproduced",
-            "in direction only: the effect is smaller" if smaller else "at a smaller scale" * (not full_size),
-        )
+        size = "in direction only, with a smaller effect" if smaller else "at a smaller scale" * (not full_size)
+        which = f"by {' and '.join(piece.name for piece in wins)} alone" * (len(wins) < len(evidence))
+        verdict = "reproduced", "; ".join(filter(None, (which, size)))
     elif excluded:
         verdict = (
             ("not reproduced", "") if full_size else ("inconclusive", "no effect of that size at our smaller scale")
