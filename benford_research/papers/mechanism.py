@@ -8,9 +8,13 @@ __all__ = []
 # %% ../../nbs/papers/mechanism.ipynb #0006fd00
 from dataclasses import replace
 
+import pandas as pd
+
+from benford_research.experiments.result import Result
 from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.store import Record
 from benford_research.papers import cifar
-from benford_research.papers.evidence import READINGS, smoke
+from benford_research.papers.evidence import READINGS, regrouped, smoke
 
 # %% ../../nbs/papers/mechanism.ipynb #96ad2a68
 METHODS = (*READINGS, "benford-sham", "benford-decay", "uniform-decay")
@@ -37,3 +41,12 @@ def study(budget: str) -> Study:
     setups = tuple(replace(setup, recipe=replace(setup.recipe, lr=rate)) for rate in rates)
     whole = Study("mechanism", setups, METHODS, range(seeds), notes=CHANGES if budget == "cpu" else notes)
     return smoke(whole, steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else whole
+
+# %% ../../nbs/papers/mechanism.ipynb #8c906084
+def rate_alone(result: Result) -> pd.DataFrame:
+    "The summary of a study in which the baseline at each rate is a method."
+
+    def change(row: Record) -> Record | None:
+        return {"model": "densenet121", "method": f"rate {row['model'].split()[-1]}"} if row["method"] == "l2" else None
+
+    return regrouped(result, change, f"rate {PAPER_RATE:g}").summary.dropna(subset="difference")
