@@ -58,9 +58,9 @@ def titled(table: pd.DataFrame, caption: str) -> Styler:
     return table.style.format(precision=1, na_rep="").set_caption(caption).set_uuid(f"{zlib.crc32(caption.encode()):x}")
 
 # %% ../../nbs/papers/pages.ipynb #b2e0725e
-def pilot_table(name: str, results: str | Path = "../../results") -> Styler:
+def pilot_table(name: str) -> Styler:
     "The pilot runs of the study `name`, named by the settings in which they differ."
-    runs = pilots(name, results).sort_values(["dataset", "fraction", "model", "steps", "lr"])
+    runs = pilots(name).sort_values(["dataset", "fraction", "model", "steps", "lr"])
     settings = {
         "data": runs.dataset,
         "model": runs.model,
