@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benford_research.core.errors import InputError
-from benford_research.datasets.downloads import SOURCES, is_present
+from benford_research.datasets.downloads import SOURCES, data_folder, is_present
 from benford_research.datasets.listing import list_files, some
 
 # %% ../../nbs/datasets/copies.ipynb #edd96018
@@ -38,6 +38,19 @@ def incomplete(name: str, folder: Path, fault: str) -> InputError:
     return InputError(
         f"{name} in {folder} is incomplete or wrongly laid out: {fault}. It should hold {source.layout}.{fetch}"
     )
+
+# %% ../../nbs/datasets/copies.ipynb #d7842e77
+def how_to_get(name: str) -> str:
+    if SOURCES[name].downloads:
+        return f"To get it, run `benford fetch {name}`, or set BENFORD_DATA to where you keep your data sets."
+    return f"To use it, put {SOURCES[name].layout} in $BENFORD_DATA/{SOURCES[name].folder}."
+
+
+def at_hand(name: str) -> bool:
+    "Is the data set `name` in the data folder? If not, say that the cell is skipped."
+    if not (found := is_present(data_folder() / SOURCES[name].folder)):
+        print(f"{name} is not on this machine, so this cell is skipped. {how_to_get(name)}")
+    return found
 
 # %% ../../nbs/datasets/copies.ipynb #bd0a0886
 MARKER = "SYNTHETIC.txt"

@@ -18,7 +18,7 @@ import torch
 
 from benford_research.core.errors import InputError, unknown
 from benford_research.core.registry import Choice, Entry, Registry
-from benford_research.datasets.copies import Missing
+from benford_research.datasets.copies import Missing, how_to_get
 from benford_research.datasets.data import Data, make_data
 from benford_research.datasets.decoding import resized
 from benford_research.datasets.downloads import SOURCES, data_folder, download, offline
@@ -144,5 +144,5 @@ def example_data(name: str) -> Data:
         return load_data(name, data_dir=data_folder())
     except Missing:
         data = _stand_in(choice.name)
-    print(f"{choice.name} is not on this machine, so {data.name} stands in for it.")
+    print(f"{choice.name} is not on this machine, so {data.name} stands in for it. {how_to_get(choice.name)}")
     return resized(data, choice.options["size"]) if "size" in choice.options else data
