@@ -53,7 +53,7 @@ def test_figures_have_alternative_text(cells):
     ]
 
 
-def test_outputs_hold_no_warning_error_or_local_path(cells):
+def test_outputs_hold_no_warning_error_colour_code_or_local_path(cells):
     faults = set()
     for name, cell in cells:
         for output in cell.get("outputs", []):
@@ -61,7 +61,7 @@ def test_outputs_hold_no_warning_error_or_local_path(cells):
                 v for k, v in output.get("data", {}).items() if k.startswith("text/")
             )
             is_noise = output.output_type == "error" or output.get("name") == "stderr" or "<progress" in text
-            if is_noise or re.search(r"(?<![\w.])/(home|Users|root|tmp|work)/|site-packages", text):
+            if is_noise or re.search(r"(?<![\w.])/(home|Users|root|tmp|work)/|site-packages|\x1b", text):
                 faults.add(name)
     assert not faults
 
@@ -81,6 +81,11 @@ def test_page_keeps_the_text_after_its_summary_and_links_only_public_names():
     text = "\n".join(cell.source for cell in pages.page("guides/torch.ipynb").cells)
     assert "[`br.bl_kl`](../reference.ipynb#bl_kl)" in text and "[`DistributedDataParallel`]" not in text
     assert pages.opening("# Title\n\n> One\n> sentence.\n\nMore.") == ("# Title\n\n> One sentence.", "More.")
+
+
+def test_only_long_lines_of_output_are_folded():
+    table, sentence = "a    b\n" + "-" * 120, "word " * 30
+    assert pages.wrapped(f"{table}\n{sentence}\n") == f"{table}\n{'word ' * 23}word\n    {'word ' * 5}word\n"
 
 
 def test_running_time(tmp_path, monkeypatch):

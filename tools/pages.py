@@ -6,6 +6,7 @@ import json
 import re
 from functools import cache
 from pathlib import Path
+from textwrap import fill
 from xml.etree import ElementTree
 
 from fastcore.nbio import mk_cell, read_nb
@@ -143,9 +144,8 @@ class Page(Processor):
             cell.source = NAME.sub(self.link, cell.source)
         if cell.cell_type != "code":
             return
-        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
-            if "text/html" in data:
-                data["text/markdown"] = raw_html("".join(data.pop("text/html")))
+        for output in cell.get("outputs", []):
+            fit_output(output)
         body = re.sub(r"^#\|.*\n?|^# isort: split\n", "", cell.source, flags=re.MULTILINE)
         cell.source = cell.source.replace("# isort: split\n", "")
         if "default_exp" in cell.directives_ or not body.strip():
@@ -187,6 +187,21 @@ class Page(Processor):
         source = f"[`{path}`]({config.git_url}/blob/{config.branch}/{path})" if config.git_url else f"`{path}`"
         legend = " Cells with a blue bar are the package's source." * self.exports
         return f"{source}. {running_time(self.name)}{legend}"
+
+
+def wrapped(text):
+    "`text` with its long lines folded. The package's own tables are narrower than this, and stay as they are."
+    lines = "".join(text).split("\n")
+    return "\n".join(fill(line, 120, subsequent_indent="    ") if len(line.rstrip()) > 120 else line for line in lines)
+
+
+def fit_output(output):
+    data = output.get("data", {})
+    for holder, key in (output, "text"), (data, "text/plain"):
+        if key in holder:
+            holder[key] = wrapped(holder[key])
+    if "text/html" in data:
+        data["text/markdown"] = raw_html("".join(data.pop("text/html")))
 
 
 def raw_html(html):
