@@ -34,7 +34,7 @@ CONVOLUTIONAL = replace(_SHARED, lr=0.03, weight_decay=5e-4, batch_size=64)
 TRANSFORMERS = ("vit", "vit-sd", "swin-t")
 TRANSFORMER = replace(_SHARED, optimizer="adamw", lr=1e-3, weight_decay=0.05, min_steps=300, checks=5)
 PLAIN = replace(_SHARED, optimizer="adam", lr=3e-3, weight_decay=1e-4)
-FINE_TUNING = replace(_SHARED, optimizer="adamw", lr=5e-4, weight_decay=0.01, epochs=10, min_steps=100)
+FINE_TUNING = replace(_SHARED, optimizer="adamw", lr=1e-3, weight_decay=0.01, epochs=10, min_steps=200)
 
 
 def default_recipe(model: str | Callable[..., Any], data: Data) -> Recipe:
