@@ -14,7 +14,7 @@ from benford_research.core.errors import unknown
 from benford_research.core.registry import Choice
 from benford_research.experiments.compare import as_tuple, changed
 from benford_research.experiments.defaults import TRANSFORMERS
-from benford_research.experiments.spec import Setup, Study, seed_range
+from benford_research.experiments.spec import VARYING, Setup, Study, seed_range
 from benford_research.models.choice import choose_model
 from benford_research.training.registry import Method
 
@@ -31,8 +31,8 @@ def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Se
         family = [setup for setup in setups if choose_model(setup.model).name == wanted.name]
         same = family if text == wanted.name else [s for s in family if str(choose_model(s.model)) == str(wanted)]
         for setup in same or [replace(setup, model=text) for setup in family or _akin(setups, wanted.name)]:
-            model, recipe = str(choose_model(setup.model)), setup.recipe
-            chosen.setdefault((setup.source, model, recipe.lr, recipe.weight_decay), setup)
+            variant = (getattr(setup.recipe, name) for name in VARYING)
+            chosen.setdefault((setup.source, str(choose_model(setup.model)), *variant), setup)
     return tuple(chosen.values())
 
 

@@ -175,11 +175,14 @@ def study_methods(study: Study, setup: Setup) -> list[Method]:
     return list(methods.values())
 
 
+VARYING = {"lr": "rate", "weight_decay": "decay"}  # the settings that can tell two setups of one model apart
+
+
 def _variant(setup: Setup, study: Study) -> str:
     alike = [s.recipe for s in study.setups if (str(s.source), s.model) == (str(setup.source), setup.model)]
     differing = [
         f"{word} {getattr(setup.recipe, name):g}"
-        for word, name in (("rate", "lr"), ("decay", "weight_decay"))
+        for name, word in VARYING.items()
         if len({getattr(recipe, name) for recipe in alike}) > 1
     ]
     return f" at {' and '.join(differing)}" if differing else ""

@@ -49,9 +49,10 @@ def small_setups(name: str) -> tuple[Setup, Setup]:
 CHANGES = (
     "Scaled down: one subset of 2.5% (1,000 images), in batches of 32 and without augmentation.",
     "The last epoch is scored, on a fixed half of the test images. All three readings of the penalty run.",
-    "The ViT has 2 blocks of width 64 and patches of 8 pixels, and trains for 60 epochs from a rate of 1e-3.",
+    "The ViT has 2 blocks of width 64 and patches of 8 pixels, and starts from a rate of 1e-3.",
 )
-CNN_CHANGES = (
+BOTH_MODELS = (
+    "The ViT trains for 60 epochs.",
     "DenseNet has half its width and a sixth of its depth, and sees the images at 16 pixels. "
     "It trains for 40 epochs from a rate of 0.1, divided by 5 after 28 and 35.",
     "Swin-T and ResNeXt are left out, and there are 5 seeds.",
@@ -61,7 +62,7 @@ CNN_CHANGES = (
 def cifar_study(name: str, budget: str) -> Study:
     "The study of the data set `name`: Table 1 for cifar10, and Table 2 for cifar100."
     if budget == "cpu":
-        return Study(name, small_setups(name), READINGS, range(5), notes=GAPS + CHANGES + CNN_CHANGES)
+        return Study(name, small_setups(name), READINGS, range(5), notes=GAPS + CHANGES + BOTH_MODELS)
     setups = tuple(Setup(Source(name), model, recipe, FRACTIONS) for model, recipe in MODELS.items())
     paper = Study(name, setups, ("benford",), range(15), notes=GAPS)
     return smoke(paper, steps=2, batch_size=2, eval_limit=4) if budget == "smoke" else paper

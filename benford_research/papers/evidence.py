@@ -47,7 +47,10 @@ def live(study: Study, budget: str = "smoke") -> Result:
     found = {source: _example(source) for source in dict.fromkeys(setup.source for setup in study.setups)}
     setups = tuple(replace(setup, source=found[setup.source]) for setup in study.setups)
     with tempfile.TemporaryDirectory() as folder:
-        return _run(replace(study, setups=setups), Options(folder, verbose=False, drawn=0))
+        result = _run(replace(study, setups=setups), Options(folder, verbose=False, drawn=0))
+    runs = result.runs
+    print(f"Smoke test: {len(runs)} runs of up to {runs.steps.max()} steps, on {', '.join(runs.dataset.unique())}.")
+    return result
 
 
 def _example(source: Source) -> Source:

@@ -93,6 +93,12 @@ class Finding:
     figures: tuple[str, ...] = ()
     n: int = 0
     evidence: tuple[Evidence, ...] = field(default=(), repr=False)
+    full_size: bool = False
+    alone: tuple[str, ...] = ()  # the readings that reproduce the claim, unless all do
+
+    @property
+    def why(self) -> str:
+        return "; ".join(filter(None, (f"by {' and '.join(self.alone)} alone" * bool(self.alone), self.reason)))
 
 
 def judge(
@@ -111,17 +117,18 @@ def judge(
         if e.effect.mean < 0 and e.effect.p * (1 if each else comparisons) < LEVEL and not e.unstable
     ]
     excluded = (any if each else all)(piece.unstable or piece.low > piece.claimed for piece in evidence)
+    alone: tuple[str, ...] = ()
     if train_error > UNDERFIT:
         verdict = "inconclusive", f"the baseline gets {train_error:.0f}% of its training data wrong"
     elif len(wins) >= (len(evidence) if each else 1):
         smaller = all(piece.low > piece.claimed for piece in wins)
         size = "in direction only, with a smaller effect" if smaller else "at a smaller scale" * (not full_size)
-        which = f"by {' and '.join(piece.name for piece in wins)} alone" * (len(wins) < len(evidence))
-        verdict = "reproduced", "; ".join(filter(None, (which, size)))
+        verdict, alone = ("reproduced", size), tuple(piece.name for piece in wins if len(wins) < len(evidence))
     elif excluded:
         verdict = (
             ("not reproduced", "") if full_size else ("inconclusive", "no effect of that size at our smaller scale")
         )
     else:
         verdict = "inconclusive", "the runs fit both the claim and no effect"
-    return Finding(*verdict, tuple(map(str, evidence)), min(piece.n for piece in evidence), tuple(evidence))
+    n = min(piece.n for piece in evidence)
+    return Finding(*verdict, tuple(map(str, evidence)), n, tuple(evidence), full_size, alone)

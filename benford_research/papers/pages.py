@@ -58,12 +58,37 @@ def titled(table: pd.DataFrame, caption: str) -> Styler:
     return table.style.format(precision=1, na_rep="").set_caption(caption).set_uuid(f"{zlib.crc32(caption.encode()):x}")
 
 # %% ../../nbs/papers/pages.ipynb #b2e0725e
+class Notes:
+    "A study's notes, which a page shows as a list."
+
+    def __init__(self, study: Study) -> None:
+        self.text = "\n".join(f"- {note}" for note in study.notes)
+
+    def __repr__(self) -> str:
+        return self.text
+
+    _repr_markdown_ = __repr__
+
+
+def _what_differs(models: pd.Series) -> pd.Series:
+    "Each model's family, with only those options that some of that family lack."
+    parts = [model.split(":") for model in models]
+
+    def short(own: list[str]) -> str:
+        kin = [other for other in parts if other[0] == own[0]]
+        return ":".join([own[0], *(option for option in own if any(option not in other for other in kin))])
+
+    return pd.Series(map(short, parts), models.index)
+
+
 def pilot_table(name: str) -> Styler:
     "The pilot runs of the study `name`, named by the settings in which they differ."
-    runs = pilots(name).sort_values(["dataset", "fraction", "model", "steps", "lr"])
+    runs = pilots(name)
+    in_order = runs.model.str.replace(r"\d+", lambda digits: digits[0].zfill(6), regex=True)  # patch 8 before 16
+    runs = runs.assign(order=in_order).sort_values(["dataset", "fraction", "order", "steps", "lr"])
     settings = {
         "data": runs.dataset,
-        "model": runs.model,
+        "model": _what_differs(runs.model),
         "subset": runs.fraction.map(lambda share: f"{100 * share:g}%"),
         "rate": runs.lr.map("{:g}".format),
         "steps": runs.steps.map("{:,}".format),

@@ -49,7 +49,7 @@ PUBLISHED = pd.DataFrame(
     columns=["dataset", "patch", "method", "top-1", "top-5"],
 ).set_index(["dataset", "patch", "method"])
 
-# %% ../../nbs/papers/patchmix.ipynb #fc532396
+# %% ../../nbs/papers/patchmix.ipynb #b613c3fb
 METHODS = (
     "label-smoothing",
     "cutout",
@@ -60,6 +60,8 @@ METHODS = (
     "dropout:p=0",
     "dropout:p=0.3",
 )
+
+# %% ../../nbs/papers/patchmix.ipynb #fc532396
 GAPS = (
     "The paper calls its ViT fine-tuned but names no checkpoint: we train from scratch, with 8 "
     "heads, perceptrons of 2,048 and a linear head.",

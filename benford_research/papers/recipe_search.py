@@ -30,9 +30,9 @@ STARTS = {"from scratch": SCRATCH, "pretrained": PRETRAINED}
 # %% ../../nbs/papers/recipe_search.ipynb #f9980caa
 GRIDS = {
     "from scratch": [(rate, decay) for rate in (0.03, 0.1, 0.3) for decay in (5e-4, 5e-3)],
-    "pretrained": [(rate, 0.01) for rate in (5e-4, 1e-3, 2e-3)],
+    "pretrained": [(rate, 0.01) for rate in (5e-4, 1e-3, 2e-3, 4e-3)],
 }
-TUNED = {"from scratch": (0.1, 5e-4), "pretrained": (1e-3, 0.01)}
+TUNED = {"from scratch": (0.1, 5e-4), "pretrained": (2e-3, 0.01)}
 STRENGTHS = {
     "benford:scale": (0.01, 0.1, 1),
     "benford-sum:scale": (0.1,),
@@ -78,11 +78,15 @@ def study(budget: str) -> Study:
     return smoke(offline(whole), steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else whole
 
 # %% ../../nbs/papers/recipe_search.ipynb #79708267
+def start_of(model: str) -> str:
+    return "pretrained" if model.startswith("timm") else "from scratch"
+
+
 def searched(result: Result) -> pd.DataFrame:
     "The mean validation and training error of each setting that has run."
     rows = [
         {
-            "start": "pretrained" if cell.model.startswith("timm") else "from scratch",
+            "start": start_of(cell.model),
             "rate": record["spec"]["recipe"]["lr"],
             "decay": record["spec"]["recipe"]["weight_decay"],
             "method": method,
@@ -94,3 +98,18 @@ def searched(result: Result) -> pd.DataFrame:
         for record in seeds.values()
     ]
     return pd.DataFrame(rows).groupby(["start", "rate", "decay", "method"], sort=False).mean().reset_index()
+
+# %% ../../nbs/papers/recipe_search.ipynb #52c8fcfb
+def changes(scores: pd.DataFrame) -> pd.DataFrame:
+    "The candidates among `scores`, each with its `change` in validation error from the tuned baseline."
+    tuned = scores[[(row.rate, row.decay) == TUNED[row.start] for row in scores.itertuples()]]
+    baselines = tuned[tuned.method == "l2"].set_index("start").valid
+    return tuned.assign(change=tuned.valid - tuned.start.map(baselines))[tuned.method != "l2"]
+
+
+def finalists(scores: pd.DataFrame) -> dict[str, tuple[str, ...]]:
+    "For each start, the best Benford method, the best PatchMix and the best of the rest."
+    tried = changes(scores)
+    family = tried.method.str.extract("^(benford|patchmix)", expand=False).fillna("rest")
+    best = tried.loc[tried.groupby(["start", family]).change.idxmin()]
+    return {start: tuple(rows.method) for start, rows in best.groupby("start")}

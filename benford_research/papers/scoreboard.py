@@ -30,7 +30,7 @@ def plot_gains(rows: list[Row]) -> Figure:
         if row.published[0] in "+-":
             ax.plot(float(row.published), place, "|", color=LAW, markersize=22, markeredgewidth=2, label="published")
     ax.axvline(0, color=LAW, linewidth=0.6)
-    labels = [row.case + "\n(ours is scaled down)" * ("paper's size" not in row.differs) for row in rows]
+    labels = [row.case + "\n(ours is scaled down)" * (not row.finding.full_size) for row in rows]
     ax.set_yticks(range(len(rows)), labels)
     ax.set(xlabel="change in test error, points (left is better)", ylim=(len(rows) - 0.5, -0.5))
     handles = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))

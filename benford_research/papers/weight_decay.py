@@ -32,27 +32,35 @@ PUBLISHED = published_rows(_ERRORS, FRACTIONS)
 # %% ../../nbs/papers/weight_decay.ipynb #205218d2
 DECAYS = (1e-4, 1e-3, 1e-2)
 GAPS = (*cifar.GAPS, "The paper gives no number of seeds for this table: we use 15.")
-CHANGES = (*cifar.CHANGES, "We add runs with no weight decay and no penalty. There are 5 seeds.")
+CHANGES = (
+    *cifar.CHANGES,
+    "The ViT has no dropout and trains for 50 epochs, so that it fits its images at the strongest decay too.",
+    "The middle decay is left out, and we add runs with no weight decay and no penalty. There are 5 seeds.",
+)
 
 
-def _methods(penalties: tuple[str, ...]) -> tuple[str, ...]:
-    "Each decay alone, and then each decay or none with each of the `penalties`."
+def _methods(decays: tuple[float, ...], penalties: tuple[str, ...]) -> tuple[str, ...]:
+    "Each of the `decays` alone, and then each or none with each of the `penalties`."
     return (
-        *(f"l2:decay={decay}" for decay in DECAYS),
-        *(f"l2:decay={decay}+{name}" for decay in (0, *DECAYS) for name in penalties),
+        *(f"l2:decay={decay}" for decay in decays),
+        *(f"l2:decay={decay}+{name}" for decay in (0, *decays) for name in penalties),
     )
 
 # %% ../../nbs/papers/weight_decay.ipynb #c136c09e
+def _small_vit() -> Setup:
+    vit = cifar.small_setups("cifar100")[0]
+    return replace(vit, model=f"{vit.model}:dropout=0", recipe=replace(vit.recipe, epochs=50))
+
+
 def study(budget: str) -> Study:
-    vit = (
-        cifar.small_setups("cifar100")[0]
-        if budget == "cpu"
-        else Setup(Source("cifar100"), "vit-sd", cifar.TRANSFORMER, FRACTIONS)
-    )
+    vit = _small_vit() if budget == "cpu" else Setup(Source("cifar100"), "vit-sd", cifar.TRANSFORMER, FRACTIONS)
     vit = replace(vit, recipe=replace(vit.recipe, weight_decay=DECAYS[0]))
-    whole = Study("weight-decay", (vit,), _methods(("benford",)), range(15), f"l2:decay={DECAYS[0]}", notes=GAPS)
+    whole = Study(
+        "weight-decay", (vit,), _methods(DECAYS, ("benford",)), range(15), f"l2:decay={DECAYS[0]}", notes=GAPS
+    )
     if budget == "cpu":
-        return replace(whole, methods=("l2:decay=0", *_methods(READINGS)), seeds=range(5), notes=GAPS + CHANGES)
+        methods = ("l2:decay=0", *_methods((DECAYS[0], DECAYS[-1]), READINGS))
+        return replace(whole, methods=methods, seeds=range(5), notes=GAPS + CHANGES)
     return smoke(whole, batch_size=2, eval_limit=4) if budget == "smoke" else whole
 
 # %% ../../nbs/papers/weight_decay.ipynb #74b5c79b
