@@ -171,7 +171,9 @@ def _less_margin(cell: Cell) -> Evidence:
 def stopping_rows(read: Reader) -> Iterator[Row]:
     runs = read("generalization")
     for dataset, title in {"mnist": "MNIST", "cifar10": "CIFAR-10"}.items():
-        finding = judge([_less_margin(cell) for cell in runs.cells if dataset in cell.dataset], each=True)
+        subsets = [cell for cell in runs.cells if dataset in cell.dataset]
+        unfitted = max((mean_of(cell.methods["l2"], "train_error") for cell in subsets), default=0)
+        finding = judge([_less_margin(cell) for cell in subsets], train_error=unfitted, each=True)
         differs = "LeNet on small subsets; the validation images are not trained on"
         yield Row("B11", f"error against stopping on validation data, {title}", "no worse", differs, runs.name, finding)
 

@@ -126,7 +126,9 @@ def judge(
         verdict, alone = ("reproduced", size), tuple(piece.name for piece in wins if len(wins) < len(evidence))
     elif excluded:
         verdict = (
-            ("not reproduced", "") if full_size else ("inconclusive", "no effect of that size at our smaller scale")
+            ("not reproduced", "")
+            if full_size
+            else ("inconclusive", "our intervals exclude the claim, but at a smaller scale")
         )
     else:
         verdict = "inconclusive", "the runs fit both the claim and no effect"
