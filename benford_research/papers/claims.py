@@ -262,6 +262,7 @@ def decay_rows(read: Reader) -> Iterator[Row]:
 # %% ../../nbs/papers/claims.ipynb #5480c13f
 RIVALS = ("l2", "label-smoothing", "cutout", "mixup", "cutmix", "dropdim")
 NARROW_VIT = "a narrow ViT from scratch, on 0.2% of the data"
+OUR_CIFAR = "not one of the paper's data sets; 2.5% of a JPEG copy"
 
 
 def _against_each(pieces: list[Evidence], base: Seeds) -> Finding:
@@ -281,6 +282,13 @@ def _against_rivals(runs: Runs, dataset: str, patch: int) -> Finding:
     return replace(finding, figures=(str(max(pieces, key=lambda piece: piece.effect.mean)),)[: len(finding.figures)])
 
 
+def _against_dropout(runs: Runs, dataset: str) -> Finding:
+    of = partial(runs.of, dataset=dataset, model="patch=8")
+    rates = {"0.1": of("l2"), "0.3": of("dropout")}
+    pieces = [gap_evidence(f"against rate {rate}", of("patchmix"), other) for rate, other in rates.items()]
+    return _against_each(pieces, of("l2"))
+
+
 def _patchmix_rows(read: Reader) -> Iterator[Row]:
     runs, top1 = read("patchmix"), patchmix.PUBLISHED["top-1"].unstack()
     lead = top1[list(RIVALS)].max(axis=1) - top1.patchmix
@@ -298,7 +306,7 @@ def _patchmix_rows(read: Reader) -> Iterator[Row]:
         "P1",
         "CIFAR-10, patch 8",
         "not stated",
-        "not one of the paper's data sets; 2.5% of it",
+        OUR_CIFAR,
         runs.name,
         _against_rivals(runs, "cifar10", 8),
     )
@@ -314,16 +322,12 @@ def _patchmix_rows(read: Reader) -> Iterator[Row]:
     yield Row(
         "P2", "PatchMix at patch 8, Medical MNIST", published, NARROW_VIT, runs.name, _against_each(pieces, of("l2"))
     )
-    rates = {"0.1": of("l2"), "0.3": of("dropout")}
-    pieces = [gap_evidence(f"against rate {rate}", of("patchmix"), other) for rate, other in rates.items()]
-    yield Row(
-        "P3",
-        "test less training error, Medical MNIST, patch 8",
-        "below 0",
-        NARROW_VIT,
-        runs.name,
-        _against_each(pieces, of("l2")),
-    )
+    for dataset, (title, differs) in {
+        "medical-mnist": ("Medical MNIST", NARROW_VIT),
+        "cifar10": ("CIFAR-10", OUR_CIFAR),
+    }.items():
+        case = f"test less training error, {title}, patch 8"
+        yield Row("P3", case, "below 0", differs, runs.name, _against_dropout(runs, dataset))
 
 
 def patchmix_rows(read: Reader) -> Iterator[Row]:
