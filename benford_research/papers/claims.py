@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/papers/claims.ipynb #3b5c478b
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -17,8 +17,11 @@ import numpy as np
 import pandas as pd
 
 from benford_research.analysis.figure1 import union_gap
+from benford_research.analysis.measures import mlh_from_counts
+from benford_research.analysis.spectra import unions
 from benford_research.experiments.store import Record
 from benford_research.experiments.summary import Cell
+from benford_research.experiments.tables import UNDERFIT
 from benford_research.papers import (
     cifar10,
     cifar100,
@@ -32,6 +35,7 @@ from benford_research.papers import (
 )
 from benford_research.papers.evidence import READINGS, cells, recorded
 from benford_research.papers.judging import (
+    EXCLUDED,
     NOTABLE,
     Evidence,
     Finding,
@@ -112,20 +116,31 @@ def gain_row(
     finding = readings(runs, partial(error_evidence, claimed=claimed), model, fraction, full_size)
     return Row(claim, case, in_points(claimed), differs, runs.name, finding)
 
-# %% ../../nbs/papers/claims.ipynb #bbd3f410
+# %% ../../nbs/papers/claims.ipynb #9db43926
 def spectra_rows(results: Path) -> Iterator[Row]:
     datasets = json.loads((results / "spectra/figure1.json").read_text())["datasets"]
     folds = np.array([entry["folds"]["whole image"] for entry in datasets.values()])
-    gaps = {union: union_gap(folds, f"union, {union}") for union in ("pooled", "equal weights")}
-    lows, highs = np.array(list(gaps.values()))[:, 1:].T
-    verdict = "reproduced" if highs.min() < 0 else "not reproduced" if lows.min() > 0 else "inconclusive"
-    figures = tuple(f"{name} {gap:+.2f} [{low:+.2f}, {high:+.2f}]" for name, (gap, low, high) in gaps.items())
     differs = "a 2-D DCT; all of MNIST, and samples of CIFAR and speech"
-    finding = Finding(verdict, "under our reading of the transform", figures, folds.shape[1])
-    yield Row("B1", "union's BL KL less the closest part's, millinats", "below 0", differs, "figure1", finding)
 
-# %% ../../nbs/papers/claims.ipynb #b5497451
-AS_PUBLISHED = "the paper's size; we chose the length and the weight decay"
+    def row(case: str, published: str, verdict: str, reason: str, figures: Iterator[str]) -> Row:
+        return Row("B1", case, published, differs, "figure1", Finding(verdict, reason, tuple(figures), folds.shape[1]))
+
+    links = {name: mlh_from_counts(counts) for name, counts in unions(folds.sum(axis=1)).items()}
+    names = {union: union.removeprefix("union, ") for union in links}
+    verdict = "reproduced" if min(links.values()) > 0.9 else "inconclusive"
+    figures = (f"{names[union]} {link:.3f}" for union, link in links.items())
+    yield row("correlation of the union's digits with the law", "strong", verdict, "at a smaller scale", figures)
+    gaps = {names[union]: union_gap(folds, union) for union in links}
+    lows, highs = np.array(list(gaps.values()))[:, 1:].T
+    verdict, reason = ("reproduced", "") if highs.min() < 0 else ("inconclusive", EXCLUDED * bool(lows.min() > 0))
+    figures = (f"{name} {gap:+.2f} [{low:+.2f}, {high:+.2f}]" for name, (gap, low, high) in gaps.items())
+    case = "union's BL KL less the closest part's, millinats"
+    yield row(case, "below 0, as we read the figure", verdict, reason, figures)
+
+# %% ../../nbs/papers/claims.ipynb #0d7893c0
+AS_PUBLISHED = "the paper's size; we chose the weight decay, and at least 3,000 steps"
+SHORTER = "30 to 60 epochs instead of 200, no augmentation, JPEG copy"
+SMALL_DENSENET = f"a narrow, shallow DenseNet at 16 pixels; {SHORTER}"
 
 
 def ratio_row(claim: str, case: str, measure: Callable[[Record], float], mnist: Runs, fraction: float) -> Row:
@@ -137,27 +152,32 @@ def _bl_kl(record: Record) -> float:
     return record["metrics"]["bl_kl"]
 
 
-def digit_rows(read: Reader) -> Iterator[Row]:
-    runs, mnist = read("generalization"), read("mnist")
-    most, _, least = generalization.study("cpu").setups[0].fractions
+def _less_data_row(runs: Runs, most: float, least: float, differs: str, full_size: bool) -> Row:
     fewer = ratio_evidence("", runs.of("l2", "mnist", fraction=most), runs.of("l2", "mnist", fraction=least), _bl_kl)
-    differs = "LeNet takes equally many steps on every subset"
-    yield Row(
-        "B2",
-        f"BL KL on {most:.0%} of MNIST over that on {least:.1%}",
-        "below 1",
-        differs,
-        runs.name,
-        judge([fewer], full_size=True),
-    )
+    case = f"BL KL on {100 * most:g}% of MNIST over that on {100 * least:g}%"
+    return Row("B2", case, "below 1", differs, runs.name, judge([fewer], full_size=full_size))
+
+
+def link_rows(read: Reader) -> Iterator[Row]:
+    runs, differs = read("generalization"), "other subsets, and equally many steps on each"
+    most, _, least = generalization.study("cpu").setups[0].fractions
+    yield _less_data_row(read("mnist"), 1.0, 0.01, AS_PUBLISHED, True)
+    yield _less_data_row(runs, most, least, differs, False)
     last = generalization.last_steps(runs.result).query("dataset == 'mnist'") if runs.result else None
-    pieces = [] if last is None else [generalization.correlation(last, "BL KL")]
-    case = "correlation of BL KL and error, across subsets of MNIST"
-    yield Row("B2", case, "above 0", differs, runs.name, judge(pieces, full_size=True))
+    cases = {"across subsets of MNIST, whose size drives both": "above 0", "within one subset": "not stated"}
+    for within, (case, published) in enumerate(cases.items()):
+        pieces = [] if last is None else [generalization.correlation(last, "BL KL", bool(within))]
+        yield Row("B2", f"correlation of BL KL and error, {case}", published, differs, runs.name, judge(pieces))
+
+
+def digit_rows(read: Reader) -> Iterator[Row]:
     for fraction in (1.0, 0.1, 0.01):
-        yield ratio_row(
-            "B3", f"BL KL with the penalty over that without, {fraction:.0%} of MNIST", _bl_kl, mnist, fraction
-        )
+        case = f"BL KL with the penalty over that without, {fraction:.0%} of MNIST"
+        yield ratio_row("B3", case, _bl_kl, read("mnist"), fraction)
+    for title, rate in {"the paper's": mechanism.PAPER_RATE, "a tuned": mechanism.TUNED_RATE}.items():
+        finding = readings(read("mechanism"), partial(ratio_evidence, measure=_bl_kl), f"at rate {rate:g}")
+        case = f"the same, DenseNet on 10% of CIFAR-10 at {title} rate"
+        yield Row("B3", case, "below 1", SMALL_DENSENET, "mechanism", finding)
 
 # %% ../../nbs/papers/claims.ipynb #45316e05
 def _less_margin(cell: Cell) -> Evidence:
@@ -174,7 +194,10 @@ def stopping_rows(read: Reader) -> Iterator[Row]:
         subsets = [cell for cell in runs.cells if dataset in cell.dataset]
         unfitted = max((mean_of(cell.methods["l2"], "train_error") for cell in subsets), default=0)
         finding = judge([_less_margin(cell) for cell in subsets], train_error=unfitted, each=True)
-        differs = "LeNet on small subsets; the validation images are not trained on"
+        if unfitted > UNDERFIT and finding.n:
+            finding = replace(finding, reason="validation stops the baseline before it fits its training data")
+        differs = "LeNet on small subsets; the rule does not get the validation images to train on"
+        differs += "; JPEG copy" * (dataset == "cifar10")
         yield Row("B11", f"error against stopping on validation data, {title}", "no worse", differs, runs.name, finding)
 
 # %% ../../nbs/papers/claims.ipynb #50133b30
@@ -188,26 +211,42 @@ def mnist_rows(read: Reader) -> Iterator[Row]:
     tenth = -NOTABLE * mean_of(runs.of("l2", fraction=0.01), "test_error")
     row = gain_row("B4", "LeNet on 1% of MNIST", tenth, AS_PUBLISHED, runs, fraction=0.01, full_size=True)
     yield replace(row, published="a substantial gain")
+    for fraction in (0.1, 1.0):
+        row = gain_row("B4", f"LeNet on {fraction:.0%} of MNIST", 0, AS_PUBLISHED, runs, "", fraction, True)
+        yield replace(row, published="a smaller gain")
     for fraction in (0.1, 0.01):
-        yield ratio_row(
-            "B4", f"early error with the penalty over that without, {fraction:.0%}", _early_error, runs, fraction
-        )
+        case = f"early error with the penalty over that without, {fraction:.0%}"
+        row = ratio_row("B4", case, _early_error, runs, fraction)
+        yield replace(row, differs=f"{row.differs}; our first check is after about 150")
 
 # %% ../../nbs/papers/claims.ipynb #ccacb92d
 NOT_RUN = Finding("not run")
 
 
+def _negligible(row: Row) -> Row:
+    "`row` for a case in which the paper itself reports next to no effect."
+    agrees = row.finding.verdict == "inconclusive" and all(
+        abs(e.effect.mean) < e.effect.margin for e in row.finding.evidence
+    )
+    finding = replace(row.finding, reason="like the paper, we find next to no effect") if agrees else row.finding
+    return replace(row, published=f"{row.published}, and called negligible", finding=finding)
+
+
+def _span(gains: Iterable[float]) -> str:
+    return f"{in_points(min(gains))} to {in_points(max(gains))}"
+
+
 def cifar_rows(read: Reader) -> Iterator[Row]:
     runs, claimed = read("mechanism"), published_gain(cifar10.PUBLISHED, "densenet121", 0.1)
-    differs = "a narrow DenseNet at 16 pixels and the paper's rate; JPEG copy"
+    differs = f"{SMALL_DENSENET}; the paper's rate"
     yield gain_row("B5", "DenseNet on 10% of CIFAR-10", claimed, differs, runs, f"at rate {mechanism.PAPER_RATE:g}")
     for claim, model, title in [("B5", "densenet121", "DenseNet"), ("B6", "vit-sd", "ViT")]:
         for name, table, data in [
             ("cifar10", cifar10.PUBLISHED, "CIFAR-10"),
             ("cifar100", cifar100.PUBLISHED, "CIFAR-100"),
         ]:
-            differs = f"a narrow {title} on 2.5%, at a higher rate; JPEG copy"
-            yield gain_row(
+            differs = f"a narrow, shallow {title} on 2.5%, at a higher rate; {SHORTER}"
+            row = gain_row(
                 claim,
                 f"{title} on the smallest subset of {data}",
                 published_gain(table, model, 0.1),
@@ -215,12 +254,24 @@ def cifar_rows(read: Reader) -> Iterator[Row]:
                 read(name),
                 model,
             )
+            yield _negligible(row) if (claim, name) == ("B6", "cifar100") else row
+
+
+def full_cifar_rows(read: Reader) -> Iterator[Row]:
     for name, table in {"cifar10": cifar10.PUBLISHED, "cifar100": cifar100.PUBLISHED}.items():
         for claim, models in {"B5": ("densenet121", "resnext29"), "B6": ("vit-sd", "swin-t")}.items():
             gains = [published_gain(table, model, fraction) for model in models for fraction in table.fraction.unique()]
             case = f"both models on every subset of CIFAR-{name.removeprefix('cifar')}"
             options = f"--budget paper --model {','.join(models)}"
-            yield Row(claim, case, f"{in_points(min(gains))} to {in_points(max(gains))}", "", name, NOT_RUN, options)
+            yield Row(claim, case, _span(gains), "", name, NOT_RUN, options)
+        gains = [published_gain(table, model, 1.0) for model in ("densenet121", "resnext29")]
+        data, paper = f"CIFAR-{name.removeprefix('cifar')}", "--budget paper --model"
+        options = f"{paper} densenet121,resnext29 --fractions 1"
+        yield Row("B5", f"both models on all of {data}", _span(gains), "", name, NOT_RUN, options)
+        vit = table.query("model == 'vit-sd'").set_index(["method", "fraction"]).test_error
+        case = f"the ViT with the penalty on 80% of {data}, against its baseline on all"
+        behind = in_points(vit["benford", 0.8] - vit["l2", 1.0])
+        yield Row("B6", case, behind, "", name, NOT_RUN, f"{paper} vit-sd --fractions 1,0.8")
 
 
 def other_rows(read: Reader) -> Iterator[Row]:
@@ -236,7 +287,8 @@ def other_rows(read: Reader) -> Iterator[Row]:
             published_gain(iris.PUBLISHED, "mlp", fraction),
             "the paper's size; each seed draws its own split",
         )
-        yield gain_row("B9", f"{fraction:.0%} of Iris", claimed, differs, read("iris"), "", fraction, True)
+        row = gain_row("B9", f"{fraction:.0%} of Iris", claimed, differs, read("iris"), "", fraction, True)
+        yield _negligible(row) if fraction == 1 else row
 
 # %% ../../nbs/papers/claims.ipynb #b325cf82
 def decay_rows(read: Reader) -> Iterator[Row]:
@@ -256,17 +308,27 @@ def decay_rows(read: Reader) -> Iterator[Row]:
         ]
         finding = judge(pieces, train_error=mean_of(runs.of(strong), "train_error"), comparisons=runs.comparisons)
         yield Row(
-            "B10", case, in_points(claimed), "a narrow ViT on 2.5% of CIFAR-100, not 10%; JPEG copy", runs.name, finding
+            "B10",
+            case,
+            in_points(claimed),
+            f"a narrow, shallow ViT on 2.5% of CIFAR-100; {SHORTER}",
+            runs.name,
+            finding,
         )
 
 # %% ../../nbs/papers/claims.ipynb #5480c13f
 RIVALS = ("l2", "label-smoothing", "cutout", "mixup", "cutmix", "dropdim")
-NARROW_VIT = "a narrow ViT from scratch, on 0.2% of the data"
-OUR_CIFAR = "not one of the paper's data sets; 2.5% of a JPEG copy"
+NARROW_VIT = "a ViT of 2 narrow blocks from scratch, on 0.2% of the data"
+OUR_CIFAR = "that ViT on 2.5% of a JPEG copy; not one of the paper's data sets"
 
 
-def _against_each(pieces: list[Evidence], base: Seeds) -> Finding:
-    return judge(pieces, train_error=mean_of(base, "train_error"), each=True)
+def _against_each(runs: Runs, base: Seeds, pieces: list[tuple[Evidence, Seeds]]) -> Finding:
+    "The finding on `pieces` of evidence, each of which comes with its rival's runs."
+    evidence = [piece for piece, _ in pieces]
+    finding = judge(evidence, train_error=mean_of(base, "train_error"), each=True, comparisons=runs.comparisons)
+    if finding.reason == EXCLUDED and any(-piece.claimed > mean_of(rival, "test_error") for piece, rival in pieces):
+        return replace(finding, reason="our errors are too low to allow a lead of the published size")
+    return finding
 
 
 def _published_lead(dataset: str, patch: int, rival: str) -> float:
@@ -277,65 +339,57 @@ def _published_lead(dataset: str, patch: int, rival: str) -> float:
 
 def _against_rivals(runs: Runs, dataset: str, patch: int) -> Finding:
     of, lead = partial(runs.of, dataset=dataset, model=f"patch={patch}"), partial(_published_lead, dataset, patch)
-    pieces = [error_evidence(f"against {name}", of("patchmix"), of(name), lead(name)) for name in RIVALS]
-    finding = _against_each(pieces, of("l2"))
-    return replace(finding, figures=(str(max(pieces, key=lambda piece: piece.effect.mean)),)[: len(finding.figures)])
+    pieces = [(error_evidence(f"against {name}", of("patchmix"), of(name), lead(name)), of(name)) for name in RIVALS]
+    finding = _against_each(runs, of("l2"), pieces)
+    closest = max((piece for piece, _ in pieces), key=lambda piece: piece.effect.mean)
+    return replace(finding, figures=(str(closest),)[: len(finding.figures)])
 
 
-def _against_dropout(runs: Runs, dataset: str) -> Finding:
-    of = partial(runs.of, dataset=dataset, model="patch=8")
-    rates = {"0.1": of("l2"), "0.3": of("dropout")}
-    pieces = [gap_evidence(f"against rate {rate}", of("patchmix"), other) for rate, other in rates.items()]
-    return _against_each(pieces, of("l2"))
-
-
-def _patchmix_rows(read: Reader) -> Iterator[Row]:
-    runs, top1 = read("patchmix"), patchmix.PUBLISHED["top-1"].unstack()
+def _rival_rows(runs: Runs) -> Iterator[Row]:
+    top1 = patchmix.PUBLISHED["top-1"].unstack()
     lead = top1[list(RIVALS)].max(axis=1) - top1.patchmix
     for patch in patchmix.PATCHES:
-        finding = _against_rivals(runs, "medical-mnist", patch)
-        yield Row(
-            "P1",
-            f"Medical MNIST, patch {patch}",
-            in_points(lead["medical-mnist", patch]),
-            NARROW_VIT,
-            runs.name,
-            finding,
-        )
-    yield Row(
-        "P1",
-        "CIFAR-10, patch 8",
-        "not stated",
-        OUR_CIFAR,
-        runs.name,
-        _against_rivals(runs, "cifar10", 8),
-    )
-    span = f"{in_points(lead['isic2019'].min())} to {in_points(lead['isic2019'].max())}"
-    yield Row("P1", "ISIC 2019", span, "", runs.name, NOT_RUN, "--budget paper --dataset isic2019")
+        finding, published = _against_rivals(runs, "medical-mnist", patch), lead["medical-mnist", patch]
+        behind = f", behind {top1.loc['medical-mnist', patch].idxmax()}" * bool(published > 0)
+        if behind and finding.verdict == "inconclusive":
+            finding = replace(finding, reason="the paper's table shows no lead here either")
+        yield Row("P1", f"Medical MNIST, patch {patch}", in_points(published) + behind, NARROW_VIT, runs.name, finding)
+    yield Row("P1", "CIFAR-10, patch 8", "not stated", OUR_CIFAR, runs.name, _against_rivals(runs, "cifar10", 8))
+    yield Row("P1", "ISIC 2019", _span(lead["isic2019"]), "", runs.name, NOT_RUN)
 
-    def of(method: str, patch: int = 8) -> Seeds:
-        return runs.of(method, "medical-mnist", f"patch={patch}")
+# %% ../../nbs/papers/claims.ipynb #441823d6
+def _patch_rows(runs: Runs) -> Iterator[Row]:
+    ours = {patch: runs.of("patchmix", "medical-mnist", f"patch={patch}") for patch in patchmix.PATCHES}
+    best = patchmix.PUBLISHED["top-1"].xs("patchmix", level="method").unstack()
+    leads = best[[16, 32]].sub(best[8], axis=0)
+    published = {dataset: " and ".join(map(in_points, row)) for dataset, row in leads.iterrows()}
+    pieces = [
+        (error_evidence(f"against {patch}", ours[8], ours[patch], lead), ours[patch])
+        for patch, lead in leads.loc["medical-mnist"].items()
+    ]
+    finding = _against_each(runs, runs.of("l2", "medical-mnist", "patch=8"), pieces)
+    yield Row("P2", "PatchMix at patch 8, Medical MNIST", published["medical-mnist"], NARROW_VIT, runs.name, finding)
+    yield Row("P2", "PatchMix at patch 8, ISIC 2019", published["isic2019"], "", runs.name, NOT_RUN)
 
-    best = top1.patchmix["medical-mnist"]
-    pieces = [error_evidence(f"against {p}", of("patchmix"), of("patchmix", p), best[p] - best[8]) for p in (16, 32)]
-    published = " and ".join(in_points(piece.claimed) for piece in pieces)
-    yield Row(
-        "P2", "PatchMix at patch 8, Medical MNIST", published, NARROW_VIT, runs.name, _against_each(pieces, of("l2"))
-    )
-    for dataset, (title, differs) in {
-        "medical-mnist": ("Medical MNIST", NARROW_VIT),
-        "cifar10": ("CIFAR-10", OUR_CIFAR),
-    }.items():
-        case = f"test less training error, {title}, patch 8"
-        yield Row("P3", case, "below 0", differs, runs.name, _against_dropout(runs, dataset))
+
+def _dropout_rows(runs: Runs) -> Iterator[Row]:
+    cases = [("medical-mnist", "Medical MNIST", patch, NARROW_VIT) for patch in patchmix.PATCHES]
+    for dataset, title, patch, differs in [*cases, ("cifar10", "CIFAR-10", 8, OUR_CIFAR)]:
+        of = partial(runs.of, dataset=dataset, model=f"patch={patch}")
+        rates = {"0.1": of("l2"), "0.3": of("dropout")}
+        pieces = [(gap_evidence(f"against rate {rate}", of("patchmix"), other), other) for rate, other in rates.items()]
+        case = f"test less training error, {title}, patch {patch}"
+        yield Row("P3", case, "below 0", differs, runs.name, _against_each(runs, of("l2"), pieces))
 
 
 def patchmix_rows(read: Reader) -> Iterator[Row]:
-    return (replace(row, options=row.options or "--dataset medical-mnist,cifar10") for row in _patchmix_rows(read))
+    for row in (row for part in (_rival_rows, _patch_rows, _dropout_rows) for row in part(read("patchmix"))):
+        options = "--dataset medical-mnist,cifar10" if row.differs else "--budget paper --dataset isic2019"
+        yield replace(row, options=options)
 
 # %% ../../nbs/papers/claims.ipynb #859c84e7
 CLAIMS = {
-    "B1": "The union of data sets' spectra is closer to the law than its parts (Figure 1)",
+    "B1": "The union of data sets' spectra follows the law, and more closely than its parts (Figure 1)",
     "B2": "Less data gives a higher BL KL, and a lower BL KL goes with a lower error (Figure 2)",
     "B3": "The penalty moves the weights' digits toward the law (Figures 2 and 3)",
     "B4": "LeNet gains most on 1% of MNIST, and learns sooner (Figure 2)",
@@ -355,6 +409,7 @@ CLAIMS = {
 def scoreboard(results: str | Path = "../../results") -> list[Row]:
     "Every row, in the order of `CLAIMS`."
     read = cache(partial(Runs, results=Path(results)))
-    parts = (digit_rows, stopping_rows, mnist_rows, cifar_rows, other_rows, decay_rows, patchmix_rows)
+    digits, gains = (link_rows, digit_rows, stopping_rows), (mnist_rows, cifar_rows, full_cifar_rows, other_rows)
+    parts = (*digits, *gains, decay_rows, patchmix_rows)
     rows = [*spectra_rows(Path(results)), *(row for part in parts for row in part(read))]
     return sorted(rows, key=lambda row: list(CLAIMS).index(row.claim))

@@ -75,15 +75,20 @@ def over_seeds(statistic: Callable[[list[int]], float], seeds: Sequence[int]) ->
 NOTABLE = 0.1
 
 
+def _as_ratio(log: float) -> str:
+    return f"{math.exp(log):{'.2f' if log > -3 else '.1g'}}"
+
+
 def ratio_evidence(name: str, mine: Seeds, other: Seeds, measure: Callable[[Record], float]) -> Evidence:
     "The geometric mean of `measure` in `mine` over that in `other`, on the pairs in which neither run diverged."
     pairs = paired(mine, other)
     logs = np.array([math.log(measure(a) / measure(b)) for a, b in pairs if a["status"] == b["status"] == "ok"])
     effect = over_seeds(lambda places: logs[places].mean(), range(len(logs)))
-    return Evidence(name, effect, len(pairs), math.log(1 - NOTABLE), is_unstable(pairs), lambda x: f"{math.exp(x):.2f}")
+    return Evidence(name, effect, len(pairs), math.log(1 - NOTABLE), is_unstable(pairs), _as_ratio)
 
 # %% ../../nbs/papers/judging.ipynb #bb56e5b7
 FEWEST_SEEDS = 5
+EXCLUDED = "our intervals exclude the claim, but at a smaller scale"
 
 
 @dataclass(frozen=True)
@@ -111,11 +116,7 @@ def judge(
 ) -> Finding:
     if not evidence or min(piece.n for piece in evidence) < FEWEST_SEEDS:
         return Finding("not run")
-    wins = [
-        e
-        for e in evidence
-        if e.effect.mean < 0 and e.effect.p * (1 if each else comparisons) < LEVEL and not e.unstable
-    ]
+    wins = [e for e in evidence if e.effect.mean < 0 and e.effect.p * comparisons < LEVEL and not e.unstable]
     excluded = (any if each else all)(piece.unstable or piece.low > piece.claimed for piece in evidence)
     alone: tuple[str, ...] = ()
     if train_error > UNDERFIT:
@@ -125,11 +126,9 @@ def judge(
         size = "in direction only, with a smaller effect" if smaller else "at a smaller scale" * (not full_size)
         verdict, alone = ("reproduced", size), tuple(piece.name for piece in wins if len(wins) < len(evidence))
     elif excluded:
-        verdict = (
-            ("not reproduced", "")
-            if full_size
-            else ("inconclusive", "our intervals exclude the claim, but at a smaller scale")
-        )
+        verdict = ("not reproduced", "") if full_size else ("inconclusive", EXCLUDED)
+    elif (all if each else any)(piece.effect.mean + piece.effect.margin < 0 for piece in evidence):
+        verdict = "inconclusive", f"in its direction, but not clearly among {comparisons} comparisons"
     else:
         verdict = "inconclusive", "the runs fit both the claim and no effect"
     n = min(piece.n for piece in evidence)

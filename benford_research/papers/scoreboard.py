@@ -17,7 +17,8 @@ from benford_research.papers.judging import in_points
 def plot_gains(rows: list[Row]) -> Figure:
     "The penalty's effect on the test error under each reading, beside the published one."
     rows = [r for r in rows if any(e.name in READINGS and e.form is in_points for e in r.finding.evidence)]
-    figure, ax = subplots(size=(7.2, 1.7 + 0.5 * len(rows)))
+    rows = [row for row in rows if row.claim != "B10"]  # those have other baselines
+    figure, ax = subplots(size=(7.2, 1.7 + 0.44 * len(rows)))
     for place, row in enumerate(rows):
         for shift, piece in zip((-0.22, 0, 0.22), row.finding.evidence, strict=True):
             y, color = place + shift, method_color(piece.name)
@@ -28,7 +29,15 @@ def plot_gains(rows: list[Row]) -> Figure:
                     piece.effect.mean, y, xerr=piece.effect.margin, fmt="o", markersize=4, color=color, label=piece.name
                 )
         if row.published[0] in "+-":
-            ax.plot(float(row.published), place, "|", color=LAW, markersize=22, markeredgewidth=2, label="published")
+            ax.plot(
+                float(row.published.split(",")[0]),
+                place,
+                "|",
+                color=LAW,
+                markersize=22,
+                markeredgewidth=2,
+                label="published",
+            )
     ax.axvline(0, color=LAW, linewidth=0.6)
     labels = [row.case + "\n(ours is scaled down)" * (not row.finding.full_size) for row in rows]
     ax.set_yticks(range(len(rows)), labels)

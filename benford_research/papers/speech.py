@@ -33,6 +33,7 @@ CHANGES = (
     "same six speakers in training and test.",
     "M5 is at full size. It trains for 30 epochs in batches of 64, at the released "
     "code's rate of 0.01 and weight decay of 1e-4.",
+    "We train on half of the clips only, where the paper reports a gain.",
     "The last epoch is scored. All three readings of the penalty run, on 5 seeds.",
 )
 
@@ -43,9 +44,7 @@ def study(budget: str) -> Study:
     )
     if budget == "cpu":
         short = replace(recipe, lr=0.01, weight_decay=1e-4, batch_size=64, epochs=30, report="last", checks=10)
-        return Study(
-            "speech", (Setup(Source("fsdd"), "m5", short, FRACTIONS),), READINGS, range(5), notes=GAPS + CHANGES
-        )
+        return Study("speech", (Setup(Source("fsdd"), "m5", short, (0.5,)),), READINGS, range(5), notes=GAPS + CHANGES)
     paper = Study(
         "speech", (Setup(Source("speech-commands"), "m5", recipe, FRACTIONS),), ("benford",), range(15), notes=GAPS
     )
