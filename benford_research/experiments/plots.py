@@ -8,7 +8,6 @@ __all__ = []
 # %% ../../nbs/experiments/plots.ipynb #0c32983a
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -69,18 +68,11 @@ def plot_curve(ax: Axes, cell: Cell, curve: str, label: str, log: bool = False) 
         curves = [record["curves"] for record in cell.methods[method].values() if curve in record["curves"]]
         if curves:
             x, y = (np.concatenate([np.array(one[name], float) for one in curves]) for name in ("epoch", curve))
+            # Averaged here, since seaborn would take the geometric mean on an axis that shares a log scale.
+            band = pd.Series(y, x)[np.isfinite(y)].groupby(level=0).agg(["mean", "min", "max"])
             marker = "o" if len(set(x)) < 3 else None
-            sns.lineplot(
-                x=x,
-                y=y,
-                errorbar=("pi", 100),
-                color=color,
-                marker=marker,
-                label=figure_text(method),
-                legend=False,
-                err_kws={"linewidth": 0, "alpha": 0.15},
-                ax=ax,
-            )
+            ax.plot(band.index, band["mean"], color=color, marker=marker, label=figure_text(method))
+            ax.fill_between(band.index, band["min"], band["max"], color=color, linewidth=0, alpha=0.15)
     positive = any((np.asarray(line.get_ydata()) > 0).any() for line in ax.lines)
     ax.set(xlabel="epoch", ylabel=label, yscale="log" if log and positive else "linear")
 
