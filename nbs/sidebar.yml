@@ -68,6 +68,7 @@ website:
           - papers/mechanism.ipynb
           - papers/generalization.ipynb
           - papers/recipe_search.ipynb
+          - papers/best_recipe.ipynb
       - section: Reference
         contents:
           - reference.ipynb

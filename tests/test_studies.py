@@ -46,7 +46,7 @@ GRIDS = {
     "weight-decay": ({"cifar100"}, {"vit-sd"}, DECAYS, {0.8, 0.4, 0.1}, 15),
     "patchmix": ({"medical-mnist", "isic2019"}, {"vit:patch=8", "vit:patch=16", "vit:patch=32"}, RIVALS, {1}, 5),
 }
-OUR_STUDIES = ("mechanism", "generalization", "recipe-search")
+OUR_STUDIES = ("mechanism", "generalization", "recipe-search", "best-recipe")
 
 
 def run(*args, status=0):
@@ -96,6 +96,10 @@ def synthetic(tmp_path_factory):
 
 def test_every_study_is_checked():
     assert {*GRIDS, *OUR_STUDIES} == set(STUDIES)
+
+
+def test_the_list_keeps_each_name_apart_from_its_summary():
+    assert [line.split()[0] for line in run("reproduce").stdout.splitlines()] == list(STUDIES)
 
 
 @pytest.mark.parametrize("study", GRIDS)

@@ -143,7 +143,8 @@ def reproduce(
     "Run a study of one of the papers. The options narrow or change it."
     if study is None:
         rows = [{"study": name, "summary": entry.summary} for name, entry in STUDIES.items()]
-        echo(to_json(rows) if as_json else "\n".join(f"{row['study']:14}{row['summary']}" for row in rows))
+        width = max(map(len, STUDIES)) + 2
+        echo(to_json(rows) if as_json else "\n".join(f"{row['study']:{width}}{row['summary']}" for row in rows))
         return
     whole = load_study(study, budget, data_dir)
     from benford_research.experiments.cluster import shard_of

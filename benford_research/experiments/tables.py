@@ -92,7 +92,7 @@ def legend(study: Record, summary: pd.DataFrame) -> str:
         f"The difference is in {metric.title.split(',')[0]}, paired with {study['baseline']}; {better} is better. "
         f"Verdicts allow for the study's {count} comparison{'s' * (count != 1)}. "
         "An effect smaller than the detectable one could well be missed. "
-        "BL KL and the largest weight are those of the last step."
+        "At the last step, BL KL is the seeds' mean and the largest weight their maximum."
     )
     return text + " A verdict needs at least two seeds, and two test samples or groups." * (
         "no verdict" in set(summary.verdict)

@@ -31,8 +31,10 @@ STUDIES = {
         "mechanism": "Is it the law that helps? The penalty beside its controls, at two learning rates (ours)",
         "generalization": "Do the weights' digits predict test error, and can they stop training? (ours)",
         "recipe-search": "Each regularizer's best strength on 300 images, by validation error (ours)",
+        "best-recipe": "The search's winners against a tuned baseline, on fresh seeds (ours)",
     }.items()
 }
+SEARCHES = ("recipe-search",)  # these pick candidates, and give no verdict
 
 
 def load_study(name: str, budget: str = "cpu", data_dir: str | None = None) -> "Study":
