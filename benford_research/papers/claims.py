@@ -248,7 +248,7 @@ def cifar_rows(read: Reader) -> Iterator[Row]:
             differs = f"a narrow, shallow {title} on 2.5%, at a higher rate; {SHORTER}"
             row = gain_row(
                 claim,
-                f"{title} on the smallest subset of {data}",
+                f"{title} on 2.5% of {data} (published: 10%)",
                 published_gain(table, model, 0.1),
                 differs,
                 read(name),
