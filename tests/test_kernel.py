@@ -262,7 +262,8 @@ def test_processes_compile_at_once_from_a_read_only_install(tmp_path):
 
     outputs = [process.communicate()[0].split() for process in [start("home"), start("home"), start("blocked")]]
     assert [loss for loss, _ in outputs] == ["0.4167"] * 3  # (0 + 1/4 + 1) / 3
-    assert start("home").communicate()[0].split() == ["0.4167", "1"]
+    (package / "regularizers" / "__pycache__").unlink()  # a writable install uses the user's cache too
+    assert start("home").communicate()[0].split() == ["0.4167", "1"] and not list(package.rglob("*.nbi"))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

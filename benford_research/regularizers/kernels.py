@@ -17,10 +17,23 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numpy import float32, int32, ndarray, uint32, uint64
+from platformdirs import user_cache_path
 
 from benford_research.regularizers.binning import AUTO, BINS, EXACT, GRADIENT, LOSS, UNIFORM_DECAY, Task
 
 # %% ../../nbs/regularizers/kernels.ipynb #ed8c872d
+def _cache_on_disk(dispatcher: Any) -> None:
+    # numba would write beside the package, where pip leaves the files behind to shadow a later editable install.
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    config.CACHE_DIR = chosen or str(user_cache_path("benford_research") / "numba")
+    try:
+        with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+            dispatcher.enable_caching()
+    finally:
+        config.CACHE_DIR = chosen
+
+
 def compiled(entry: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     "`numba.njit`, with IEEE division. An `entry` point is cached on disk."
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -28,8 +41,7 @@ def compiled(entry: bool = False, **options: Any) -> Callable[[Callable[..., Any
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher: Any = numba.njit(**options)(function)
         if entry and function.__module__ != "__main__":
-            with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-                dispatcher.enable_caching()
+            _cache_on_disk(dispatcher)
         return dispatcher
 
     return decorate
