@@ -396,7 +396,7 @@ CLAIMS = {
     "B5": "CNNs gain several points on subsets of CIFAR, and about nothing on the full sets (Tables 1 and 2)",
     "B6": "Transformers gain on CIFAR, and the ViT on 80% nearly matches its baseline on all (Tables 1 and 2)",
     "B7": "MobileNetV3 gains on ImageNet (Table 3)",
-    "B8": "M5 gains on half the speech data (Table 4)",
+    "B8": "M5, an audio CNN, gains on half the speech data (Table 4)",
     "B9": "A perceptron gains on Iris (Table 4)",
     "B10": "More weight decay does not close the gap, and the penalty needs weight decay (Table 5)",
     "B11": "Digits can replace a validation set for early stopping (Sahu et al., 2021)",

@@ -123,7 +123,9 @@ class BenfordMonitor(Callback):
     "Add the model's BL KL to the training table, as the column `bl_kl`."
 
     order = Recorder.order + 1
-    _trained = False
+
+    def __init__(self) -> None:
+        self._trained = False
 
     def before_fit(self) -> None:
         names = self.learn.recorder.metric_names
