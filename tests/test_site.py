@@ -159,7 +159,8 @@ def test_survey_notices_each_fault(browser, tmp_path):
 def test_search_finds_patchmix(browser, site):
     with visiting(browser, site, DESKTOP) as tab:
         tab.page.goto(tab.home + "index.html")
-        tab.page.locator("#quarto-search input").first.press_sequentially("PatchMix")
+        # In one go: typed by letter, the results of a shorter query get replaced under the click.
+        tab.page.locator("#quarto-search input").first.fill("PatchMix")
         tab.page.locator('.aa-Panel a[href*="patchmix.html"]').first.click()
         tab.page.wait_for_url("**/patchmix.html*")
         assert "PatchMix" in tab.page.inner_text("h1.title >> visible=true")
