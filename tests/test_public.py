@@ -90,3 +90,27 @@ def test_format_1_model_opens():
     probabilities = model.predict(SAMPLES / "flowers.csv")
     assert list(probabilities) == model.classes == ["setosa", "versicolor", "virginica"]
     assert probabilities.to_numpy().diagonal() == pytest.approx([0.99913418, 0.96327199, 0.99107350], abs=1e-6)
+
+
+def test_format_1_callbacks_and_regularizers_unpickle():
+    "An exported learner stores its callbacks by module path. A fresh process, since that is where a path goes missing."
+    code = """
+import pickle, sys, torch
+found = pickle.load(open(sys.argv[1], "rb"))
+import benford_research as br
+from fastai.data.core import DataLoaders
+from fastai.data.load import DataLoader
+from fastai.learner import Learner
+model, callbacks = found["model"], found["callbacks"]
+for item in [*callbacks, found["mix"], found["penalty"], found["decay"]]:
+    assert type(item) is getattr(br, type(item).__name__)
+assert len(callbacks) == 5 and (callbacks[0].scale, callbacks[0].reduction) == (0.05, "sum")
+assert abs(found["penalty"]().item() - 0.0077) < 1e-4
+x, y = torch.linspace(-1, 1, 128).view(8, 1, 4, 4), torch.arange(8) % 2
+assert found["mix"](x, y)[1].shape == (8, 2)
+found["decay"].step()
+batches = DataLoader(list(zip(x, y)), bs=4)
+Learner(DataLoaders(batches, batches, device="cpu"), model, torch.nn.CrossEntropyLoss(), cbs=callbacks).fit(1)
+assert callbacks[0].value > 0
+"""
+    subprocess.run([sys.executable, "-c", code, SAMPLES / "objects-format-1.pkl"], check=True)
