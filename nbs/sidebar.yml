@@ -66,6 +66,10 @@ website:
           - papers/speech.ipynb
           - papers/patchmix.ipynb
           - papers/mechanism.ipynb
+          - papers/cause.ipynb
+          - papers/rate.ipynb
+          - papers/strong_baseline.ipynb
+          - papers/patchmix_true_size.ipynb
           - papers/generalization.ipynb
           - papers/recipe_search.ipynb
           - papers/best_recipe.ipynb
@@ -134,7 +138,8 @@ website:
               - models/choice.ipynb
               - models/mlp.ipynb
               - models/lenet.ipynb
-              - models/densenet.ipynb
+              - models/convnet.ipynb
+          - models/densenet.ipynb
               - models/resnext.ipynb
               - models/mobilenet.ipynb
               - models/vit.ipynb

@@ -108,7 +108,12 @@ def compare(
 
 # %% ../../nbs/commands/studies.ipynb #1415ca49
 StudyName = Annotated[str | None, Argument(metavar="STUDY", help="Leave it out to list the studies.")]
-Budget = Annotated[str, Option(metavar="smoke|cpu|paper", help="Seconds, two cores, or the published protocol.")]
+Budget = Annotated[
+    str,
+    Option(
+        metavar="smoke|cpu|confirm|paper", help="Seconds, two cores, fresh seeds that decide a claim, or as published."
+    ),
+]
 Dataset = Annotated[str | None, Option(metavar="NAME", help="Only this data set, in a study that has several.")]
 
 

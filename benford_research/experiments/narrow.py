@@ -44,7 +44,7 @@ def _with_datasets(setups: tuple[Setup, ...], names: tuple[str, ...]) -> tuple[S
     return tuple(setup for setup, name in zip(setups, known, strict=True) if name in names)
 
 # %% ../../nbs/experiments/narrow.ipynb #382fa318
-SHARE_THE_SCALE = ("benford", "benford-sum", "benford-gated", "benford-sham")
+SHARE_THE_SCALE = ("benford", "benford-pooled", "benford-sum", "benford-gated", "benford-sham")
 
 
 def _inheriting(part: Choice, known: list[Choice]) -> str:

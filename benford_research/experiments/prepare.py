@@ -88,7 +88,8 @@ def describe_data(data: Data, parts: Split) -> Iterator[tuple[str, str]]:
 
 
 def describe_recipe(recipe: Recipe) -> str:
-    optimizer = f"sgd with momentum {recipe.momentum:g}" if recipe.optimizer == "sgd" else recipe.optimizer
+    momentum = "Nesterov momentum" if recipe.nesterov else "momentum"
+    optimizer = f"sgd with {momentum} {recipe.momentum:g}" if recipe.optimizer == "sgd" else recipe.optimizer
     steps = f"times {recipe.gamma:g} after epoch {' and '.join(map(str, recipe.milestones))}"
     schedule = (steps if recipe.schedule == "step" else recipe.schedule) + ", with warm-up" * bool(recipe.warmup)
     epoch = f"the best of up to {recipe.checks} validation checks" if recipe.report == "best" else "the last epoch"

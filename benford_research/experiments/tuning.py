@@ -17,6 +17,8 @@ from benford_research.training.registry import METHODS, Method
 STRENGTHS: dict[str, tuple[str, tuple[float, ...]]] = {
     "benford": ("scale", (0.1, 0.01, 1.0)),
     "benford-sum": ("scale", (0.1, 0.01, 0.001)),
+    "benford-pooled": ("scale", (0.1, 0.01, 1.0)),
+    "wide-biases": ("scale", (0.27, 0.09, 0.81)),
     "benford-gated": ("scale", (0.1, 0.01, 1.0)),
     "benford-sham": ("scale", (0.1, 0.01, 1.0)),
     "benford-decay": ("rate", (0.01, 0.001, 0.1)),

@@ -18,6 +18,8 @@ MODELS = Registry(
     {
         "mlp": _model("mlp:mlp", "Multilayer perceptron", ("image", "audio", "table")),
         "lenet": _model("lenet:lenet", "LeNet-5"),
+        "lenet-small": _model("lenet:lenet_small", "The MNIST network of the Benford paper's code"),
+        "convnet": _model("convnet:convnet", "Seven plain convolutions, a strong baseline for small images"),
         "vit": _model("vit:vit", "PatchMix's Vision Transformer"),
         "vit-sd": _model("vit_sd:vit_sd", "Vision Transformer for small data sets"),
         "swin-t": _model("swin:swin_t", "Swin-T for small images"),

@@ -76,12 +76,19 @@ class Encoder(nn.Module):
     "Tokens from `embed`, then `blocks`, then a linear head on the class token."
 
     def __init__(
-        self, embed: nn.Module, blocks: list[Block], head: nn.Linear, patch_size: int, n_patches: int, dropout: float
+        self,
+        embed: nn.Module,
+        blocks: list[Block],
+        head: nn.Linear,
+        patch_size: int,
+        n_patches: int,
+        dropout: float,
+        init_std: float = 0.02,
     ) -> None:
         super().__init__()
         self.patch_size, width = patch_size, head.in_features
-        self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, width))
-        self.positions = nn.Parameter(0.02 * torch.randn(1, n_patches + 1, width))
+        self.class_token = nn.Parameter(init_std * torch.randn(1, 1, width))
+        self.positions = nn.Parameter(init_std * torch.randn(1, n_patches + 1, width))
         self.embed, self.dropout, self.blocks = embed, nn.Dropout(dropout), nn.Sequential(*blocks)
         self.norm, self.head = nn.LayerNorm(width), head
 

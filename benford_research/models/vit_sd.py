@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/models/vit_sd.ipynb #e0659a0a
 import math
+from functools import partial
 from typing import Literal
 
 import torch
@@ -32,14 +33,17 @@ class Shifts(nn.Module):
 class LocalityAttention(Attention):
     "Attention with a learned temperature, in which no token attends to itself."
 
-    def __init__(self, width: int, heads: int, head_size: int, dropout: float) -> None:
+    def __init__(self, width: int, heads: int, head_size: int, dropout: float, drop_weights: bool = True) -> None:
         super().__init__(width, heads, head_size, dropout, bias=False)
+        self.drop_weights = drop_weights
         self.log_temperature = nn.Parameter(torch.tensor([math.log(head_size) / 2]))  # the log keeps it positive
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, dropout: float) -> Tensor:
         others = ~torch.eye(q.shape[-2], dtype=torch.bool, device=q.device)
         q = q / self.log_temperature.exp().to(q.dtype)
-        return nn.functional.scaled_dot_product_attention(q, k, v, others, dropout, scale=1.0)
+        return nn.functional.scaled_dot_product_attention(
+            q, k, v, others, dropout if self.drop_weights else 0.0, scale=1.0
+        )
 
 # %% ../../nbs/models/vit_sd.ipynb #e27f2514
 def vit_sd(
@@ -54,10 +58,21 @@ def vit_sd(
     hidden: int = 256,  # units in each perceptron
     dropout: float = 0.1,
     shift: Literal["diagonal", "axes"] = "diagonal",
+    init_std: float = 0.02,  # of the positions and the class token at the start
+    attention_dropout: bool = True,  # apply `dropout` to the attention weights too
 ) -> nn.Module:
     "A Vision Transformer with shifted patch tokens and locality self-attention."
     channels, rows, columns = image_shape("vit-sd", shape)
-    check_positive("vit-sd", patch=patch, depth=depth, width=width, heads=heads, head_size=head_size, hidden=hidden)
+    check_positive(
+        "vit-sd",
+        patch=patch,
+        depth=depth,
+        width=width,
+        heads=heads,
+        head_size=head_size,
+        hidden=hidden,
+        init_std=init_std,
+    )
     check_rate("vit-sd", dropout=dropout)
     n_patches = count_patches("vit-sd", rows, columns, patch)
     half, inputs = max(1, patch // 2), 5 * channels * patch**2
@@ -66,5 +81,6 @@ def vit_sd(
         "axes": [(0, 1), (0, -1), (1, 0), (-1, 0)],
     }
     embed = nn.Sequential(Shifts(moves[shift]), Patches(patch), nn.LayerNorm(inputs), nn.Linear(inputs, width))
-    blocks = [Block(LocalityAttention(width, heads, head_size, dropout), width, hidden, dropout) for _ in range(depth)]
-    return Encoder(embed, blocks, nn.Linear(width, n_classes), patch, n_patches, dropout)
+    attention = partial(LocalityAttention, width, heads, head_size, dropout, attention_dropout)
+    blocks = [Block(attention(), width, hidden, dropout) for _ in range(depth)]
+    return Encoder(embed, blocks, nn.Linear(width, n_classes), patch, n_patches, dropout, init_std)

@@ -34,6 +34,10 @@ GAPS = (
     "Our subsets are stratified and nested, and the paper's are random. Each seed draws its own validation images.",
 )
 
+# %% ../../nbs/papers/cifar.ipynb #4ce70803
+LOSSLESS = "cifar10:folder=cifar10-png-15k"
+LOSSLESS_NOTE = "Of 5,000 lossless images, each seed trains on 4,000 and validates on 1,000. The test set is whole."
+
 # %% ../../nbs/papers/cifar.ipynb #523edec8
 def small_setups(name: str) -> tuple[Setup, Setup]:
     "A narrow ViT and a narrow DenseNet on 1,000 images of the data set `name`."

@@ -6,9 +6,11 @@
 __all__ = []
 
 # %% ../../nbs/papers/cifar10.ipynb #0a954634
-from benford_research.experiments.spec import Study
-from benford_research.papers.cifar import FRACTIONS, cifar_study
-from benford_research.papers.evidence import published_rows
+from dataclasses import replace
+
+from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.papers.cifar import FRACTIONS, LOSSLESS, LOSSLESS_NOTE, cifar_study, small_setups
+from benford_research.papers.evidence import fresh_seeds, published_rows
 
 # %% ../../nbs/papers/cifar10.ipynb #83593c3a
 _ERRORS = {
@@ -24,5 +26,17 @@ _ERRORS = {
 PUBLISHED = published_rows(_ERRORS, FRACTIONS)
 
 # %% ../../nbs/papers/cifar10.ipynb #1fdd6845
+CONFIRM_NOTES = (
+    "Scaled down: the ViT has 2 blocks of width 64 and patches of 8 pixels. It starts as the released code's does.",
+    "It trains for 60 epochs from a rate of 1e-3, in batches of 64 and without augmentation. The last epoch is scored.",
+    LOSSLESS_NOTE,
+)
+
+
 def study(budget: str) -> Study:
-    return cifar_study("cifar10", budget)
+    if budget != "confirm":
+        return cifar_study("cifar10", budget)
+    vit = small_setups("cifar10")[0]
+    model = f"{vit.model}:shift=axes:init_std=1:attention_dropout=false"
+    setup = Setup(Source(LOSSLESS), model, replace(vit.recipe, batch_size=64, eval_limit=None))
+    return Study("cifar10", (setup,), ("benford",), fresh_seeds(10), notes=CONFIRM_NOTES)

@@ -29,6 +29,11 @@ from benford_research.experiments.tables import interval, mean_and_sd
 # %% ../../nbs/papers/evidence.ipynb #fa755e0f
 READINGS = ("benford", "benford-sum", "benford-gated")
 
+
+def fresh_seeds(count: int) -> range:
+    "Seeds that no earlier run, pilot or trial has used."
+    return range(1000, 1000 + count)
+
 # %% ../../nbs/papers/evidence.ipynb #8964e535
 def smoke(
     study: Study, fraction: float = 1.0, steps: int = 2, batch_size: int = 8, eval_limit: int = 24, seeds: int = 1
@@ -68,14 +73,15 @@ def _run(study: Study, options: Options) -> Result:
     return result
 
 # %% ../../nbs/papers/evidence.ipynb #99476de9
-def recorded(name: str, results: str | Path = "../../results") -> Result | None:
-    "Our recorded runs of the study `name`, or `None` where it has not been run."
+def recorded(name: str, results: str | Path = "../../results", confirming: bool = False) -> Result | None:
+    "Our recorded runs of the study `name`, or those `confirming` it, or `None` where there are none."
     if not Path(results, name, "studies").is_dir():
         return None
     studies, runs, damaged = read_folders([Path(results, name)])
     if damaged:
         raise InputError(f"{damaged[0]} is damaged.")
-    found = [Result(study, runs) for study in studies if study.get("budget") != "smoke"]
+    budgets = ("confirm",) if confirming else ("cpu", "paper", None)
+    found = [Result(study, runs) for study in studies if study.get("budget") in budgets]
     return max(filter(finished, found), key=finished, default=None)
 
 

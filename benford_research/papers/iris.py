@@ -9,7 +9,7 @@ __all__ = []
 from dataclasses import replace
 
 from benford_research.experiments.spec import Setup, Source, Study
-from benford_research.papers.evidence import published_rows, smoke
+from benford_research.papers.evidence import READINGS, fresh_seeds, published_rows, smoke
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/iris.ipynb #b60e13be
@@ -33,6 +33,10 @@ def study(budget: str) -> Study:
     )
     if budget == "smoke":
         return smoke(paper, steps=100, batch_size=73, eval_limit=45, seeds=2)
+    if budget == "confirm":
+        methods = tuple(f"{name}:scale=0.001" for name in ("benford-pooled", *READINGS))
+        note = "Nothing is scaled down. There are 40 fresh seeds, and all four readings of the penalty."
+        return replace(paper, methods=methods, seeds=fresh_seeds(40), notes=(*GAPS, note))
     if budget == "cpu":
         readings = tuple(f"{name}:scale=0.001" for name in ("benford", "benford-sum", "benford-gated"))
         return replace(

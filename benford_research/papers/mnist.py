@@ -9,7 +9,7 @@ __all__ = []
 from dataclasses import replace
 
 from benford_research.experiments.spec import Setup, Source, Study
-from benford_research.papers.evidence import smoke
+from benford_research.papers.evidence import fresh_seeds, smoke
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/mnist.ipynb #12c35f61
@@ -30,7 +30,13 @@ def study(budget: str) -> Study:
     )
     if budget == "smoke":
         return smoke(paper, fraction=0.1, steps=20, batch_size=32, eval_limit=200, seeds=2)
+    if budget == "confirm":
+        setup = Setup(Source("mnist"), "lenet-small", recipe, (0.01,))
+        note = "The network and its 1,000 epochs are the released code's. There are 10 fresh seeds, on 1%."
+        return Study(
+            "mnist", (setup,), ("benford-pooled", "benford", "benford-sum"), fresh_seeds(10), notes=(*GAPS, note)
+        )
     if budget == "cpu":
-        note = "Nothing is scaled down. All three readings of the penalty run."
+        note = "The network is LeNet-5, and not the released code's smaller one. The mean, the sum and the gate run."
         return replace(paper, methods=("benford", "benford-sum", "benford-gated"), notes=(*GAPS, note))
     return paper

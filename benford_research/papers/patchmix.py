@@ -14,7 +14,7 @@ from benford_research.experiments.result import Result
 from benford_research.experiments.spec import Setup, Source, Study
 from benford_research.experiments.store import Record
 from benford_research.models.registry import MODELS
-from benford_research.papers.evidence import regrouped, smoke
+from benford_research.papers.evidence import fresh_seeds, regrouped, smoke
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/patchmix.ipynb #5e4665ad
@@ -96,10 +96,14 @@ def study(budget: str) -> Study:
     recipe = Recipe(
         "adam", lr=1e-4, batch_size=128, epochs=50, schedule="cosine", warmup=0.05, report="last", checks=25
     )
+    small, short = ":depth=2:width=64:heads=4", replace(recipe, lr=1e-3, batch_size=32, checks=2, eval_limit=5000)
+    medical = _setups("medical-mnist", small, replace(short, epochs=150), 0.002)
+    if budget == "confirm":
+        methods, notes = ("patchmix:rounded=false", "cutmix", "dropout:p=0.3"), (*GAPS, *CHANGES[:2], CHANGES[-1])
+        return Study("patchmix", medical, methods, fresh_seeds(20), notes=(*notes, "Here there are 20 fresh seeds."))
     if budget == "cpu":
-        small, short = ":depth=2:width=64:heads=4", replace(recipe, lr=1e-3, batch_size=32, checks=2, eval_limit=5000)
         setups = (
-            *_setups("medical-mnist", small, replace(short, epochs=150), 0.002),
+            *medical,
             *_setups("isic2019:size=64", small, replace(short, epochs=60), 0.03),
             *_setups("cifar10", small, replace(short, epochs=100), 0.025, patches=(8,)),
         )

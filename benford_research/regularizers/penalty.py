@@ -7,15 +7,16 @@ __all__ = ['BenfordPenalty']
 
 # %% ../../nbs/regularizers/penalty.ipynb #dcae8d02
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError, unknown
 from benford_research.regularizers.binning import GRADIENT, LOSS, Task
+from benford_research.regularizers.device import saturating_add
 from benford_research.regularizers.sweep import QuantileLoss, check_floats, sweep
 
 # %% ../../nbs/regularizers/penalty.ipynb #25226d0e
@@ -42,9 +43,39 @@ def checked(name: str, value: float, most: float = math.inf) -> float:
 
 
 def checked_reduction(reduction: str) -> str:
-    if reduction not in ("mean", "sum"):
-        raise unknown("reduction", str(reduction), ("mean", "sum"))
+    if reduction not in ("mean", "sum", "pooled"):
+        raise unknown("reduction", str(reduction), ("mean", "sum", "pooled"))
     return reduction
+
+# %% ../../nbs/regularizers/penalty.ipynb #76c1200c
+Role = Literal["weights", "gains", "biases"]
+Only = Role | Callable[[str], bool] | None
+
+
+def role_of(name: str, parameter: Tensor) -> Role:
+    if parameter.ndim >= 2:
+        return "weights"
+    return "biases" if "bias" in name.rpartition(".")[2] else "gains"
+
+
+def checked_only(only: Only) -> Only:
+    if not (only is None or callable(only) or only in get_args(Role)):
+        raise unknown("value of only", str(only), get_args(Role))
+    return only
+
+
+def chosen_parameters(model: nn.Module | Iterable[Tensor], only: Only) -> list[Tensor]:
+    "The parameters that have the role `only`, or whose names the function `only` accepts."
+    if checked_only(only) is None:
+        return parameters_of(model)
+    if not isinstance(model, nn.Module):
+        raise InputError("`only` goes by the parameters' names, so pass the module. Or pass just those to act on.")
+    named = model.named_parameters()
+    chosen = [p for name, p in named if (only(name) if callable(only) else role_of(name, p) == only)]
+    if not chosen:
+        what = "parameter whose name `only` accepts" if callable(only) else only
+        raise InputError(f"This model has no {what}, so there is nothing to act on.")
+    return parameters_of(chosen)
 
 # %% ../../nbs/regularizers/penalty.ipynb #96ebba93
 def dense_grad(parameter: Tensor) -> Tensor:
@@ -58,37 +89,62 @@ def dense_grad(parameter: Tensor) -> Tensor:
 class BenfordPenalty:
     "`scale` times the mean Benford loss of a model's trainable tensors."
 
+    eps = 0.0  # for a penalty that was pickled without it
+
     def __init__(
         self,
         model: nn.Module | Iterable[Tensor],  # A module, or the parameters to act on
         *,
         scale: float = 0.1,  # The penalty's weight in the objective
-        reduction: Literal["mean", "sum"] = "mean",  # How the tensors' losses are combined
+        reduction: Literal[
+            "mean", "sum", "pooled"
+        ] = "mean",  # How the tensors' losses are combined, or one loss for all
         tolerance: float = 0.0,  # A tensor whose loss is at most this counts as 0
+        only: Only = None,  # `"weights"`, `"gains"`, `"biases"`, or a function of a parameter's name; all by default
+        eps: float = 0.0,  # Added to each magnitude, which bounds the gradient near zero
     ) -> None:
         self.scale, self.tolerance = checked("scale", scale), checked("tolerance", tolerance)
-        self.reduction = checked_reduction(reduction)
-        self._parameters = parameters_of(model)
+        self.reduction, self.eps = checked_reduction(reduction), checked("eps", eps)
+        self._parameters = chosen_parameters(model, only)
 
     def __call__(self) -> Tensor:
         "The penalty, as a differentiable scalar to add to the loss."
         weights, task = self._plan()
         if not self.scale:  # Even a gradient of zeros would wake the optimiser's decay on an unused parameter.
             return sweep(weights, weights, task, 0.0).requires_grad_(torch.is_grad_enabled())
-        return QuantileLoss.apply(task, *weights)
+        return QuantileLoss.apply(task, *self._inputs(weights))
 
     def add_grad_(
         self,
         factor: float
         | Tensor = 1.0,  # Multiplies the gradient: a gradient scaler's scale, or a batch's share of a step
     ) -> Tensor:  # The penalty's value, without `factor` and detached
-        "Add the penalty's gradient to each parameter's `.grad`, with no graph and no temporary copy."
+        "Add the penalty's gradient to each parameter's `.grad`, in place. `pooled` and `eps` take a copy."
         weights, task = self._plan()
         factor = factor if isinstance(factor, Tensor) else checked("factor", factor)
         if not self.scale:
             return sweep(weights, weights, task, task.factor)
+        if self.eps or self.reduction == "pooled":
+            return self._add_through_copy(weights, task, factor)
         grads = [dense_grad(w) for w in weights]
         return sweep(weights, grads, task._replace(action=GRADIENT, factor=task.factor * factor), task.factor)
+
+    def _inputs(self, weights: list[Tensor]) -> list[Tensor]:
+        "The tensors that each get a loss."
+        if self.eps:
+            weights = [w.abs() + self.eps for w in weights]
+        if self.reduction == "pooled":
+            weights = [torch.cat([w.flatten().to(weights[0].device) for w in weights])]
+        return weights
+
+    def _add_through_copy(self, weights: list[Tensor], task: Task, factor: float | Tensor) -> Tensor:
+        with torch.enable_grad():
+            value = QuantileLoss.apply(task, *self._inputs(weights))
+            changes = torch.autograd.grad(value * factor, weights)
+        for w, change in zip(weights, changes, strict=True):
+            grad = dense_grad(w)
+            grad.copy_(saturating_add(grad, change, grad.dtype))
+        return value.detach()
 
     def _plan(self) -> tuple[list[Tensor], Task]:
         weights = [parameter for parameter in self._parameters if parameter.requires_grad]

@@ -16,8 +16,9 @@ from fastai.learner import Learner, Recorder
 from torch import Tensor
 
 from benford_research.analysis.weights import bl_kl
+from benford_research.core.errors import InputError
 from benford_research.regularizers.decay import BenfordDecay
-from benford_research.regularizers.penalty import BenfordPenalty, checked, checked_reduction
+from benford_research.regularizers.penalty import BenfordPenalty, Only, checked, checked_only, checked_reduction
 
 # %% ../../nbs/training/callbacks.ipynb #3217e69a
 def loss_scale(learn: Learner) -> float | Tensor:
@@ -41,20 +42,37 @@ class BenfordCallback(Callback):
     order, run_valid = 9, False  # After `GradientAccumulation` (6), and before `MixedPrecision` (10).
     value: Tensor | None = None
     _penalty: BenfordPenalty | None = None
+    only: Only = None  # these three are for a learner that was exported without them
+    eps, start = 0.0, 0.0
 
     def __init__(
         self,
         *,
         scale: float = 0.1,  # The penalty's weight in the objective
-        reduction: Literal["mean", "sum"] = "mean",  # How the tensors' losses are combined
+        reduction: Literal[
+            "mean", "sum", "pooled"
+        ] = "mean",  # How the tensors' losses are combined, or one loss for all
         tolerance: float = 0.0,  # A tensor whose loss is at most this counts as 0
+        only: Only = None,  # `"weights"`, `"gains"`, `"biases"`, or a function of a parameter's name; all by default
+        eps: float = 0.0,  # Added to each magnitude, which bounds the gradient near zero
+        start: float = 0.0,  # The share of the fit's steps that pass before the penalty begins
     ) -> None:
         checked_reduction(reduction)
         self.scale, self.tolerance = checked("scale", scale), checked("tolerance", tolerance)
-        self.reduction = reduction
+        self.reduction, self.only = reduction, checked_only(only)
+        self.eps, self.start = checked("eps", eps), checked("start", start)
+        if start >= 1:
+            raise InputError(f"The start is a share of the steps, below 1, not {start!r}. For halfway, write 0.5.")
 
     def _build(self) -> BenfordPenalty:
-        return BenfordPenalty(self.learn.model, scale=self.scale, reduction=self.reduction, tolerance=self.tolerance)
+        return BenfordPenalty(
+            self.learn.model,
+            scale=self.scale,
+            reduction=self.reduction,
+            tolerance=self.tolerance,
+            only=self.only,
+            eps=self.eps,
+        )
 
     def before_train(self) -> None:
         # Not in `before_fit`: that also runs for `predict`, and other callbacks may still replace the model there.
@@ -62,6 +80,8 @@ class BenfordCallback(Callback):
 
     def before_step(self) -> None:
         assert self._penalty is not None
+        if self.start and self.learn.pct_train < self.start - 1e-9:  # fastai sums up this share, with rounding
+            return
         # Set directly: fastai's `__setattr__` searches the learner and the model for the name at each step.
         self.__dict__["value"] = self._penalty.add_grad_(loss_scale(self.learn))
 

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from benford_research.analysis.weights import bl_kl
 from benford_research.datasets.batches import Batches, Normalizer
 from benford_research.datasets.data import Data
+from benford_research.regularizers.penalty import role_of
 from benford_research.training.metrics import aurocs, balanced_errors
 from benford_research.training.ranks import ALONE, Ranks
 
@@ -55,16 +56,23 @@ class Evaluator:
 NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
 
 
+def _quantiles(name: str, tensors: list[Tensor]) -> dict[str, float]:
+    if not tensors:
+        return {}
+    sizes = torch.cat([tensor.flatten() for tensor in tensors]).abs().sort().values
+    places = {"p10": 0.1, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
+    return {f"{title}_{name}": sizes[int(share * (len(sizes) - 1))].item() for title, share in places.items()}
+
+
 @torch.no_grad()
 def weight_state(model: nn.Module) -> dict[str, float]:
     weights = [p for p in model.parameters() if p.ndim >= 2 and p.numel()]
-    gains = [m.weight.abs().flatten() for m in model.modules() if isinstance(m, NORM_LAYERS) and m.weight is not None]
+    gains = [m.weight for m in model.modules() if isinstance(m, NORM_LAYERS) and m.weight is not None]
+    biases = [p for name, p in model.named_parameters() if role_of(name, p) == "biases" and p.numel()]
     state = {"bl_kl": math.nan, "max_abs_weight": math.nan}
     if weights:
         state = {"bl_kl": bl_kl(model), "max_abs_weight": torch.stack([w.abs().max() for w in weights]).max().item()}
-    if gains:
-        state |= {"median_gain": torch.cat(gains).median().item(), "max_gain": torch.cat(gains).max().item()}
-    return state
+    return state | _quantiles("gain", gains) | _quantiles("bias", biases)
 
 # %% ../../nbs/training/evaluate.ipynb #bc249b18
 def at_chance(p: np.ndarray, y: np.ndarray) -> bool:

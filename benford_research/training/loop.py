@@ -75,6 +75,7 @@ class Clock(Callback):
         step = self.history.step
         if step >= self.table.steps:
             raise CancelTrainException
+        self.learn.pct_train = step / self.table.steps  # fastai's own count would start again on a resume
         for group in self.opt.opt.param_groups:
             group["lr"] = self.table.lr(step)
         for name, generator in self.generators.items():

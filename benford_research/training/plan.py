@@ -59,7 +59,7 @@ def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
         raise InputError("The model has no trainable parameters.")
     options: dict[str, Any] = {"lr": recipe.lr, "weight_decay": recipe.weight_decay, "foreach": True}
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(parameters, momentum=recipe.momentum, **options)
+        return torch.optim.SGD(parameters, momentum=recipe.momentum, nesterov=recipe.nesterov, **options)
     return (torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW)(parameters, **options)
 
 

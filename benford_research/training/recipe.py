@@ -26,7 +26,7 @@ class Recipe:
     epochs: int = 30
     min_steps: int = 0  # train for more epochs if that many take fewer steps than this
     max_steps: int | None = None  # stop early, for smoke tests
-    schedule: str = "constant"  # constant, cosine or step
+    schedule: str = "constant"  # constant, cosine, step or one-cycle
     milestones: tuple[int, ...] = ()  # epochs after which `step` multiplies the rate by `gamma`
     gamma: float = 0.1
     warmup: float = 0.0  # the share of all steps over which the rate rises from zero
@@ -36,6 +36,7 @@ class Recipe:
     checks: int = 10  # how many epochs, evenly spaced, are evaluated
     test_curve: bool = False  # also log the test error at each check; it decides nothing
     eval_limit: int | None = None  # evaluate on at most this many samples of each part
+    nesterov: bool = False  # the kind of sgd's momentum
 
     def __post_init__(self) -> None:
         _check_names(self)
@@ -49,7 +50,7 @@ class Recipe:
 def _check_names(recipe: Recipe) -> None:
     choices = {
         "optimizer": ("sgd", "adam", "adamw"),
-        "schedule": ("constant", "cosine", "step"),
+        "schedule": ("constant", "cosine", "step", "one-cycle"),
         "report": ("best", "last"),
     }
     for field, names in choices.items():
@@ -95,6 +96,8 @@ class Timetable:
         factor = min(1.0, (step + 1) / (recipe.warmup * steps)) if recipe.warmup else 1.0
         if recipe.schedule == "cosine":
             factor *= (1 + math.cos(math.pi * step / steps)) / 2
+        elif recipe.schedule == "one-cycle":  # straight up through the warm-up, and straight down to zero
+            factor = min(factor, (steps - step) / (steps - recipe.warmup * steps))
         elif recipe.schedule == "step":
             factor *= recipe.gamma ** sum(step // self.batches >= epoch for epoch in recipe.milestones)
         return recipe.lr * factor
