@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../nbs/api.ipynb #8283f4de
+import sys
 import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -18,23 +19,23 @@ warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 # %% ../nbs/api.ipynb #a566707d
 if TYPE_CHECKING:  # for editors and type checkers
     from benford_research.analysis.audit import audit as audit
+    from benford_research.analysis.conformity import bl_kl as bl_kl
     from benford_research.analysis.conformity import conformity as conformity
     from benford_research.analysis.digits import digit_at as digit_at
     from benford_research.analysis.digits import leading_digits as leading_digits
-    from benford_research.analysis.weights import bl_kl as bl_kl
     from benford_research.core.errors import InputError as InputError
     from benford_research.experiments.compare import compare as compare
+    from benford_research.methods.callbacks import BenfordCallback as BenfordCallback
+    from benford_research.methods.callbacks import BenfordDecayCallback as BenfordDecayCallback
+    from benford_research.methods.callbacks import BenfordEarlyStopping as BenfordEarlyStopping
+    from benford_research.methods.callbacks import BenfordMonitor as BenfordMonitor
+    from benford_research.methods.patchmix import PatchMixCallback as PatchMixCallback
     from benford_research.regularizers.decay import BenfordDecay as BenfordDecay
     from benford_research.regularizers.patchmix import PatchMix as PatchMix
     from benford_research.regularizers.penalty import BenfordPenalty as BenfordPenalty
     from benford_research.regularizers.quantile import benford_loss as benford_loss
     from benford_research.theory.laws import benford_pmf as benford_pmf
-    from benford_research.training.callbacks import BenfordCallback as BenfordCallback
-    from benford_research.training.callbacks import BenfordDecayCallback as BenfordDecayCallback
-    from benford_research.training.callbacks import BenfordMonitor as BenfordMonitor
-    from benford_research.training.mixing import PatchMixCallback as PatchMixCallback
     from benford_research.training.saved import load_model as load_model
-    from benford_research.training.stopping import BenfordEarlyStopping as BenfordEarlyStopping
 
 # %% ../nbs/api.ipynb #cca78773
 _HOMES = {
@@ -47,13 +48,13 @@ _HOMES = {
     "leading_digits": "analysis.digits",
     "digit_at": "analysis.digits",
     "conformity": "analysis.conformity",
-    "bl_kl": "analysis.weights",
+    "bl_kl": "analysis.conformity",
     "audit": "analysis.audit",
-    "BenfordCallback": "training.callbacks",
-    "BenfordDecayCallback": "training.callbacks",
-    "BenfordMonitor": "training.callbacks",
-    "BenfordEarlyStopping": "training.stopping",
-    "PatchMixCallback": "training.mixing",
+    "BenfordCallback": "methods.callbacks",
+    "BenfordDecayCallback": "methods.callbacks",
+    "BenfordMonitor": "methods.callbacks",
+    "BenfordEarlyStopping": "methods.callbacks",
+    "PatchMixCallback": "methods.patchmix",
     "load_model": "training.saved",
     "compare": "experiments.compare",
 }
@@ -70,3 +71,7 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted([*_HOMES, "__version__"])
+
+# %% ../nbs/api.ipynb #e30a0606
+for _path in ("callbacks", "stopping", "mixing"):
+    sys.modules[f"benford_research.training.{_path}"] = sys.modules[__name__]

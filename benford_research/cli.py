@@ -22,9 +22,8 @@ from benford_research.commands.fetch import fetch
 from benford_research.commands.models import fit, predict
 from benford_research.commands.spectrum import spectrum
 from benford_research.commands.studies import compare, report, reproduce
-from benford_research.core.errors import InputError, Terminated
-from benford_research.core.memory import keep_freed_memory
-from benford_research.core.text import printable
+from benford_research.core.errors import InputError, Terminated, printable
+from benford_research.core.io import keep_freed_memory
 
 # %% ../nbs/cli.ipynb #a5bcbc89
 def _stop(message: str, status: int) -> typer.Exit:

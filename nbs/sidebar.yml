@@ -29,8 +29,6 @@ website:
         contents:
           - analysis/digits.ipynb
           - analysis/conformity.ipynb
-          - analysis/measures.ipynb
-          - analysis/weights.ipynb
           - analysis/audit.ipynb
           - analysis/pretrained.ipynb
           - analysis/spectra.ipynb
@@ -38,22 +36,20 @@ website:
           - analysis/compression.ipynb
       - section: Regularizers
         contents:
-          - regularizers/cards.ipynb
+          - methods/cards.ipynb
           - regularizers/quantile.ipynb
           - regularizers/playground.ipynb
           - regularizers/penalty.ipynb
           - regularizers/decay.ipynb
           - regularizers/patchmix.ipynb
-          - regularizers/cutout.ipynb
-          - regularizers/dropdim.ipynb
-          - training/callbacks.ipynb
-          - training/mixing.ipynb
-          - training/stopping.ipynb
+          - methods/baselines.ipynb
+          - methods/callbacks.ipynb
+          - methods/patchmix.ipynb
           - bench/results.ipynb
       - section: Reproductions
         contents:
           - papers/scoreboard.ipynb
-          - papers/registry.ipynb
+          - papers/studies.ipynb
           - experiments/stats.ipynb
           - departures.ipynb
           - papers/mnist.ipynb
@@ -80,87 +76,55 @@ website:
           - section: Experiments
             contents:
               - experiments/compare.ipynb
-              - experiments/fit.ipynb
-              - experiments/spec.ipynb
-              - experiments/defaults.ipynb
+              - experiments/study.ipynb
               - experiments/narrow.ipynb
               - experiments/prepare.ipynb
               - experiments/runner.ipynb
-              - experiments/workers.ipynb
-              - experiments/cluster.ipynb
-              - experiments/progress.ipynb
-              - experiments/tuning.ipynb
-              - experiments/record.ipynb
-              - experiments/outcomes.ipynb
-              - experiments/store.ipynb
+              - experiments/parallel.ipynb
+              - experiments/execute.ipynb
+              - experiments/records.ipynb
               - experiments/summary.ipynb
               - experiments/result.ipynb
-              - experiments/tables.ipynb
-              - experiments/plots.ipynb
               - experiments/report.ipynb
-              - experiments/page.ipynb
           - section: Data sets
             contents:
-              - datasets/registry.ipynb
+              - datasets/load.ipynb
               - datasets/data.ipynb
               - datasets/splits.ipynb
-              - datasets/augment.ipynb
               - datasets/batches.ipynb
-              - datasets/embedded.ipynb
-              - datasets/mnist.ipynb
-              - datasets/cifar.ipynb
-              - datasets/imagenet.ipynb
-              - datasets/speech.ipynb
-              - datasets/medical.ipynb
-              - datasets/copies.ipynb
-              - datasets/downloads.ipynb
-              - datasets/synthetic.ipynb
-              - datasets/folders.ipynb
-              - datasets/listing.ipynb
-              - datasets/images.ipynb
-              - datasets/audio.ipynb
-              - datasets/decoding.ipynb
-              - datasets/cache.ipynb
-              - datasets/tables.ipynb
-              - datasets/table_files.ipynb
-              - datasets/table_layout.ipynb
-              - datasets/table_cells.ipynb
-              - datasets/table_roles.ipynb
-              - datasets/table_features.ipynb
-              - datasets/table_paths.ipynb
-              - datasets/objects.ipynb
-              - datasets/object_arrays.ipynb
-              - datasets/object_datasets.ipynb
+              - datasets/known/images.ipynb
+              - datasets/known/speech.ipynb
+              - datasets/known/medical.ipynb
+              - datasets/known/downloads.ipynb
+              - datasets/known/catalog.ipynb
+              - datasets/own/folders.ipynb
+              - datasets/own/files.ipynb
+              - datasets/own/images.ipynb
+              - datasets/own/audio.ipynb
+              - datasets/own/decoding.ipynb
+              - datasets/own/tables.ipynb
+              - datasets/own/table_files.ipynb
+              - datasets/own/table_layout.ipynb
+              - datasets/own/table_columns.ipynb
+              - datasets/own/objects.ipynb
+              - datasets/own/arrays.ipynb
               - datasets/new.ipynb
           - section: Models
             contents:
-              - models/registry.ipynb
-              - models/choice.ipynb
-              - models/mlp.ipynb
-              - models/lenet.ipynb
-              - models/convnet.ipynb
-          - models/densenet.ipynb
-              - models/resnext.ipynb
-              - models/mobilenet.ipynb
+              - models/catalog.ipynb
+              - models/small.ipynb
+              - models/cnns.ipynb
               - models/vit.ipynb
-              - models/vit_sd.ipynb
               - models/swin.ipynb
-              - models/m5.ipynb
               - models/pretrained.ipynb
-              - models/checks.ipynb
           - section: Training
             contents:
-              - training/registry.ipynb
-              - training/setting.ipynb
-              - training/benford_methods.ipynb
-              - training/baselines.ipynb
+              - methods/catalog.ipynb
+              - methods/benford.ipynb
               - training/recipe.ipynb
-              - training/plan.ipynb
-              - training/learner.ipynb
+              - training/train.ipynb
               - training/loop.ipynb
-              - training/evaluate.ipynb
               - training/metrics.ipynb
-              - training/resume.ipynb
               - training/ranks.ipynb
               - training/saved.ipynb
           - section: The fast kernel
@@ -171,11 +135,7 @@ website:
               - regularizers/sweep.ipynb
           - section: Counting digits
             contents:
-              - analysis/grids.ipynb
-              - analysis/inputs.ipynb
-              - analysis/counts.ipynb
-              - analysis/formats.ipynb
-              - analysis/locating.ipynb
+              - analysis/counting.ipynb
               - analysis/checkpoints.ipynb
           - section: Reading studies
             contents:
@@ -185,7 +145,6 @@ website:
               - papers/claims.ipynb
           - section: Benchmarks
             contents:
-              - bench/suite.ipynb
               - bench/timing.ipynb
               - bench/kernel.ipynb
               - bench/steps.ipynb
@@ -211,9 +170,7 @@ website:
             contents:
               - api.ipynb
               - core/errors.ipynb
-              - core/registry.ipynb
-              - core/files.ipynb
-              - core/memory.ipynb
-              - core/callables.ipynb
-              - core/text.ipynb
+              - core/parts.ipynb
+              - core/io.ipynb
+              - core/own_code.ipynb
               - core/style.ipynb

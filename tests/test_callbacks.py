@@ -22,8 +22,8 @@ from sklearn.datasets import load_digits, load_iris
 from torch import nn
 
 import benford_research as br
-from benford_research.training import benford_methods
-from benford_research.training.setting import Setting
+from benford_research.methods import benford as benford_methods
+from benford_research.methods.catalog import Setting
 
 
 def tabular(folder):

@@ -18,13 +18,13 @@ from PIL import Image
 from torchvision.datasets import CIFAR10, CIFAR100
 
 from benford_research.core.errors import InputError
-from benford_research.datasets import cache
 from benford_research.datasets.batches import Batches, Normalizer
 from benford_research.datasets.data import make_data
-from benford_research.datasets.downloads import SOURCES
-from benford_research.datasets.registry import load_data
+from benford_research.datasets.known.catalog import write_synthetic
+from benford_research.datasets.known.downloads import SOURCES
+from benford_research.datasets.load import load_data
+from benford_research.datasets.own import files as cache
 from benford_research.datasets.splits import leak_warning, split
-from benford_research.datasets.synthetic import write_synthetic
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
@@ -115,9 +115,9 @@ def test_loader_workers_change_nothing(tmp_path):
 
 UNGUARDED = """
 import torch
-from benford_research.datasets import object_datasets
+from benford_research.datasets.own import objects as object_datasets
 from benford_research.datasets.batches import Batches, Normalizer
-from benford_research.datasets.registry import load_data
+from benford_research.datasets.load import load_data
 
 class Mine(torch.utils.data.Dataset):
     def __len__(self):

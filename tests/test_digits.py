@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import benford_research as br
-from benford_research.analysis.measures import kuiper_p
+from benford_research.analysis.conformity import kuiper_p
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 

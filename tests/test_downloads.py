@@ -17,9 +17,9 @@ from torchvision.datasets import CIFAR10, CIFAR100, MNIST
 
 from benford_research.commands.fetch import fetch
 from benford_research.core.errors import InputError
-from benford_research.datasets.downloads import SOURCES, download, unpack
-from benford_research.datasets.registry import example_data, load_data
-from benford_research.datasets.synthetic import write_synthetic
+from benford_research.datasets.known.catalog import write_synthetic
+from benford_research.datasets.known.downloads import SOURCES, download, unpack
+from benford_research.datasets.load import example_data, load_data
 
 OFFICIAL = dict(SOURCES)
 
@@ -131,7 +131,7 @@ def test_half_a_download_is_not_kept(name, fault, server, tmp_path):
 def test_a_killed_download_is_not_taken_for_a_whole_one(server, tmp_path):
     expected, server.fault, root = publish(server, "fsdd", tmp_path), "stall", tmp_path / "data"
     script = (
-        "import pickle, sys; from benford_research.datasets import downloads\n"
+        "import pickle, sys; from benford_research.datasets.known import downloads\n"
         "downloads.SOURCES, root = pickle.load(sys.stdin.buffer); downloads.download('fsdd', root)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as child:

@@ -15,14 +15,14 @@ import pytest
 import torch
 from PIL import Image
 
-from benford_research.datasets.registry import DATASETS, load_data
-from benford_research.datasets.synthetic import write_synthetic
-from benford_research.experiments.record import execute
-from benford_research.experiments.spec import Setup, Source, Study, list_runs
-from benford_research.experiments.store import Store
-from benford_research.papers.registry import load_study
+from benford_research.datasets.known.catalog import write_synthetic
+from benford_research.datasets.load import DATASETS, load_data
+from benford_research.experiments.execute import execute
+from benford_research.experiments.records import Store
+from benford_research.experiments.study import Setup, Source, Study, list_runs
+from benford_research.methods.catalog import METHODS
+from benford_research.papers.studies import load_study
 from benford_research.training.recipe import Recipe
-from benford_research.training.registry import METHODS
 
 RESULTS = Path(__file__).parents[1] / "results"
 FOLDERS = sorted(path.parent.relative_to(RESULTS).as_posix() for path in RESULTS.rglob("runs.jsonl"))
@@ -48,7 +48,9 @@ def test_every_id_follows_from_the_recorded_settings(folder):
 def test_every_recorded_run_is_a_run_of_its_study(name):
     store = Store(RESULTS / name)
     records = store.runs()
-    data = {record["spec"]["dataset"]: record["spec"]["parts"]["data"] for record in records.values()}
+    data = {
+        record["spec"]["parts"]["data"]["fingerprint"]: record["spec"]["parts"]["data"] for record in records.values()
+    }
     runs = [
         run for budget in {study["budget"] for study in store.studies()} for run in list_runs(load_study(name, budget))
     ]

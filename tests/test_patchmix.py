@@ -100,8 +100,8 @@ def pick(values, index):
 def test_a_vision_learner_trains_on_mixed_images_and_predicts_on_clean_ones(task):
     from fastai.vision import all as fastai
 
-    from benford_research.training.callbacks import BenfordCallback
-    from benford_research.training.mixing import PatchMixCallback
+    from benford_research.methods.callbacks import BenfordCallback
+    from benford_research.methods.patchmix import PatchMixCallback
 
     pixels = np.arange(12, dtype=np.uint8).reshape(12, 1, 1, 1) * np.full((8, 8, 3), 20, np.uint8)
     labels = [["a", "bc"[i % 2]] if task == "multi-label" else "abc"[i % 3] for i in range(12)]

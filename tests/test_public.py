@@ -13,14 +13,14 @@ from typer.main import get_command
 
 import benford_research as br
 from benford_research.cli import app
-from benford_research.datasets.registry import DATASETS
+from benford_research.datasets.load import DATASETS
 from benford_research.experiments.prepare import prepare
-from benford_research.experiments.spec import Setup, Source, Study
-from benford_research.models.registry import MODELS
-from benford_research.papers.registry import STUDIES
+from benford_research.experiments.study import Setup, Source, Study
+from benford_research.methods.catalog import METHODS
+from benford_research.models.catalog import MODELS
+from benford_research.papers.studies import STUDIES
 from benford_research.training.metrics import METRICS
 from benford_research.training.recipe import Recipe
-from benford_research.training.registry import METHODS
 
 SAMPLES = Path(__file__).with_name("samples")
 

@@ -10,11 +10,11 @@ import pytest
 from typer.testing import CliRunner
 
 from benford_research.cli import app
-from benford_research.datasets.synthetic import write_synthetic
+from benford_research.datasets.known.catalog import write_synthetic
 from benford_research.experiments.compare import make_setup, read_source
 from benford_research.experiments.runner import Options, run_study
-from benford_research.experiments.spec import Study
-from benford_research.papers.registry import STUDIES
+from benford_research.experiments.study import Study
+from benford_research.papers.studies import STUDIES
 from benford_research.training.recipe import Recipe, Timetable
 
 CIFAR_MODELS = {"swin-t", "vit-sd", "densenet121", "resnext29"}

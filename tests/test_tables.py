@@ -19,10 +19,9 @@ from benford_research.core.errors import InputError
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import TEST, TRAIN, VALID
 from benford_research.datasets.new import read_new
-from benford_research.datasets.object_datasets import DatasetStream, read_samples
-from benford_research.datasets.objects import from_object
-from benford_research.datasets.table_cells import readings
-from benford_research.datasets.tables import read_rows, read_table
+from benford_research.datasets.own.objects import DatasetStream, from_object, read_samples
+from benford_research.datasets.own.table_files import readings
+from benford_research.datasets.own.tables import read_rows, read_table
 
 
 @pytest.fixture(scope="module")
@@ -242,7 +241,7 @@ def test_fastai_tabular_loaders_give_the_table(wine, clean):
 
 @pytest.mark.slow
 def test_reading_objects_imports_no_fastai():
-    code = "import sys, benford_research.datasets.objects; sys.exit('fastai' in sys.modules)"
+    code = "import sys, benford_research.datasets.own.objects; sys.exit('fastai' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -13,11 +13,12 @@ from PIL import ExifTags, Image
 from scipy.signal import resample_poly
 
 from benford_research.core.errors import InputError
-from benford_research.datasets import decoding, listing
+from benford_research.datasets.known.catalog import picture, tone
+from benford_research.datasets.load import load_data
 from benford_research.datasets.new import read_new
-from benford_research.datasets.registry import load_data
+from benford_research.datasets.own import decoding
+from benford_research.datasets.own import files as listing
 from benford_research.datasets.splits import leak_warning, split
-from benford_research.datasets.synthetic import picture, tone
 
 UPRIGHT_TO_STORED = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 5: "TRANSPOSE", 6: "ROTATE_90", 8: "ROTATE_270"}
 

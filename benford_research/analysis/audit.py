@@ -15,10 +15,8 @@ import numpy as np
 import pandas as pd
 
 from benford_research.analysis.checkpoints import BY_NAME, model_tensors
-from benford_research.analysis.conformity import from_counts
-from benford_research.analysis.counts import count_blocks
-from benford_research.analysis.measures import kl_from_counts
-from benford_research.analysis.weights import tensor_parts
+from benford_research.analysis.conformity import from_counts, kl_from_counts, tensor_parts
+from benford_research.analysis.counting import count_blocks
 from benford_research.core.errors import InputError
 from benford_research.theory.untrained import normal_shares, uniform_shares
 

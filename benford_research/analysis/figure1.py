@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/analysis/figure1.ipynb #52fd5c58
 import numpy as np
 
-from benford_research.analysis.measures import kl_from_counts
+from benford_research.analysis.conformity import kl_from_counts
 from benford_research.analysis.spectra import unions
 
 # %% ../../nbs/analysis/figure1.ipynb #ceb140f1

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from benford_research.analysis.counts import count_blocks
-from benford_research.analysis.inputs import read_numbers
+from benford_research.analysis.counting import count_blocks
+from benford_research.analysis.digits import read_numbers
 from benford_research.core.errors import InputError, unknown
 
 # %% ../../nbs/analysis/spectra.ipynb #cc1ab844

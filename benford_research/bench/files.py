@@ -23,8 +23,8 @@ from torchvision.transforms import v2
 from benford_research.bench.timing import Row, Target, peak_memory, quick, race
 from benford_research.datasets.batches import Batches, Normalizer
 from benford_research.datasets.data import make_data
-from benford_research.datasets.folders import read_folder
-from benford_research.datasets.synthetic import picture, tone
+from benford_research.datasets.known.catalog import picture, tone
+from benford_research.datasets.own.folders import read_folder
 
 # %% ../../nbs/bench/files.ipynb #d00763a0
 def write_folder(folder: Path, noun: str, count: int) -> Path:

@@ -16,13 +16,12 @@ import torch.nn.functional as F
 from benford_research.bench.timing import Row, Target, quick, race
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data
-from benford_research.datasets.registry import example_data
+from benford_research.datasets.load import example_data
 from benford_research.datasets.splits import Split, split
-from benford_research.models.choice import build_model, choose_model
-from benford_research.training.learner import HERE, train
-from benford_research.training.plan import Plan
+from benford_research.methods.catalog import Method
+from benford_research.models.catalog import build_model, choose_model
 from benford_research.training.recipe import Recipe
-from benford_research.training.registry import Method
+from benford_research.training.train import HERE, Plan, train
 
 # %% ../../nbs/bench/loop.ipynb #75a599f9
 RECIPE = Recipe(lr=0.01, momentum=0.5, weight_decay=5e-4, batch_size=200, epochs=1, eval_limit=200)

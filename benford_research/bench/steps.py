@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from benford_research.bench.timing import Row, Target, quick, race
-from benford_research.models.registry import MODELS
+from benford_research.models.catalog import MODELS
 from benford_research.regularizers.decay import BenfordDecay
 from benford_research.regularizers.penalty import BenfordPenalty
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from benford_research.bench.timing import Row, Target, peak_memory, quick, race
 from benford_research.core.errors import InputError, require
-from benford_research.datasets.tables import read_table
+from benford_research.datasets.own.tables import read_table
 
 # %% ../../nbs/bench/tables.ipynb #4c9eff40
 def write_table(path: Path, n_rows: int, n_columns: int) -> Path:

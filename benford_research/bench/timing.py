@@ -138,3 +138,93 @@ class Row:
         met = self.target.met(row["ours"], row["cost"]) if self.target and self.ours else None
         row |= {"rounds": len(self.ours.values) if self.ours else 0, "target": self.target and asdict(self.target)}
         return row | {"met": met, "note": self.note, "skipped": self.skipped}
+
+# %% ../../nbs/bench/timing.ipynb #ef7c0815
+import os
+import platform
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from benford_research.core.errors import unknown
+
+# %% ../../nbs/bench/timing.ipynb #2a797d55
+GROUPS = {
+    "kernel": "The regularizer alone",
+    "steps": "A training step",
+    "loop": "The experiment's training loop",
+    "patchmix": "PatchMix",
+    "digits": "Digits and conformity",
+    "audit": "Auditing a checkpoint",
+    "tables": "Reading tables",
+    "files": "Reading files",
+    "startup": "Starting up",
+}
+
+# %% ../../nbs/bench/timing.ipynb #8da7aed5
+def machine() -> str:
+    "The processor, the threads in use, and the versions that decide speed."
+    import torch
+
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    processor = names[0] if names else platform.processor() or platform.machine()
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "numba", "numpy"))
+    threads = f"{torch.get_num_threads()} of {os.cpu_count()} threads"
+    if hasattr(os, "getloadavg"):  # Other work on the machine spoils the figures, above all the threaded ones.
+        threads += f", load average {os.getloadavg()[0]:.1f} at the start"
+    return f"{processor}, {threads}; {platform.system()}, Python {platform.python_version()}, {versions}"
+
+# %% ../../nbs/bench/timing.ipynb #4c3ace88
+def run_groups(names: Sequence[str] = (), quick: bool = False) -> Iterator[dict[str, Any]]:
+    "The rows of the named groups, or of all, as they are measured."
+    for name in names:
+        if name not in GROUPS:
+            raise unknown("benchmark group", name, GROUPS)
+    import torch
+
+    threads, context = torch.get_num_threads(), {"quick": quick, "machine": machine()}
+    for name in dict.fromkeys(names or GROUPS):
+        with quickly(quick):
+            for row in import_module(f"benford_research.bench.{name}").rows():
+                yield {"group": name} | row.to_dict() | context
+        torch.set_num_threads(threads)
+
+# %% ../../nbs/bench/timing.ipynb #bc25b9e6
+UNITS = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))}
+
+
+def rounded(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def amount(value: float | None, unit: str, spread: float | None = None) -> str:
+    if value is None:
+        return ""
+    size, name = next((step for step in UNITS[unit] if value >= step[0]), UNITS[unit][-1])
+    return f"{rounded(value / size)} {name}" + (f" ({spread / value:.0%})" if spread and value else "")
+
+# %% ../../nbs/bench/timing.ipynb #1c0607d1
+def in_words(row: dict[str, Any]) -> dict[str, str]:
+    "The columns that a reader sees."
+    cost, (kind, bound) = row["cost"], (row["target"]["kind"], row["target"]["bound"]) if row["target"] else ("", 0)
+    ratio = target = ""
+    if cost and row["unit"] == "s" and (kind == "faster" or (not kind and cost < 0.8)):
+        ratio = f"{rounded(1 / cost)}× faster"
+    elif cost is not None:
+        ratio = f"{rounded(cost)}× the {'time' if row['unit'] == 's' else 'memory'}"
+    if kind:
+        wordings = {"faster": f"≥ {bound:g}×", "cost": f"≤ {bound:g}×", "under": f"< {amount(bound, row['unit'])}"}
+        target = wordings[kind] + ("" if row["quick"] else {True: ": met", False: ": MISSED", None: ""}[row["met"]])
+    peer = amount(row["peer"], row["unit"], row["peer_spread"])
+    return {
+        "Work": row["work"],
+        "Ours": f"Skipped. {row['skipped']}"
+        if row["skipped"]
+        else amount(row["ours"], row["unit"], row["ours_spread"]),
+        "Against": f"{row['against']}: {peer}" if peer else row["against"],
+        "Ratio": ratio,
+        "Target": target,
+    }

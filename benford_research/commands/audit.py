@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Argument, echo
 
 from benford_research.commands.output import Json, Plot, plain_table, plot_saver, say
-from benford_research.core.files import to_json
+from benford_research.core.io import to_json
 
 # %% ../../nbs/commands/audit.ipynb #81ccb85d
 COLUMNS = {"name": "", "kind": "", "n": ",", "excluded": ",", "kl": ".5f", "kl_uniform": ".4f", "kl_normal": ".4f"}

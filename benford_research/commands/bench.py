@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from benford_research.core.files import to_json
+from benford_research.core.io import to_json
 
 # %% ../../nbs/commands/bench.ipynb #516f5875
 def print_tables(rows: list[dict[str, Any]]) -> None:
@@ -21,7 +21,7 @@ def print_tables(rows: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from benford_research.bench.suite import GROUPS, in_words
+    from benford_research.bench.timing import GROUPS, in_words
 
     console = Console(force_jupyter=False, markup=False, highlight=False, width=None if sys.stdout.isatty() else 160)
     for group, members in groupby(rows, key=lambda row: row["group"]):
@@ -46,7 +46,7 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of rows.")] = False,
 ) -> None:
     "Measure speed and memory on this machine, side by side with peers."
-    from benford_research.bench.suite import run_groups
+    from benford_research.bench.timing import run_groups
 
     rows = []
     with redirect_stdout(sys.stderr):  # Whatever a peer prints must stay out of the results.

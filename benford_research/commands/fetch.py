@@ -19,9 +19,8 @@ def fetch(
     ] = None,
 ) -> None:
     "Download known data sets, and check that they can be read."
-    from benford_research.datasets.copies import Missing
-    from benford_research.datasets.downloads import data_folder, download
-    from benford_research.datasets.registry import DATASETS, load_data
+    from benford_research.datasets.known.downloads import Missing, data_folder, download
+    from benford_research.datasets.load import DATASETS, load_data
 
     root = data_folder(data_dir)
     for choice in [DATASETS.choose(name) for name in names]:

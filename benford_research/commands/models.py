@@ -11,8 +11,8 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, echo
 
 from benford_research.commands import options as o
-from benford_research.core.files import to_json
-from benford_research.core.text import printable
+from benford_research.core.errors import printable
+from benford_research.core.io import to_json
 
 # %% ../../nbs/commands/models.ipynb #15cdb822
 def fit(
@@ -40,11 +40,16 @@ def fit(
     threads: o.Threads = None,
 ) -> None:
     "Train one method, and save the model."
-    from benford_research.experiments.compare import check_names, make_setup, read_source
-    from benford_research.experiments.defaults import default_metric
-    from benford_research.experiments.fit import fit_model, model_folder
+    from benford_research.experiments.compare import (
+        check_names,
+        default_metric,
+        fit_model,
+        make_setup,
+        model_folder,
+        read_source,
+    )
     from benford_research.experiments.prepare import prepare
-    from benford_research.experiments.spec import Study, seed_range
+    from benford_research.experiments.study import Study, seed_range
     from benford_research.training.saved import save_model
 
     check_names(model, [method])
@@ -84,7 +89,7 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     "Print a saved model's class probabilities for new data."
-    from benford_research.core.text import to_sheet
+    from benford_research.core.errors import to_sheet
     from benford_research.training.saved import load_model
 
     table = load_model(folder, model).predict(data[0] if len(data) == 1 else data)

@@ -13,9 +13,8 @@ from typing import Annotated, Any
 
 from typer import Option, echo
 
-from benford_research.core.errors import InputError
-from benford_research.core.files import replacing, writable_folder
-from benford_research.core.text import printable
+from benford_research.core.errors import InputError, printable
+from benford_research.core.io import replacing, writable_folder
 
 # %% ../../nbs/commands/output.ipynb #42a21bc2
 Json = Annotated[bool, Option("--json", help="Print only a JSON list of rows.")]

@@ -16,7 +16,7 @@ from typer import Argument, Option, echo
 from benford_research.commands import options as o
 from benford_research.commands.output import Json, Plot, plain_table, plot_saver, say
 from benford_research.core.errors import InputError
-from benford_research.core.files import to_json
+from benford_research.core.io import to_json
 
 # %% ../../nbs/commands/spectrum.ipynb #97544c7b
 def _warn_of_jpeg(name: str, share: str) -> None:
@@ -27,7 +27,7 @@ def _known(source: str, data_dir: Any) -> tuple[str, str, int, Iterator[Any]]:
     import torch
 
     from benford_research.analysis.spectra import in_batches
-    from benford_research.datasets.registry import load_data
+    from benford_research.datasets.load import load_data
 
     data = load_data("speech-commands:rate=16000" if source == "speech-commands" else source, data_dir=data_dir)
     if data.kind == "table":
@@ -39,9 +39,9 @@ def _known(source: str, data_dir: Any) -> tuple[str, str, int, Iterator[Any]]:
 
 def _opened(source: str, data_dir: Any) -> tuple[str, str, int, Iterator[Any]]:
     "The name of `source`, its kind, its number of samples, and the samples in batches."
-    from benford_research.datasets.listing import suffix_of
+    from benford_research.datasets.load import DATASETS
     from benford_research.datasets.new import find_samples, read_native
-    from benford_research.datasets.registry import DATASETS
+    from benford_research.datasets.own.files import suffix_of
 
     if source.partition(":")[0] in DATASETS or not os.path.exists(os.path.expanduser(source)):
         return _known(source, data_dir)
@@ -63,7 +63,7 @@ def _row(name: str, transform: str | None, samples: int, counts: Any, zeros: int
 
 
 def _union_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    from benford_research.analysis.measures import kl_from_counts, mlh_from_counts
+    from benford_research.analysis.conformity import kl_from_counts, mlh_from_counts
     from benford_research.analysis.spectra import unions
     from benford_research.theory.laws import benford_pmf
 
@@ -104,7 +104,7 @@ def spectrum(
     "Compare the digits of images' and sounds' spectra with Benford's law."
     save = plot and plot_saver(plot)
     from benford_research.analysis.spectra import spectrum_counts
-    from benford_research.datasets.listing import counted
+    from benford_research.datasets.own.files import counted
 
     rows = []
     for name, kind, samples, batches in [_opened(source, data_dir) for source in data]:

@@ -13,18 +13,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option, echo
 
 from benford_research.commands import options as o
-from benford_research.core.errors import InputError
-from benford_research.core.files import to_json, writable_folder
-from benford_research.core.text import printable
-from benford_research.papers.registry import STUDIES, load_study
+from benford_research.core.errors import InputError, printable
+from benford_research.core.io import to_json, writable_folder
+from benford_research.papers.studies import STUDIES, load_study
 
 if TYPE_CHECKING:
     from benford_research.experiments.result import Result
-    from benford_research.experiments.spec import Run
+    from benford_research.experiments.study import Run
 
 # %% ../../nbs/commands/studies.ipynb #664e21d2
 def show(result: "Result | None", as_json: bool) -> None:
-    from benford_research.experiments.tables import print_study
+    from benford_research.experiments.summary import print_study
 
     if result is None:
         return
@@ -38,8 +37,8 @@ def show(result: "Result | None", as_json: bool) -> None:
 
 
 def show_runs(runs: list["Run"], topics: list[Any], as_json: bool) -> None:
-    from benford_research.experiments.progress import topics_text
-    from benford_research.experiments.tables import describe_run
+    from benford_research.experiments.runner import topics_text
+    from benford_research.experiments.summary import describe_run
 
     if as_json:
         echo(to_json([run.row() | {"as_run": str(run.plan.method), "recipe": vars(run.plan.recipe)} for run in runs]))
@@ -82,13 +81,11 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     "Train with and without regularizers, and say whether they helped."
-    from benford_research.experiments.cluster import shard_of
-    from benford_research.experiments.compare import as_tuple, check_names, make_setup, read_source
-    from benford_research.experiments.defaults import default_metric
+    from benford_research.experiments.compare import as_tuple, check_names, default_metric, make_setup, read_source
+    from benford_research.experiments.parallel import shard_of
     from benford_research.experiments.prepare import prepare, study_record
-    from benford_research.experiments.progress import study_topics
-    from benford_research.experiments.runner import Options, run_study
-    from benford_research.experiments.spec import Study, seed_range
+    from benford_research.experiments.runner import Options, run_study, study_topics
+    from benford_research.experiments.study import Study, seed_range
 
     options, shares = Options(out, device, jobs, shard, cluster), o.read_fractions(fractions)
     names, seed_list = as_tuple(methods or ()), seed_range(5 if seeds is None else seeds, first_seed or 0)
@@ -152,8 +149,8 @@ def reproduce(
         echo(to_json(rows) if as_json else "\n".join(f"{row['study']:{width}}{row['summary']}" for row in rows))
         return
     whole = load_study(study, budget, data_dir)
-    from benford_research.experiments.cluster import shard_of
     from benford_research.experiments.narrow import narrowed
+    from benford_research.experiments.parallel import shard_of
     from benford_research.experiments.prepare import check_without_data, outline, study_runs
     from benford_research.experiments.runner import Options, run_study
 
@@ -192,11 +189,10 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     "Merge output folders, and rebuild their tables and report."
+    from benford_research.experiments.records import Store, pack_runs
     from benford_research.experiments.report import write_report
     from benford_research.experiments.result import merge_into, read_folders
-    from benford_research.experiments.store import Store, pack_runs
-    from benford_research.experiments.summary import summarize
-    from benford_research.experiments.tables import print_study
+    from benford_research.experiments.summary import print_study, summarize
 
     studies, runs, damaged = read_folders(folders)
     for place in damaged:

@@ -8,14 +8,27 @@ __all__ = ['InputError']
 # %% ../../nbs/core/errors.ipynb #29956444
 import importlib
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from types import ModuleType
+from typing import Literal
 
 # %% ../../nbs/core/errors.ipynb #d905bee9
 class InputError(ValueError):
     "The request or its data cannot be used. The message says why, and what to do."
 
 # %% ../../nbs/core/errors.ipynb #c879a92c
+@dataclass(frozen=True)
+class Note:
+    "Something that the user should know, and that stops nothing."
+
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+    def __str__(self) -> str:
+        return f"Warning: {self.text}" if self.level == "warning" else self.text
+
+
 class Terminated(KeyboardInterrupt):
     "The process was asked to stop by SIGTERM."
 
@@ -35,3 +48,31 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         cure = f'In your copy of the project, run: pip install ".[{extra}]"'
         raise InputError(f"{purpose} needs the package {error.name}. {cure}") from None
+
+# %% ../../nbs/core/errors.ipynb #8d6416fb
+import re
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# %% ../../nbs/core/errors.ipynb #fc79db4a
+def printable(text: str) -> str:
+    "`text` with control characters, other than line breaks, spelled out."
+    return re.sub("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def figure_text(text: str) -> str:
+    return printable(text).replace("$", r"\$")
+
+
+def sheet_cell(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    is_formula = re.match(r"\s*[=+\-@]", value) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", value)
+    return "'" * bool(is_formula) + printable(value)
+
+
+def to_sheet(table: "pd.DataFrame") -> str:
+    "CSV text in which no name is a formula."
+    return table.map(sheet_cell).rename(columns=sheet_cell).to_csv(index=False, lineterminator="\n")

@@ -6,7 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/core/style.ipynb #2a108979
-import zlib
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -15,32 +14,6 @@ from matplotlib.figure import Figure
 # %% ../../nbs/core/style.ipynb #73a1fe28
 BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#777777"
 LAW = "#000000"
-METHOD_COLORS = {
-    "l2": GREY,
-    "benford": BLUE,
-    "benford-sum": "#332288",
-    "benford-pooled": "#6699CC",
-    "benford-gated": SKY,
-    "wide-biases": "#994F00",
-    "benford-sham": PINK,
-    "benford-decay": GREEN,
-    "uniform-decay": "#999933",
-    "benford-stopping": "#DDCC77",
-    "patchmix": RED,
-    "mixup": ORANGE,
-    "cutmix": "#882255",
-    "cutout": "#44AA99",
-    "label-smoothing": "#AA4499",
-    "dropout": "#117733",
-    "dropdim": "#CC6677",
-}
-SPARE_COLORS = ("#663333", "#225555", "#666633", "#222255", "#997700")
-
-
-def method_color(method: str) -> str:
-    "The colour of a method, written as on the command line."
-    name = method if "+" in method else method.split(":")[0]
-    return METHOD_COLORS.get(name, SPARE_COLORS[zlib.crc32(name.encode()) % len(SPARE_COLORS)])
 
 # %% ../../nbs/core/style.ipynb #7877e8e5
 def subplots(

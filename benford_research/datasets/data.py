@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from benford_research.core.errors import InputError
-from benford_research.datasets.listing import some
+from benford_research.datasets.own.files import some
 
 # %% ../../nbs/datasets/data.ipynb #6853c011
 class Stream(Protocol):

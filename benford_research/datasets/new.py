@@ -17,14 +17,14 @@ import torch
 from torch import Tensor
 
 from benford_research.core.errors import InputError
-from benford_research.datasets.audio import AudioFormat, read_sound, survey_audio
 from benford_research.datasets.data import Stream
-from benford_research.datasets.decoding import decode_files, format_of
-from benford_research.datasets.images import ImageFormat, header_of, survey_images
-from benford_research.datasets.listing import Medium, common_medium, list_files, medium_of
-from benford_research.datasets.objects import read_object
-from benford_research.datasets.table_files import TABLE_SUFFIXES
-from benford_research.datasets.tables import listed_files, read_rows
+from benford_research.datasets.own.audio import AudioFormat, read_sound, survey_audio
+from benford_research.datasets.own.decoding import decode_files, format_of
+from benford_research.datasets.own.files import Medium, common_medium, list_files, medium_of
+from benford_research.datasets.own.images import ImageFormat, header_of, survey_images
+from benford_research.datasets.own.objects import read_object
+from benford_research.datasets.own.table_files import TABLE_SUFFIXES
+from benford_research.datasets.own.tables import listed_files, read_rows
 
 # %% ../../nbs/datasets/new.ipynb #0a47bc26
 Say = Callable[[str], None]

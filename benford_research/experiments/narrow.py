@@ -11,16 +11,20 @@ from dataclasses import replace
 from typing import Any
 
 from benford_research.core.errors import unknown
-from benford_research.core.registry import Choice
+from benford_research.core.parts import Choice
 from benford_research.experiments.compare import as_tuple, changed
-from benford_research.experiments.defaults import TRANSFORMERS
-from benford_research.experiments.spec import VARYING, Setup, Study, seed_range
-from benford_research.models.choice import choose_model
-from benford_research.training.registry import Method
+from benford_research.experiments.study import VARYING, Setup, Study, seed_range
+from benford_research.methods.catalog import Method
+from benford_research.models.catalog import choose_model
 
 # %% ../../nbs/experiments/narrow.ipynb #6095ef01
-def _akin(setups: tuple[Setup, ...], name: str) -> list[Setup]:
-    akin = [s for s in setups if (choose_model(s.model).name in TRANSFORMERS) == (name in TRANSFORMERS)] or list(setups)
+def _is_transformer(model: Any) -> bool:
+    choice = choose_model(model)
+    return isinstance(choice, Choice) and choice.entry.family == "transformer" and not choice.entry.pretrained
+
+
+def _akin(setups: tuple[Setup, ...], model: str) -> list[Setup]:
+    akin = [s for s in setups if _is_transformer(s.model) == _is_transformer(model)] or list(setups)
     return [s for s in akin if s.model == next(first.model for first in akin if first.source == s.source)]
 
 
@@ -30,7 +34,7 @@ def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Se
         wanted = choose_model(text)
         family = [setup for setup in setups if choose_model(setup.model).name == wanted.name]
         same = family if text == wanted.name else [s for s in family if str(choose_model(s.model)) == str(wanted)]
-        for setup in same or [replace(setup, model=text) for setup in family or _akin(setups, wanted.name)]:
+        for setup in same or [replace(setup, model=text) for setup in family or _akin(setups, text)]:
             variant = (getattr(setup.recipe, name) for name in VARYING)
             chosen.setdefault((setup.source, str(choose_model(setup.model)), *variant), setup)
     return tuple(chosen.values())
@@ -44,14 +48,11 @@ def _with_datasets(setups: tuple[Setup, ...], names: tuple[str, ...]) -> tuple[S
     return tuple(setup for setup, name in zip(setups, known, strict=True) if name in names)
 
 # %% ../../nbs/experiments/narrow.ipynb #382fa318
-SHARE_THE_SCALE = ("benford", "benford-pooled", "benford-sum", "benford-gated", "benford-sham")
-
-
 def _inheriting(part: Choice, known: list[Choice]) -> str:
     "`part` with those options that it leaves open, and that the study always gives it."
     family = [other.options for other in known if other.name == part.name]
-    if not family and part.name in SHARE_THE_SCALE:
-        family = [other.options for other in known if other.name == "benford"]
+    if not family and part.entry.shares_scale:
+        family = [other.options for other in known if other.entry.shares_scale]
     shared = {
         key: value
         for options in family[:1]

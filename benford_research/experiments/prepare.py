@@ -13,21 +13,18 @@ from datetime import UTC, datetime
 import torch
 
 from benford_research.core.errors import InputError
-from benford_research.core.registry import Choice
-from benford_research.datasets.augment import augmentation
-from benford_research.datasets.batches import Normalizer
+from benford_research.core.parts import Choice
+from benford_research.datasets.batches import Normalizer, augmentation
 from benford_research.datasets.data import Data
-from benford_research.datasets.registry import DATASETS
+from benford_research.datasets.load import DATASETS
 from benford_research.datasets.splits import Split, leak_warning, split
-from benford_research.experiments.spec import MAX_RUNS, Run, Source, Study, digest, list_runs
-from benford_research.experiments.store import FORMAT, Record
-from benford_research.experiments.tuning import TRIES, candidates
-from benford_research.models.registry import MODELS
-from benford_research.training.learner import HERE
+from benford_research.experiments.records import FORMAT, Record
+from benford_research.experiments.study import MAX_RUNS, TRIES, Run, Source, Study, candidates, digest, list_runs
+from benford_research.methods.catalog import Setting
+from benford_research.models.catalog import MODELS
 from benford_research.training.metrics import METRICS
-from benford_research.training.plan import Plan, make_optimizer
 from benford_research.training.recipe import Recipe, Timetable
-from benford_research.training.setting import Setting
+from benford_research.training.train import HERE, Plan, make_optimizer
 
 # %% ../../nbs/experiments/prepare.ipynb #003fef60
 def _check_kinds(plan: Plan, kind: str) -> None:

@@ -14,10 +14,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError
-from benford_research.experiments.plots import plot_effects
-from benford_research.experiments.store import Record, Store, is_finished
-from benford_research.experiments.summary import runs_table, summarize
-from benford_research.experiments.tables import study_text
+from benford_research.experiments.records import Record, Store, is_finished
+from benford_research.experiments.report import plot_effects
+from benford_research.experiments.summary import runs_table, study_text, summarize
 
 # %% ../../nbs/experiments/result.ipynb #43e02801
 class Result:

@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benford_research.experiments.outcomes import Outcomes
+from benford_research.experiments.records import Outcomes, Record, is_finished
 from benford_research.experiments.stats import Effect, holm, resplit_effect, shared_test_effect, verdict
-from benford_research.experiments.store import Record, is_finished
 from benford_research.training.metrics import METRICS
 
 # %% ../../nbs/experiments/summary.ipynb #4c4bb4ae
@@ -141,3 +140,133 @@ def runs_table(records: Iterable[Record]) -> pd.DataFrame:
     ]
     first = ["run_id", *names, "status", "test_error", "bl_kl", "max_abs_weight", "steps", "seconds"]
     return pd.DataFrame(rows, columns=list(dict.fromkeys([*first, *(name for row in rows for name in row)])))
+
+# %% ../../nbs/experiments/summary.ipynb #91f40035
+import io
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from benford_research.core.errors import printable
+from benford_research.experiments.records import Record
+
+# %% ../../nbs/experiments/summary.ipynb #c2ce071d
+def number(value: float, form: str) -> str:
+    return "" if math.isnan(value) else format(value, form)
+
+
+def mean_and_sd(mean: float, sd: float, digits: int = 2) -> str:
+    return " ± ".join(filter(None, [number(mean, f".{digits}f"), number(sd, f".{digits}f")]))
+
+
+def interval(row: Any, digits: int = 2) -> str:
+    form = f"+z.{digits}f"
+    bounds = "" if math.isnan(row.low) else f" [{row.low:{form}}, {row.high:{form}}]"
+    return number(row.difference, form) + bounds
+
+
+def _worded(row: Any, metric: str) -> dict[str, str]:
+    digits = METRICS[metric].digits
+    scores = {"test error, %": mean_and_sd(row.test_error, row.test_error_sd)}
+    scores[f"test {METRICS[metric].title}"] = mean_and_sd(row.score, row.score_sd, digits)
+    return {
+        "method": row.method,
+        **scores,
+        "n": str(row.n),
+        "difference [95%]": interval(row, digits),
+        "verdict": row.verdict,
+        "detectable": number(row.detectable, f".{digits}f"),
+        "BL KL": number(row.bl_kl, ".2g"),
+        "largest weight": number(row.max_abs_weight, ".3g"),
+    }
+
+
+def rows_of(summary: pd.DataFrame, cell: Cell) -> pd.DataFrame:
+    return summary[
+        (summary.dataset == cell.dataset) & (summary.model == cell.model) & (summary.fraction == cell.fraction)
+    ]
+
+
+def worded(rows: pd.DataFrame, metric: str) -> list[dict[str, str]]:
+    return [_worded(row, metric) for row in rows.itertuples()]
+
+# %% ../../nbs/experiments/summary.ipynb #60fe96df
+UNDERFIT = 5.0  # percent of clean training error
+
+
+def cautions(rows: pd.DataFrame, cell: Cell) -> list[str]:
+    "For one cell's `rows` of the summary, the baseline's first."
+    found = []
+    if (train_error := rows.train_error.iloc[0]) > UNDERFIT and not rows.diverged.iloc[0]:
+        found.append(f"The baseline gets {train_error:.1f}% of its training data wrong: it may not be overfitting yet.")
+    for row in rows.itertuples():
+        if row.diverged:
+            found.append(
+                f"{row.method}: {row.diverged} of {row.n} runs diverged, and are scored as the majority-class guess."
+            )
+        if row.missing:
+            found.append(f"{row.method}: {row.missing} of {cell.seeds} seeds failed or are still to run.")
+        if row.verdict == "no clear difference" and row.low * row.high > 0:
+            found.append(
+                f"{row.method}: the interval excludes zero, but not once the number of comparisons is allowed for."
+            )
+    return found
+
+
+def legend(study: Record, summary: pd.DataFrame) -> str:
+    metric, count = METRICS[study["metric"]], int((summary.verdict != "baseline").sum())
+    better = "negative" if metric.sign > 0 else "positive"
+    text = (
+        "Scores are means ± standard deviations over n seeds. "
+        f"The difference is in {metric.title.split(',')[0]}, paired with {study['baseline']}; {better} is better. "
+        f"Verdicts allow for the study's {count} comparison{'s' * (count != 1)}. "
+        "An effect smaller than the detectable one could well be missed. "
+        "At the last step, BL KL is the seeds' mean and the largest weight their maximum."
+    )
+    return text + " A verdict needs at least two seeds, and two test samples or groups." * (
+        "no verdict" in set(summary.verdict)
+    )
+
+
+def failures(study: Record, runs: dict[str, Record]) -> list[str]:
+    failed = [
+        (row, runs[row["run_id"]]) for row in study["runs"] if runs.get(row["run_id"], {}).get("status") == "failed"
+    ]
+    return [f"Failed: {describe_run(row)} (run {row['run_id']}): {record['error']}" for row, record in failed]
+
+
+def describe_run(row: dict[str, Any]) -> str:
+    return f"{row['method']}, {row['model']} on {100 * row['fraction']:g}% of {row['dataset']}, seed {row['seed']}"
+
+# %% ../../nbs/experiments/summary.ipynb #3367839a
+VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "unstable": "bold yellow"}
+
+
+def _table(rows: list[dict[str, str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in rows[0]:
+        table.add_column(Text(name), justify="left" if name in ("method", "verdict") else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(text), VERDICT_STYLES.get(text, "")) for text in row.values()))
+    return table
+
+
+def print_study(study: Record, runs: dict[str, Record], console: Console) -> None:
+    summary = summarize(study, runs)
+    for cell in cells_of(study, runs):
+        rows = rows_of(summary, cell)
+        console.print(Text(printable(str(cell)), "bold"), _table(worded(rows, study["metric"])), sep="\n")
+        console.print(Text(printable("".join(f"{line}\n" for line in cautions(rows, cell)))))
+    console.print(
+        Text(printable("\n".join([legend(study, summary), *failures(study, runs)]))), width=min(console.width, 110)
+    )
+
+
+def study_text(study: Record, runs: dict[str, Record]) -> str:
+    text = io.StringIO()
+    print_study(study, runs, Console(file=text, width=120, force_jupyter=False, color_system=None))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

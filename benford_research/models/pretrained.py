@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError, require
-from benford_research.models.checks import image_shape
+from benford_research.models.catalog import MODELS, ModelEntry, image_shape
 
 # %% ../../nbs/models/pretrained.ipynb #f88437e8
 class Pretrained(nn.Module):
@@ -73,6 +73,7 @@ def _create(library: ModuleType, name: str, shape: tuple[int, ...], **options: A
     return net
 
 # %% ../../nbs/models/pretrained.ipynb #f8db508e
+@MODELS.add("timm", ModelEntry("Any model of timm, pretrained by default", family="transformer", pretrained=True))
 def timm(
     shape: tuple[int, ...],
     n_classes: int,

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from torch import nn
 from torchvision.models.swin_transformer import PatchMerging, SwinTransformer
 
-from benford_research.models.checks import check_multiplier, image_shape, scaled
+from benford_research.models.catalog import MODELS, ModelEntry, check_multiplier, image_shape, scaled
 
 # %% ../../nbs/models/swin.ipynb #5a84a068
+@MODELS.add("swin-t", ModelEntry("Swin-T for small images", family="transformer"))
 def swin_t(
     shape: tuple[int, ...],
     n_classes: int,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
-from benford_research.models.checks import check_positive, check_rate, image_shape
+from benford_research.models.catalog import MODELS, ModelEntry, check_positive, check_rate, image_shape
 
 # %% ../../nbs/models/vit.ipynb #2d1813be
 class Patches(nn.Module):
@@ -104,6 +104,7 @@ def default_patch(rows: int, columns: int) -> int:
     return next((patch for patch in fitting if rows * columns <= 49 * patch**2), fitting[-1])
 
 # %% ../../nbs/models/vit.ipynb #3d60e0a4
+@MODELS.add("vit", ModelEntry("PatchMix's Vision Transformer", family="transformer"))
 def vit(
     shape: tuple[int, ...],
     n_classes: int,
@@ -127,3 +128,80 @@ def vit(
     embed = nn.Sequential(Patches(patch), nn.Linear(channels * patch**2, width))
     blocks = [Block(Attention(width, heads, width // heads, dropout), width, hidden, dropout) for _ in range(depth)]
     return Encoder(embed, blocks, nn.Linear(width, n_classes), patch, n_patches, dropout)
+
+# %% ../../nbs/models/vit.ipynb #e0659a0a
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+# %% ../../nbs/models/vit.ipynb #2b754811
+class Shifts(nn.Module):
+    "Stack the channels of an image with those of copies moved by each (down, right) in `moves`."
+
+    def __init__(self, moves: list[tuple[int, int]]) -> None:
+        super().__init__()
+        self.moves = moves
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Padding one side with zeros and cropping the other moves the image.
+        moved = [nn.functional.pad(x, (right, -right, down, -down)) for down, right in self.moves]
+        return torch.cat([x, *moved], dim=1)
+
+# %% ../../nbs/models/vit.ipynb #a84b9e7a
+class LocalityAttention(Attention):
+    "Attention with a learned temperature, in which no token attends to itself."
+
+    def __init__(self, width: int, heads: int, head_size: int, dropout: float, drop_weights: bool = True) -> None:
+        super().__init__(width, heads, head_size, dropout, bias=False)
+        self.drop_weights = drop_weights
+        self.log_temperature = nn.Parameter(torch.tensor([math.log(head_size) / 2]))  # the log keeps it positive
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, dropout: float) -> Tensor:
+        others = ~torch.eye(q.shape[-2], dtype=torch.bool, device=q.device)
+        q = q / self.log_temperature.exp().to(q.dtype)
+        return nn.functional.scaled_dot_product_attention(
+            q, k, v, others, dropout if self.drop_weights else 0.0, scale=1.0
+        )
+
+# %% ../../nbs/models/vit.ipynb #e27f2514
+@MODELS.add("vit-sd", ModelEntry("Vision Transformer for small data sets", family="transformer"))
+def vit_sd(
+    shape: tuple[int, ...],
+    n_classes: int,
+    *,
+    patch: int = 4,  # side of a patch, in pixels
+    depth: int = 4,  # blocks
+    width: int = 512,  # size of a token
+    heads: int = 6,
+    head_size: int = 64,
+    hidden: int = 256,  # units in each perceptron
+    dropout: float = 0.1,
+    shift: Literal["diagonal", "axes"] = "diagonal",
+    init_std: float = 0.02,  # of the positions and the class token at the start
+    attention_dropout: bool = True,  # apply `dropout` to the attention weights too
+) -> nn.Module:
+    "A Vision Transformer with shifted patch tokens and locality self-attention."
+    channels, rows, columns = image_shape("vit-sd", shape)
+    check_positive(
+        "vit-sd",
+        patch=patch,
+        depth=depth,
+        width=width,
+        heads=heads,
+        head_size=head_size,
+        hidden=hidden,
+        init_std=init_std,
+    )
+    check_rate("vit-sd", dropout=dropout)
+    n_patches = count_patches("vit-sd", rows, columns, patch)
+    half, inputs = max(1, patch // 2), 5 * channels * patch**2
+    moves = {
+        "diagonal": [(-half, -half), (-half, half), (half, -half), (half, half)],
+        "axes": [(0, 1), (0, -1), (1, 0), (-1, 0)],
+    }
+    embed = nn.Sequential(Shifts(moves[shift]), Patches(patch), nn.LayerNorm(inputs), nn.Linear(inputs, width))
+    attention = partial(LocalityAttention, width, heads, head_size, dropout, attention_dropout)
+    blocks = [Block(attention(), width, hidden, dropout) for _ in range(depth)]
+    return Encoder(embed, blocks, nn.Linear(width, n_classes), patch, n_patches, dropout, init_std)

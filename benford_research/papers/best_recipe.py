@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/papers/best_recipe.ipynb #b5d86de9
 from benford_research.experiments.result import Result
-from benford_research.experiments.spec import Study
+from benford_research.experiments.study import Study
 from benford_research.papers import recipe_search
 from benford_research.papers.evidence import regrouped, smoke
 from benford_research.papers.recipe_search import TUNED, offline, setup_at, start_of

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/papers/cause.ipynb #d7f7e2f3
 from dataclasses import replace
 
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar, mechanism
 from benford_research.papers.evidence import fresh_seeds, smoke
 

@@ -12,10 +12,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from benford_research.core.style import subplots
-from benford_research.experiments.plots import plot_digits
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.report import plot_digits
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import READINGS, cells, smoke
-from benford_research.papers.pages import Shown, captioned
+from benford_research.papers.pages import PageResult, captioned
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/cifar.ipynb #30c6d46a
@@ -72,7 +72,7 @@ def cifar_study(name: str, budget: str) -> Study:
     return smoke(paper, steps=2, batch_size=2, eval_limit=4) if budget == "smoke" else paper
 
 # %% ../../nbs/papers/cifar.ipynb #c723b190
-def plot_model_digits(ours: Shown, title: str) -> Figure:
+def plot_model_digits(ours: PageResult, title: str) -> Figure:
     largest = list({cell.model: cell for cell in sorted(cells(ours.result), key=lambda cell: cell.fraction)}.values())
     lines = (len(largest) + 1) // 2
     figure, axes = subplots(lines, min(len(largest), 2), size=(7.6, 1 + 2.4 * lines), squeeze=False, sharey=True)

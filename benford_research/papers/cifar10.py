@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/papers/cifar10.ipynb #0a954634
 from dataclasses import replace
 
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.cifar import FRACTIONS, LOSSLESS, LOSSLESS_NOTE, cifar_study, small_setups
 from benford_research.papers.evidence import fresh_seeds, published_rows
 

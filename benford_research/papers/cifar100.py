@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/papers/cifar100.ipynb #0a954634
-from benford_research.experiments.spec import Study
+from benford_research.experiments.study import Study
 from benford_research.papers.cifar import FRACTIONS, cifar_study
 from benford_research.papers.evidence import published_rows
 

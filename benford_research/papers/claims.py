@@ -16,12 +16,11 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
+from benford_research.analysis.conformity import mlh_from_counts
 from benford_research.analysis.figure1 import union_gap
-from benford_research.analysis.measures import mlh_from_counts
 from benford_research.analysis.spectra import unions
-from benford_research.experiments.store import Record
-from benford_research.experiments.summary import Cell
-from benford_research.experiments.tables import UNDERFIT
+from benford_research.experiments.records import Record
+from benford_research.experiments.summary import UNDERFIT, Cell
 from benford_research.papers import (
     cifar10,
     cifar100,

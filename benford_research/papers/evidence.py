@@ -17,14 +17,13 @@ import torch
 from pandas.io.formats.style import Styler
 
 from benford_research.core.errors import InputError
-from benford_research.datasets.decoding import Resized
-from benford_research.datasets.registry import example_data, load_data
+from benford_research.datasets.load import example_data, load_data
+from benford_research.datasets.own.decoding import Resized
+from benford_research.experiments.records import Record, Store, is_finished
 from benford_research.experiments.result import Result, read_folders
 from benford_research.experiments.runner import Options, run_study
-from benford_research.experiments.spec import Source, Study
-from benford_research.experiments.store import Record, Store, is_finished
-from benford_research.experiments.summary import Cell, cells_of, runs_table
-from benford_research.experiments.tables import interval, mean_and_sd
+from benford_research.experiments.study import Source, Study
+from benford_research.experiments.summary import Cell, cells_of, interval, mean_and_sd, runs_table
 
 # %% ../../nbs/papers/evidence.ipynb #fa755e0f
 READINGS = ("benford", "benford-sum", "benford-gated")

@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benford_research.analysis.measures import mlh_from_counts
+from benford_research.analysis.conformity import mlh_from_counts
 from benford_research.experiments.result import Result
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import cells, smoke
 from benford_research.papers.judging import Evidence, over_seeds
 from benford_research.training.recipe import Recipe

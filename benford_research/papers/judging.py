@@ -12,11 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from benford_research.experiments.outcomes import Outcomes
+from benford_research.experiments.records import Outcomes, Record
 from benford_research.experiments.stats import LEVEL, Effect, shared_test_effect
-from benford_research.experiments.store import Record
-from benford_research.experiments.summary import is_unstable, paired_effect
-from benford_research.experiments.tables import UNDERFIT
+from benford_research.experiments.summary import UNDERFIT, is_unstable, paired_effect
 
 # %% ../../nbs/papers/judging.ipynb #bd49205d
 Seeds = dict[int, Record]

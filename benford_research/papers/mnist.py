@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/papers/mnist.ipynb #ab71f302
 from dataclasses import replace
 
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import fresh_seeds, smoke
 from benford_research.training.recipe import Recipe
 

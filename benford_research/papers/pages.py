@@ -20,10 +20,10 @@ from pandas.io.formats.style import Styler
 
 from benford_research.core.style import subplots
 from benford_research.experiments.narrow import narrowed
-from benford_research.experiments.plots import colors_of
+from benford_research.experiments.report import colors_of
 from benford_research.experiments.result import Result
-from benford_research.experiments.spec import Study
-from benford_research.experiments.tables import UNDERFIT, interval, number
+from benford_research.experiments.study import Study
+from benford_research.experiments.summary import UNDERFIT, interval, number
 from benford_research.papers.evidence import (
     READINGS,
     cells,
@@ -36,7 +36,7 @@ from benford_research.papers.evidence import (
     regrouped,
     smoke,
 )
-from benford_research.papers.registry import STUDIES, load_study
+from benford_research.papers.studies import STUDIES, load_study
 
 # %% ../../nbs/papers/pages.ipynb #016c0fec
 def preview(study: Callable[[str], Study], budget: str, steps: int = 4, **narrowing: Any) -> Result:
@@ -100,7 +100,7 @@ def pilot_table(name: str) -> Styler:
 
 # %% ../../nbs/papers/pages.ipynb #f279aefa
 @dataclass(frozen=True)
-class Shown:
+class PageResult:
     "The runs that a page shows, and where they come from."
 
     result: Result
@@ -162,15 +162,15 @@ def _short_names(result: Result) -> Result:
 # %% ../../nbs/papers/pages.ipynb #d46abb4e
 def shown(
     result: Result, results: str | Path = "../../results", rename: Callable[[Result], Result] = _short_names
-) -> Shown:
+) -> PageResult:
     "What to show, given the page's live `result`."
     if result._study["budget"] != "smoke":
         whose = "Your runs"
     elif records := recorded(result._study["name"], results):
         result, whose = records, "Our runs"
     else:
-        return Shown(rename(result), "Smoke test, not evidence", _status(result, ""))
-    return Shown(rename(result), f"{whose}, {result._study['budget']} budget", _status(result, whose))
+        return PageResult(rename(result), "Smoke test, not evidence", _status(result, ""))
+    return PageResult(rename(result), f"{whose}, {result._study['budget']} budget", _status(result, whose))
 
 # %% ../../nbs/papers/pages.ipynb #e3b7b15d
 def _published_difference(row: Any, published: pd.DataFrame) -> str:
@@ -212,7 +212,7 @@ def against_paper(summary: pd.DataFrame, published: pd.DataFrame) -> pd.DataFram
     return pd.DataFrame.from_dict(table, orient="index")
 
 # %% ../../nbs/papers/pages.ipynb #dea79658
-def plot_accuracies(ours: Shown, title: str) -> Figure:
+def plot_accuracies(ours: PageResult, title: str) -> Figure:
     "Test accuracy by subset and method, in a panel for each model."
     rows = [
         (cell.model, f"{100 * cell.fraction:g}%", method, 100 - record["metrics"]["test_error"])
@@ -242,7 +242,7 @@ def plot_accuracies(ours: Shown, title: str) -> Figure:
     return captioned(figure, ours, title)
 
 # %% ../../nbs/papers/pages.ipynb #5301578a
-def captioned(figure: Figure, ours: Shown, title: str, colors: dict[str, str] | None = None) -> Figure:
+def captioned(figure: Figure, ours: PageResult, title: str, colors: dict[str, str] | None = None) -> Figure:
     "`figure` with its `title`, the source of its runs, and the methods' colours."
     colors = colors or colors_of(list(ours.result.summary.method.unique()))
     figure.suptitle(f"{title} ({ours.label[0].lower()}{ours.label[1:]})")

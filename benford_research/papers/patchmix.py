@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from benford_research.experiments.records import Record
 from benford_research.experiments.result import Result
-from benford_research.experiments.spec import Setup, Source, Study
-from benford_research.experiments.store import Record
-from benford_research.models.registry import MODELS
+from benford_research.experiments.study import Setup, Source, Study
+from benford_research.models.catalog import MODELS
 from benford_research.papers.evidence import fresh_seeds, regrouped, smoke
 from benford_research.training.recipe import Recipe
 

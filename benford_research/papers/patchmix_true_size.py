@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/papers/patchmix_true_size.ipynb #b6014a77
 from dataclasses import replace
 
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import patchmix
 from benford_research.papers.evidence import fresh_seeds, smoke
 

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/papers/rate.ipynb #856357af
 from dataclasses import replace
 
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
 from benford_research.papers.evidence import fresh_seeds, smoke
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from benford_research.experiments.defaults import CONVOLUTIONAL, FINE_TUNING
+from benford_research.experiments.compare import CONVOLUTIONAL, FINE_TUNING
 from benford_research.experiments.result import Result
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import cells, smoke
 from benford_research.training.recipe import Recipe
 

@@ -8,7 +8,8 @@ __all__ = []
 # %% ../../nbs/papers/scoreboard.ipynb #9993b9b8
 from matplotlib.figure import Figure
 
-from benford_research.core.style import LAW, method_color, subplots
+from benford_research.core.style import LAW, subplots
+from benford_research.methods.catalog import method_color
 from benford_research.papers.claims import Row
 from benford_research.papers.evidence import READINGS
 from benford_research.papers.judging import in_points

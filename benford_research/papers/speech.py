@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/papers/speech.ipynb #453def8b
 from dataclasses import replace
 
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import READINGS, published_rows, smoke
 from benford_research.training.recipe import Recipe
 

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/papers/strong_baseline.ipynb #b2e2a76a
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
 from benford_research.papers.evidence import fresh_seeds, smoke
 from benford_research.training.recipe import Recipe

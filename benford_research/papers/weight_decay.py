@@ -12,7 +12,7 @@ from dataclasses import replace
 import pandas as pd
 
 from benford_research.experiments.result import Result
-from benford_research.experiments.spec import Setup, Source, Study
+from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
 from benford_research.papers.evidence import READINGS, published_rows, regrouped, smoke
 

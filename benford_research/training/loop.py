@@ -53,7 +53,7 @@ def seed_globals(seed: int, device: torch.device) -> None:
         torch.get_device_module(device).manual_seed(seed)
 
 # %% ../../nbs/training/loop.ipynb #d5547cca
-class Clock(Callback):
+class ScheduleCallback(Callback):
     "Sets the batches of each epoch, and the learning rate and random streams of each step."
 
     order, run_valid = -100, False
@@ -98,7 +98,7 @@ class ModelStream(Callback):
 READ_EVERY = 20
 
 
-class Scribe(Callback):
+class HistoryCallback(Callback):
     "Counts steps, stops at a loss that is not finite, and records `check()` at the timetable's checks."
 
     order, run_valid = 90, False
@@ -179,3 +179,111 @@ def mixed_precision(device: torch.device) -> Callback:
 
         return MixedPrecision()
     return Autocast(device)
+
+# %% ../../nbs/training/loop.ipynb #c9087aa0
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from fastai.callback.core import Callback
+from torch import nn
+
+from benford_research.core.errors import Terminated
+from benford_research.core.io import replacing
+from benford_research.training.ranks import Ranks
+
+# %% ../../nbs/training/loop.ipynb #46780de6
+def save_state(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, history: History) -> None:
+    state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "history": vars(history)}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as scratch:
+            torch.save(state, scratch)
+    except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError
+        warnings.warn(f"Could not save the run's state ({error}); training goes on.", stacklevel=2)
+
+
+def load_state(path: Path | None, model: nn.Module, optimizer: torch.optim.Optimizer, ranks: Ranks) -> History:
+    "Restore `model` and `optimizer` from `path` if there is a usable file, and return the history so far."
+    state = None
+    if ranks.rank == 0 and path is not None and path.exists():
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            History(**state["history"])
+        except Exception:  # a damaged archive can raise nearly anything
+            warnings.warn(f"The saved state {path.name} cannot be read; the run starts again.", stacklevel=2)
+            state = None
+    if (state := ranks.from_first(state)) is None:
+        return History()
+    model.load_state_dict(state["model"])
+    optimizer.load_state_dict(state["optimizer"])
+    return History(**state["history"])
+
+# %% ../../nbs/training/loop.ipynb #710196bd
+@contextmanager
+def deferred_signals() -> Iterator[list[int]]:
+    "A list that collects stop signals. If the block ends without having acted on one, it is raised then."
+    received: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [
+        n for n in (signal.SIGTERM, signal.SIGINT) if is_main and signal.getsignal(n) not in (signal.SIG_IGN, None)
+    ]
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if received:
+        raise stop_for(received)
+
+
+def stop_for(received: list[int]) -> KeyboardInterrupt:
+    return KeyboardInterrupt() if signal.SIGINT in received else Terminated()
+
+# %% ../../nbs/training/loop.ipynb #4217cdf7
+SAVE_EVERY = 60.0  # seconds; more where saving would take over 2% of the time
+
+
+class Saver(Callback):
+    "Reports progress, saves the state now and then, and saves and stops on a signal."
+
+    order, run_valid = 95, False  # after the methods and the scribe have finished the step
+
+    def __init__(
+        self, path: Path | None, notes: HistoryCallback, received: list[int], report: Callable[[float], None]
+    ) -> None:
+        self.file, self.notes, self.received, self.report = path, notes, received, report
+        self.started = time.monotonic()
+        self.due = self.started + SAVE_EVERY
+
+    def after_batch(self) -> None:
+        history, ranks = self.notes.history, self.notes.ranks
+        self.report(history.step / self.notes.table.steps)
+        if ranks.size > 1 and history.step % READ_EVERY:
+            return  # ranks must agree on when to save, which costs a message
+        stops, dues = zip(*ranks.gather((bool(self.received), time.monotonic() > self.due)), strict=True)
+        if any(stops) or any(dues):
+            self._save()
+        if any(stops):
+            raise stop_for(self.received)
+
+    def _save(self) -> None:
+        notes, now = self.notes, time.monotonic()
+        notes.read_losses()
+        if self.file is not None and notes.ranks.rank == 0:
+            history = replace(notes.history, seconds=notes.history.seconds + now - self.started)
+            save_state(self.file, notes.net, self.opt.opt, history)
+        self.due = time.monotonic() + max(SAVE_EVERY, 50 * (time.monotonic() - now))

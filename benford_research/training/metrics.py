@@ -93,3 +93,85 @@ def all_scores(p: np.ndarray, y: np.ndarray) -> dict[str, float]:
     "Every score of probabilities `p` against classes `y`."
     scores = {name.replace("-", "_"): float(metric.parts(p, y).mean()) for name, metric in METRICS.items()}
     return scores | {"top5_error": top5_error(p, y), "calibration_error": calibration_error(p, y)}
+
+# %% ../../nbs/training/metrics.ipynb #2d16f176
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from benford_research.analysis.conformity import bl_kl
+from benford_research.datasets.batches import Batches, Normalizer
+from benford_research.datasets.data import Data
+from benford_research.regularizers.penalty import role_of
+from benford_research.training.ranks import ALONE, Ranks
+
+# %% ../../nbs/training/metrics.ipynb #ae30347e
+def thinned(data: Data, indices: Tensor, limit: int | None) -> Tensor:
+    "`indices` in class order, cut to at most `limit`."
+    ordered = indices[data.labels[indices].argsort(stable=True)]
+    if limit is None or len(ordered) <= limit:
+        return ordered
+    return ordered[torch.arange(limit) * len(ordered) // limit]
+
+# %% ../../nbs/training/metrics.ipynb #d5306554
+@dataclass(frozen=True)
+class Evaluator:
+    "Class probabilities for any samples of `data`."
+
+    data: Data
+    normalizer: Normalizer
+    batch_size: int
+    device: torch.device
+    workers: int = 0
+    ranks: Ranks = ALONE
+
+    @torch.no_grad()
+    def __call__(self, model: nn.Module, indices: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        "The probabilities that `model` gives, and the true classes."
+        model.eval()
+        self.ranks.share_buffers(model)
+        mine = indices.tensor_split(self.ranks.size)[self.ranks.rank]
+        workers = self.workers if len(mine) > 2000 else 0  # starting a loader process takes seconds
+        batches = Batches(self.data, mine, self.normalizer, self.batch_size, device=self.device, workers=workers)
+        logits = [model(x).float().cpu() for x, _ in batches] if len(mine) else []
+        everyone = torch.cat([batch for part in self.ranks.gather(logits) for batch in part])
+        return everyone.double().softmax(1).numpy(), self.data.labels[indices].numpy()
+
+# %% ../../nbs/training/metrics.ipynb #3b86521c
+NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
+
+
+def _quantiles(name: str, tensors: list[Tensor]) -> dict[str, float]:
+    if not tensors:
+        return {}
+    sizes = torch.cat([tensor.flatten() for tensor in tensors]).abs().sort().values
+    places = {"p10": 0.1, "median": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
+    return {f"{title}_{name}": sizes[int(share * (len(sizes) - 1))].item() for title, share in places.items()}
+
+
+@torch.no_grad()
+def weight_state(model: nn.Module) -> dict[str, float]:
+    weights = [p for p in model.parameters() if p.ndim >= 2 and p.numel()]
+    gains = [m.weight for m in model.modules() if isinstance(m, NORM_LAYERS) and m.weight is not None]
+    biases = [p for name, p in model.named_parameters() if role_of(name, p) == "biases" and p.numel()]
+    state = {"bl_kl": math.nan, "max_abs_weight": math.nan}
+    if weights:
+        state = {"bl_kl": bl_kl(model), "max_abs_weight": torch.stack([w.abs().max() for w in weights]).max().item()}
+    return state | _quantiles("gain", gains) | _quantiles("bias", biases)
+
+# %% ../../nbs/training/metrics.ipynb #bc249b18
+def at_chance(p: np.ndarray, y: np.ndarray) -> bool:
+    sizes = np.unique(y, return_counts=True)[1]
+    chance = 1 / len(sizes)
+    error = math.sqrt(chance * (1 - chance) * (1 / sizes).sum()) / len(sizes)
+    guesses = 1 - balanced_errors(p, y).mean() / 100 <= chance + min(2 * error, (1 - chance) / 4)
+    return bool(guesses and not aurocs(p, y).mean() >= 60)
+
+
+def majority_guess(train_labels: Tensor, n_classes: int, n: int) -> np.ndarray:
+    "What one would predict for `n` samples without looking at them: the classes' shares in training."
+    shares = train_labels.bincount(minlength=n_classes).double() / len(train_labels)
+    return np.tile(shares.numpy(), (n, 1))

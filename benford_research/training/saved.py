@@ -18,14 +18,14 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from benford_research.core.callables import Own
 from benford_research.core.errors import InputError
-from benford_research.core.files import replacing, to_json, write_text
-from benford_research.core.registry import Choice
+from benford_research.core.io import replacing, to_json, write_text
+from benford_research.core.own_code import UserFunction
+from benford_research.core.parts import Choice
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data
 from benford_research.datasets.new import read_new
-from benford_research.models.choice import build_model, choose_model
+from benford_research.models.catalog import build_model, choose_model
 
 # %% ../../nbs/training/saved.ipynb #f817ff53
 MODEL_FORMAT = 1
@@ -56,11 +56,11 @@ class Classifier:
 
 # %% ../../nbs/training/saved.ipynb #46de3d9a
 def classifier_of(
-    module: nn.Module, model: Choice | Own, data: Data, normalizer: Normalizer, training: dict[str, Any]
+    module: nn.Module, model: Choice | UserFunction, data: Data, normalizer: Normalizer, training: dict[str, Any]
 ) -> Classifier:
-    architecture: dict[str, Any] = {"name": model.name, "own": isinstance(model, Own)}
+    architecture: dict[str, Any] = {"name": model.name, "own": isinstance(model, UserFunction)}
     if isinstance(model, Choice):
-        offline = {"pretrained": False} if model.name == "timm" else {}
+        offline = {"pretrained": False} if model.entry.pretrained else {}
         architecture |= {"options": model.resolved | offline, "revision": model.entry.revision}
     info = {
         "format": MODEL_FORMAT,
@@ -111,7 +111,7 @@ def _read_description(folder: Path) -> dict[str, Any]:
     return info
 
 
-def _architecture(stored: dict[str, Any], own: str | Callable[..., Any] | None) -> Choice | Own:
+def _architecture(stored: dict[str, Any], own: str | Callable[..., Any] | None) -> Choice | UserFunction:
     if own is not None:
         return choose_model(own)
     if stored["own"]:
