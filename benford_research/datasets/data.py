@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.own.files import some
 
 # %% ../../nbs/datasets/data.ipynb #6853c011
@@ -52,7 +52,7 @@ class Data:
     held: tuple[int, int]  # how many validation and test samples each seed draws from TRAIN
     fixed_test: bool  # whether every seed has the same test set
     augment: str  # the default augmentation
-    notes: tuple[str, ...]  # what was read, skipped, filled or dropped
+    notes: tuple[Note, ...]  # what was read, skipped, filled or dropped
     reading: dict[str, Any]  # how to read new samples in the same way, as strict JSON
 
     def __len__(self) -> int:
@@ -118,12 +118,13 @@ def _held(parts: np.ndarray, sizes: tuple[float, float]) -> tuple[int, int]:
     return 0 if VALID in parts else counts[0], 0 if TEST in parts else counts[1]
 
 
-def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray | None) -> list[str]:
+def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray | None) -> list[Note]:
     counts = np.bincount(labels if groups is None else np.unique(groups * len(classes) + labels) % len(classes))
     if not (rare := [classes[index] for index in np.flatnonzero(counts < 3).tolist()]):
         return []
     units = "samples" if groups is None else "groups"
-    return [f"Warning: with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."]
+    text = f"with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."
+    return [Note(text, "warning")]
 
 # %% ../../nbs/datasets/data.ipynb #ace21ea6
 def make_data(
@@ -139,26 +140,27 @@ def make_data(
     valid: float = 0.15,  # a count (int) or a share (float), drawn from TRAIN unless `parts` has such a set
     test: float = 0.2,  # the same
     augment: str = "none",
-    notes: Sequence[str] = (),
+    notes: Sequence[Note | str] = (),
     revision: int = 1,
     content: Any = None,  # what stands for `inputs` in the fingerprint, such as hashes of their files
 ) -> Data:
     "Check the pieces of a data set, and put them together."
-    labels, classes, notes = np.array(labels, np.int64), tuple(map(str, classes)), list(notes)
+    labels, classes = np.array(labels, np.int64), tuple(map(str, classes))
+    said = [Note(note) if isinstance(note, str) else note for note in notes]
     parts = np.full(len(labels), TRAIN, np.int8) if parts is None else np.array(parts, np.int8)
     if not len(inputs) == len(labels) == len(parts) == len(labels if groups is None else groups):
         raise InputError(f"{name} has {len(inputs):,} samples. Give one label, and at most one group, for each.")
     if VALID in parts and TEST not in parts:
         parts[parts == VALID] = TEST
-        notes.append("With no test set given, the validation set is used for testing, and a new one drawn.")
+        said.append(Note("With no test set given, the validation set is used for testing, and a new one drawn."))
     _check_classes(name, labels, classes, parts)
     groups = None if groups is None else _number_groups(name, groups, parts)
     shape, held = tuple(inputs[torch.tensor([0])].shape[1:]), _held(parts, (valid, test))
     if content is None:
         content = inputs if isinstance(inputs, Tensor) else inputs.digests
     mark = fingerprint(content, shape, labels, classes, groups, parts, held)
-    notes += _rare_classes(labels, classes, groups)
+    said += _rare_classes(labels, classes, groups)
     return Data(
         name, kind, inputs, torch.from_numpy(labels), classes, shape, mark, revision,
-        groups, parts, held, TEST in parts, augment, tuple(notes), reading,
+        groups, parts, held, TEST in parts, augment, tuple(said), reading,
     )  # fmt: skip
