@@ -30,12 +30,12 @@ from benford_research.datasets.own.tables import listed_files, read_rows
 Say = Callable[[str], None]
 
 
-def find_samples(source: Any, say: Say) -> tuple[list[str], list[str]]:
+def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[list[str], list[str]]:
     "The names and paths of the files that `source` points to."
     if isinstance(source, pd.DataFrame):
         paths = [str(path) for path in listed_files(source)]
     elif not isinstance(source, str | os.PathLike):
-        found = [find_samples(item, say) for item in source]
+        found = [find_samples(item, say, encoding) for item in source]
         paths = [path for _, some in found for path in some]
     elif os.path.isdir(path := os.path.expanduser(source)):
         paths, notes = list_files(path)
@@ -47,7 +47,9 @@ def find_samples(source: Any, say: Say) -> tuple[list[str], list[str]]:
     elif not os.path.exists(path):
         raise InputError(f"There is no file or folder {path}.")
     else:
-        paths = [str(file) for file in listed_files(path)] if path.lower().endswith(TABLE_SUFFIXES) else [path]
+        paths = (
+            [str(file) for file in listed_files(path, encoding)] if path.lower().endswith(TABLE_SUFFIXES) else [path]
+        )
     return paths, paths
 
 # %% ../../nbs/datasets/new.ipynb #21829494
@@ -76,13 +78,17 @@ def _is_table_file(item: Any) -> bool:
     return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(TABLE_SUFFIXES)
 
 
-def _read_tables(paths: Sequence[Any], reading: dict[str, Any], say: Say) -> tuple[list[str], Tensor]:
-    read = [read_rows(path, reading, say) for path in paths]
+def _read_tables(
+    paths: Sequence[Any], reading: dict[str, Any], say: Say, encoding: str | None
+) -> tuple[list[str], Tensor]:
+    read = [read_rows(path, reading, say, encoding=encoding) for path in paths]
     names = [f"{path}:{name}" for path, (some, _) in zip(paths, read, strict=True) for name in some]
     return names, torch.cat([inputs for _, inputs in read])
 
 # %% ../../nbs/datasets/new.ipynb #e2f16cf2
-def read_new(source: Any, reading: dict[str, Any], say: Say = warnings.warn) -> tuple[list[str], Tensor | Stream]:
+def read_new(
+    source: Any, reading: dict[str, Any], say: Say = warnings.warn, *, encoding: str | None = None
+) -> tuple[list[str], Tensor | Stream]:
     "A name for each sample of `source`, and its inputs. `say` is told what was skipped or cut."
     if isinstance(source, Iterator):
         source = list(source)
@@ -92,11 +98,11 @@ def read_new(source: Any, reading: dict[str, Any], say: Say = warnings.warn) -> 
         if isinstance(source, str | os.PathLike) and (os.path.isdir(source) or medium_of(os.fspath(source))):
             raise InputError(f"The model takes the rows of a table, and {source} is not one.")
         if isinstance(source, list | tuple) and all(map(_is_table_file, source)):
-            return _read_tables(source, reading, say)
-        return read_rows(source, reading, say)
+            return _read_tables(source, reading, say, encoding)
+        return read_rows(source, reading, say, encoding=encoding)
     if not _names_files(source):
         return read_object(source, reading)
-    names, paths = find_samples(source, say)
+    names, paths = find_samples(source, say, encoding)
     return names, _read_files(paths, reading, say)
 
 # %% ../../nbs/datasets/new.ipynb #46acf19d

@@ -43,9 +43,11 @@ class Classifier:
     def predict(
         self,
         data: Any,  # Files, a folder, a table file, a DataFrame or an array, of the kind that it was trained on
+        *,
+        encoding: str | None = None,  # Of a CSV file, such as `cp1250`; detected if not given
     ) -> pd.DataFrame:  # A row per sample, indexed by file name or row number, and a column per class
         "Class probabilities."
-        names, inputs = read_new(data, self.info["reading"])
+        names, inputs = read_new(data, self.info["reading"], encoding=encoding)
         normalize, device = Normalizer.from_dict(self.info["normalizer"]), next(self.module.parameters()).device
         self.module.eval()
         with torch.no_grad():

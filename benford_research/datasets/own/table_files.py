@@ -89,7 +89,6 @@ def some_of(items: Sequence[str], most: int = 6) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #9732f8e3
-import codecs
 import csv
 import io
 import re
@@ -103,7 +102,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 import numpy as np
 import pandas as pd
 
@@ -153,59 +152,40 @@ def to_grid(name: str, lines: Iterable[tuple[int, list[Any]]]) -> Grid:
     return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]))
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #75fd6958
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-CODE_PAGES = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "cp950"]
-# High bytes in a row, or away from Latin letters, or those that start Japanese kana.
-OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}|(?<![A-Za-z])[\x80-\xff]{2}(?![A-Za-z])|[\x81-\x83]")
+UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+CODE_PAGES = ["cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5hkscs"]
 
 
-def unicode_encoding(raw: bytes) -> str:
-    "Which Unicode encoding `raw` has, if it has one."
-    for mark, encoding in MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    head = raw[:2000]
-    # Without a mark, UTF-16 shows in the zero byte of each digit and separator.
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 + 2 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
-
-
-def code_page(raw: bytes) -> str:
-    "The likeliest Windows code page for text that is not Unicode."
-    fields = (match[0] for match in re.finditer(rb"[^,;\t\r\n]+", raw) if not match[0].isascii())
-    sample = list(islice(fields, 500))
-    if sum(bool(OTHER_SCRIPT.search(text)) for text in sample) < len(sample) / 4:
-        return "cp1252"
-    best = charset_normalizer.from_bytes(b" ".join(sample), cp_isolation=CODE_PAGES).best()
-    return best.encoding if best else "cp1252"
+def text_sample(raw: bytes) -> bytes:
+    "The distinct cells of a file that are not ASCII."
+    if b"\0" in raw[:2000].rstrip(b"\0"):  # characters of several bytes, which cutting would break
+        return raw
+    lines = islice((line for line in raw.splitlines() if not line.isascii()), 2000)
+    cells = (cell for line in lines for cell in re.split(rb"[,;\t]", line) if not cell.isascii())
+    return b"\r\n".join(dict.fromkeys(cells))
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #b20e6727
-def decode(name: str, raw: bytes) -> tuple[str, list[str]]:
-    "The text of a file, and a note if its encoding was guessed."
-    encoding = unicode_encoding(raw)
-    if encoding == "utf-8" and len(re.findall(rb"[\x01-\x08\x0e-\x19]", raw[:2000])) > len(raw[:2000]) / 50:
-        raise InputError(f"{name} is not text, a workbook or Parquet. Unpack it, or save the table as CSV.")
+def decode(name: str, raw: bytes, encoding: str | None = None) -> tuple[str, list[str]]:
+    "The text of a file, and a note if its encoding was detected and is not UTF-8."
+    notes = []
+    if encoding is None:
+        sample = text_sample(raw)
+        encoding = chardet.detect(sample, include_encodings=UNICODE + CODE_PAGES, compat_names=False)["encoding"]
+        if encoding is None:
+            raise InputError(f"{name} is not text, a workbook or Parquet. Unpack it, or save the table as CSV.")
+        if encoding not in ("ascii", "utf-8", "utf-8-sig"):
+            example = quoted(sample[:400].decode(encoding, "ignore").partition("\n")[0])
+            notes.append(
+                f"Read as {encoding} text, as in {example}. If that looks wrong, name another with --encoding."
+            )
     try:
-        return raw.decode(encoding), []
+        return raw.decode(encoding).removeprefix("\ufeff"), notes
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
-        broken = InputError(f"{name}, row {line}: the text is damaged or mixes encodings. Save it as CSV UTF-8.")
-        if encoding != "utf-8" or len(raw[: error.start].decode()) < error.start - 8:
-            raise broken from None
-    try:
-        text = raw.decode(encoding := code_page(raw))
-    except UnicodeDecodeError:
-        raise broken from None
-    sample = next(match[0] for match in re.finditer(r"[^,;\t\r\n]+", text) if not match[0].isascii())
-    return text, [f"Read as {encoding} text, as in {quoted(sample)}. If that looks wrong, save the file as CSV UTF-8."]
+        cure = "Name its encoding with --encoding, or save it as CSV UTF-8."
+        raise InputError(f"{name}, row {line}: the text is damaged or is not {encoding}. {cure}") from None
+    except (LookupError, ValueError):
+        raise InputError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16, cp1252 or gbk.") from None
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #56f06df8
 def separator_of(text: str) -> str:
@@ -243,9 +223,9 @@ def text_rows(name: str, text: str) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"{name}, row {start}: a field is badly quoted or too long ({error}). {cure}") from None
 
 
-def read_text(path: Path) -> Grid:
+def read_text(path: Path, encoding: str | None = None) -> Grid:
     "The cells of a CSV or TSV file."
-    text, notes = decode(path.name, path.read_bytes())
+    text, notes = decode(path.name, path.read_bytes(), encoding)
     grid = to_grid(path.name, text_rows(path.name, text.replace("\0", "").rstrip("\x1a")))
     grid.notes += notes
     return grid
@@ -319,7 +299,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
         return pd.read_parquet(path)
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #e82ef2ad
-def read_file(path: Path, wanted: Sequence[str] = ()) -> Grid | pd.DataFrame:
+def read_file(path: Path, wanted: Sequence[str] = (), encoding: str | None = None) -> Grid | pd.DataFrame:
     "The cells of a table file. `wanted` are names of columns that it should have."
     try:
         with path.open("rb") as file:
@@ -332,4 +312,4 @@ def read_file(path: Path, wanted: Sequence[str] = ()) -> Grid | pd.DataFrame:
         raise InputError(f"{path.name} is {kind}, which we do not read. Save it as .xlsx with no password, or as CSV.")
     if start.startswith(b"PK\x03\x04"):
         return read_workbook(path, wanted)
-    return read_parquet(path) if start.startswith(b"PAR1\x15") else read_text(path)
+    return read_parquet(path) if start.startswith(b"PAR1\x15") else read_text(path, encoding)

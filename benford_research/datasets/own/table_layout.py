@@ -259,10 +259,10 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
     return table
 
 
-def open_table(source: str | Path | pd.DataFrame, wanted: Sequence[str] = ()) -> Table:
+def open_table(source: str | Path | pd.DataFrame, wanted: Sequence[str] = (), encoding: str | None = None) -> Table:
     "The table in a file or a DataFrame. `wanted` are names of columns that it should have."
     if isinstance(source, pd.DataFrame):
         return from_frame(source, "The DataFrame")
     path = Path(source).expanduser()
-    content = read_file(path, wanted)
+    content = read_file(path, wanted, encoding)
     return from_grid(content, wanted) if isinstance(content, Grid) else from_frame(content, path.name)

@@ -256,18 +256,23 @@ def from_table(
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1c894a16
 def read_table(
-    path: str | Path, *, target: str | None = None, group: Any = None, image_size: int | None = None
+    path: str | Path,
+    *,
+    target: str | None = None,
+    group: Any = None,
+    image_size: int | None = None,
+    encoding: str | None = None,
 ) -> Data:
     "The data in a CSV, TSV, Excel or Parquet file: rows of features, or names of files, each with a label."
     path = Path(path).expanduser()
-    table = open_table(path, [] if target is None else [target])
+    table = open_table(path, [] if target is None else [target], encoding)
     return from_table(table, tidy(path.stem), path.parent, target, as_column(table, group, "(group)"), image_size)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #a00c42af
-def open_rows(source: Any, columns: Sequence[str]) -> Table:
+def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None) -> Table:
     "New rows as a table. An array's columns are taken to be `columns`."
     if isinstance(source, str | Path | pd.DataFrame):
-        return open_table(source, columns)
+        return open_table(source, columns, encoding)
     if isinstance(source, pd.Series):
         return open_table(source.to_frame().T)
     if isinstance(source, Mapping):  # one row, or whole columns
@@ -286,12 +291,12 @@ def open_rows(source: Any, columns: Sequence[str]) -> Table:
 
 # %% ../../../nbs/datasets/own/tables.ipynb #32371150
 def read_rows(
-    source: Any, reading: dict[str, Any], say: Callable[[str], None] = warnings.warn
+    source: Any, reading: dict[str, Any], say: Callable[[str], None] = warnings.warn, *, encoding: str | None = None
 ) -> tuple[list[str], Tensor]:
     "A name for each row of a file, DataFrame, dict or array, and its inputs. `say` is told what was converted."
     plans = reading.get("columns") or [{"name": name, "gaps": False} for name in reading["features"]]
     needed = [plan["name"] for plan in plans]
-    table = open_rows(source, needed)
+    table = open_rows(source, needed, encoding)
     found = find_columns(table, needed + ([reading["row_names"]] if reading.get("row_names") else []))
     if absent := [quoted(name) for name in needed if name not in found]:
         present = some_of([quoted(column) for column in table.columns], most=30)
@@ -307,9 +312,9 @@ def read_rows(
     return [tidy(name) for name in names.tolist()], torch.from_numpy(inputs)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #540ba999
-def listed_files(source: str | Path | pd.DataFrame) -> list[Path]:
+def listed_files(source: str | Path | pd.DataFrame, encoding: str | None = None) -> list[Path]:
     "The files that a table names."
-    table = open_table(source)
+    table = open_table(source, encoding=encoding)
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
     if not (files := find_files(table, list(table.columns), folder)):
         raise InputError(" ".join([f"{table.name} has no column of image or audio files that exist.", *table.notes]))
