@@ -7,23 +7,31 @@ __all__ = []
 
 # %% ../../nbs/papers/evidence.ipynb #6334152d
 import tempfile
+import zlib
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import seaborn as sns
 import torch
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from pandas.io.formats.style import Styler
 
 from benford_research.core.errors import InputError
+from benford_research.core.style import subplots
 from benford_research.datasets.load import example_data, load_data
 from benford_research.datasets.own.decoding import Resized
-from benford_research.experiments.records import Record, Store, is_finished
+from benford_research.experiments.narrow import narrowed
+from benford_research.experiments.records import RunRow, Store, is_finished
+from benford_research.experiments.report import colors_of
 from benford_research.experiments.result import Result, read_folders
 from benford_research.experiments.runner import Options, run_study
-from benford_research.experiments.study import Source, Study
-from benford_research.experiments.summary import Cell, cells_of, interval, mean_and_sd, runs_table
+from benford_research.experiments.study import Source, Study, list_runs
+from benford_research.experiments.summary import UNDERFIT, Cell, cells_of, interval, mean_and_sd, number, runs_table
+from benford_research.papers.studies import STUDIES, load_study
 
 # %% ../../nbs/papers/evidence.ipynb #fa755e0f
 READINGS = ("benford", "benford-sum", "benford-gated")
@@ -84,6 +92,11 @@ def recorded(name: str, results: str | Path = "../../results", confirming: bool 
     return max(filter(finished, found), key=finished, default=None)
 
 
+def is_whole(result: Result | None) -> bool:
+    "Have all the planned runs finished?"
+    return result is not None and finished(result) == len(result._study["runs"])
+
+
 def pilots(name: str, results: str | Path = "../../results") -> pd.DataFrame:
     "The runs of the baseline that fixed the study's settings. Their test scores are left out."
     runs = runs_table(Store(Path(results, name, "pilots")).runs().values())
@@ -98,7 +111,7 @@ def cells(result: Result) -> list[Cell]:
     return cells_of(result._study, result._records)
 
 # %% ../../nbs/papers/evidence.ipynb #6f357168
-def regrouped(result: Result, change: Callable[[Record], Record | None], baseline: str | None = None) -> Result:
+def regrouped(result: Result, change: Callable[[RunRow], Any], baseline: str | None = None) -> Result:
     "`result` with each row updated by `change(row)`, or left out for `None`. Cells without the `baseline` go too."
     baseline = baseline or result._study["baseline"]
     rows = [row | new for row in result._study["runs"] if (new := change(row)) is not None]
@@ -122,7 +135,7 @@ def paper_table(rows: pd.DataFrame, baseline: str = "l2") -> Styler:
             rivals = [other for name, other in scores.items() if (name == baseline) != (method == baseline)]
             wins = bool(rivals) and all(is_bold(*score, *rival) for rival in rivals)
             text.setdefault((model, method), {})[f"{100 * fraction:g}%"] = mean_and_sd(*score)
-            bold.setdefault((model, method), {})[f"{100 * fraction:g}%"] = "font-weight: bold" * wins
+            bold.setdefault((model, method), {})[f"{100 * fraction:g}%"] = "font-weight: bold" if wins else ""
     table, weights = (pd.DataFrame(list(c.values()), pd.MultiIndex.from_tuples(c)).fillna("") for c in (text, bold))
     return table.style.apply(lambda _: weights, axis=None).set_uuid(f"errors{abs(int(rows.test_error.sum() * 100))}")
 
@@ -137,6 +150,12 @@ def published_rows(
         for fraction, score in zip(fractions, scores, strict=True)
     ]
     return pd.DataFrame(rows, columns=["model", "fraction", "method", "test_error", "test_error_sd"])
+
+
+def published_gain(table: pd.DataFrame, model: str, fraction: float) -> float:
+    "The penalty's published change in test error."
+    errors = table[(table.model == model) & (table.fraction == fraction)].set_index("method").test_error
+    return errors["benford"] - errors["l2"]
 
 # %% ../../nbs/papers/evidence.ipynb #d45863c4
 def verdicts(summary: pd.DataFrame) -> pd.DataFrame:
@@ -153,3 +172,238 @@ def verdicts(summary: pd.DataFrame) -> pd.DataFrame:
         }
     )
     return table.set_index(["model", "subset", "method"])
+
+# %% ../../nbs/papers/evidence.ipynb #e987e280
+def preview(study: Callable[[str], Study], budget: str, steps: int = 4, **narrowing: Any) -> Result:
+    "Run `study` at `budget`. For `smoke`, run a few steps of its `cpu` grid, `narrowed` as given."
+    if budget != "smoke":
+        return live(study(budget), budget)
+    whole = narrowed(study("cpu"), **narrowing)
+    small = smoke(whole, steps=steps, eval_limit=50, seeds=2)
+    # A stand-in is too small for the study's own fractions.
+    setups = tuple(
+        replace(setup, fractions=(0.2, 0.1)[: len(full.fractions)])
+        for setup, full in zip(small.setups, whole.setups, strict=True)
+    )
+    return live(replace(small, setups=setups))
+
+# %% ../../nbs/papers/evidence.ipynb #2986d2df
+def titled(table: pd.DataFrame, caption: str) -> Styler:
+    # A fixed id, so that a rerun stores the same HTML.
+    return table.style.format(precision=1, na_rep="").set_caption(caption).set_uuid(f"{zlib.crc32(caption.encode()):x}")
+
+# %% ../../nbs/papers/evidence.ipynb #c7d63ad8
+class Notes:
+    "A study's notes, which a page shows as a list."
+
+    def __init__(self, study: Study) -> None:
+        self.text = "\n".join(f"- {note}" for note in study.notes)
+
+    def __repr__(self) -> str:
+        return self.text
+
+    _repr_markdown_ = __repr__
+
+
+class Progress:
+    "How far a study on fresh seeds has come, which a page shows as a sentence."
+
+    def __init__(self, name: str, results: str | Path = "../../results") -> None:
+        result = recorded(name, results)
+        done, planned = finished(result) if result else 0, len(list_runs(load_study(name)))
+        self.text = f"All {planned} runs are finished."
+        if done < planned:
+            rest = f"`benford reproduce {name} --out results/{name}` does the rest."
+            self.text = f"**Not finished, and so not judged:** {done} of {planned} runs are recorded. {rest}"
+
+    def __repr__(self) -> str:
+        return self.text
+
+    _repr_markdown_ = __repr__
+
+
+def _what_differs(models: pd.Series) -> pd.Series:
+    "Each model's family, with only those options that some of that family lack."
+    parts = [model.split(":") for model in models]
+
+    def short(own: list[str]) -> str:
+        kin = [other for other in parts if other[0] == own[0]]
+        return ":".join([own[0], *(option for option in own if any(option not in other for other in kin))])
+
+    return pd.Series(map(short, parts), models.index)
+
+
+def pilot_table(name: str) -> Styler:
+    "The pilot runs of the study `name`, named by the settings in which they differ."
+    runs = pilots(name)
+    in_order = runs.model.str.replace(r"\d+", lambda digits: digits[0].zfill(6), regex=True)  # patch 8 before 16
+    runs = runs.assign(order=in_order).sort_values(["dataset", "fraction", "order", "steps", "lr"])
+    settings = {
+        "data": runs.dataset,
+        "model": _what_differs(runs.model),
+        "subset": runs.fraction.map(lambda share: f"{100 * share:g}%"),
+        "rate": runs.lr.map("{:g}".format),
+        "steps": runs.steps.map("{:,}".format),
+    }
+    scores = {"training error, %": runs.train_error, "validation error, %": runs.valid_score}
+    differing = {title: column for title, column in settings.items() if column.nunique() > 1}
+    table = pd.DataFrame(differing | scores)
+    return titled(table, f"Pilot runs of the baseline, on seed {runs.seed.iloc[0]}").hide(axis="index")
+
+# %% ../../nbs/papers/evidence.ipynb #2f5a4c2d
+@dataclass(frozen=True)
+class PageResult:
+    "The runs that a page shows, and where they come from."
+
+    result: Result
+    label: str
+    status: str
+
+    def _repr_markdown_(self) -> str:
+        return self.status
+
+    def __repr__(self) -> str:
+        return self.label
+
+    def table(self, rows: pd.DataFrame | None = None) -> Styler:
+        "Our test errors, or these `rows` of them, in the Benford paper's layout."
+        table = paper_table(self.result.summary if rows is None else rows)
+        return table.set_caption(f"{self.label}: test error in %, mean ± deviation over the seeds")
+
+    def against(self, published: pd.DataFrame, summary: pd.DataFrame | None = None) -> Styler:
+        "Our differences, or those of another `summary`, beside the `published` ones."
+        return titled(
+            against_paper(self.result.summary if summary is None else summary, published),
+            f"{self.label}: differences in points of test error",
+        )
+
+# %% ../../nbs/papers/evidence.ipynb #ad2210fb
+def _is_scaled(name: str, budget: str) -> bool:
+    if name not in STUDIES:
+        return budget != "paper"
+    ours, paper = load_study(name, budget), load_study(name, "paper")
+    return (ours.setups, ours.seeds) != (paper.setups, paper.seeds)
+
+
+def _status(result: Result, whose: str) -> str:
+    study = result._study
+    name, budget = study["name"], study["budget"]
+    data = ", ".join(dict.fromkeys(f"`{row['dataset']}`" for row in study["runs"]))
+    if budget == "smoke":
+        return (
+            f"**Not run.** We have no records of this study: `benford reproduce {name}` runs it scaled to two cores, "
+            f"and `benford reproduce {name} --budget paper` at full size. What follows is drawn from the smoke test "
+            f"above, on {data}, to show the layout. **Its numbers mean nothing.**"
+        )
+    count = f"{finished(result)} of {len(study['runs'])} runs are finished, on {data}."
+    changes = [note for note in study["notes"] if note.startswith("Changed from")]
+    rest = [f"The full-size protocol is **not run** here: `benford reproduce {name} --budget paper` runs it."]
+    return " ".join(
+        [f"**{whose} at the `{budget}` budget.**", count, *changes, *(rest if _is_scaled(name, budget) else [])]
+    )
+
+
+def _short_names(result: Result) -> Result:
+    "`result` with `vit:depth=2:width=64` called `scaled vit`, unless it has two of a family."
+    models = {row["model"] for row in result._study["runs"]}
+    names = {model: f"scaled {model.split(':')[0]}" if ":" in model else model for model in models}
+    return (
+        regrouped(result, lambda row: {"model": names[row["model"]]})
+        if len(set(names.values())) == len(models)
+        else result
+    )
+
+# %% ../../nbs/papers/evidence.ipynb #e1210006
+def shown(
+    result: Result, results: str | Path = "../../results", rename: Callable[[Result], Result] = _short_names
+) -> PageResult:
+    "What to show, given the page's live `result`."
+    if result._study["budget"] != "smoke":
+        whose = "Your runs"
+    elif records := recorded(result._study["name"], results):
+        result, whose = records, "Our runs"
+    else:
+        return PageResult(rename(result), "Smoke test, not evidence", _status(result, ""))
+    return PageResult(rename(result), f"{whose}, {result._study['budget']} budget", _status(result, whose))
+
+# %% ../../nbs/papers/evidence.ipynb #90b9d064
+def _published_difference(row: Any, published: pd.DataFrame) -> str:
+    rows = published[published.model == row.model.removeprefix("scaled ").split(":")[0]]
+    if not (row.method.split(":")[0] in READINGS and {"l2", "benford"} <= set(rows.method)):
+        return ""
+    errors = rows.pivot(index="fraction", columns="method", values="test_error")
+    nearest = min(errors.index, key=lambda fraction: abs(fraction - row.fraction))
+    where = "" if nearest == row.fraction else f" at {100 * nearest:g}%"
+    return f"{errors.benford[nearest] - errors.l2[nearest]:+z.2f}{where}"
+
+
+def _by_the_rule(row: Any, base: Any) -> str:
+    mine, theirs = (row.test_error, row.test_error_sd), (base.test_error, base.test_error_sd)
+    if pd.isna([*mine, *theirs]).any():
+        return ""  # one seed has no deviation
+    return "better" if is_bold(*mine, *theirs) else "worse" if is_bold(*theirs, *mine) else "not bold"
+
+
+def training_error(error: float) -> str:
+    return number(error, ".1f") + (" (not fitted)" if error > UNDERFIT else "")
+
+# %% ../../nbs/papers/evidence.ipynb #480a2c3f
+def against_paper(summary: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
+    "Each method's difference from the baseline in points of error: the paper's, ours, and both ways to judge it."
+    bases = {(row.model, row.fraction): row for row in summary[summary.verdict == "baseline"].itertuples()}
+    table = {}
+    for row in summary[summary.verdict != "baseline"].itertuples():
+        base = bases[row.model, row.fraction]
+        table[row.model, f"{100 * row.fraction:g}%", row.method] = {
+            "published": _published_difference(row, published),
+            "ours [95%]": interval(row),
+            "n": int(row.pairs),
+            "paper's rule": _by_the_rule(row, base),
+            "our verdict": row.verdict,
+            "baseline's training error, %": training_error(base.train_error),
+        }
+    return pd.DataFrame.from_dict(table, orient="index")
+
+# %% ../../nbs/papers/evidence.ipynb #a3857f7b
+def plot_accuracies(ours: PageResult, title: str) -> Figure:
+    "Test accuracy by subset and method, in a panel for each model."
+    rows = [
+        (cell.model, f"{100 * cell.fraction:g}%", method, 100 - record["metrics"]["test_error"])
+        for cell in cells(ours.result)
+        for method, seeds in cell.methods.items()
+        for record in seeds.values()
+    ]
+    runs = pd.DataFrame(rows, columns=["model", "subset", "method", "accuracy"])
+    colors, models = colors_of(list(runs.method.unique())), runs.model.unique()
+    lines = (len(models) + 1) // 2
+    figure, axes = subplots(lines, min(len(models), 2), size=(7.6, 1 + 2.6 * lines), squeeze=False)
+    for model, ax in zip(models, axes.flat, strict=False):
+        common = {
+            "data": runs[runs.model == model],
+            "x": "subset",
+            "y": "accuracy",
+            "hue": "method",
+            "hue_order": list(colors),
+            "palette": colors,
+            "ax": ax,
+        }
+        sns.boxplot(**common, fill=False, gap=0.2, showfliers=False, legend=False)
+        sns.stripplot(**common, dodge=True, jitter=False, size=4, legend=False)
+        ax.set(title=model, xlabel="share of the training data", ylabel="test accuracy, %")
+    for ax in axes.flat[len(models) :]:
+        ax.set_visible(False)
+    return captioned(figure, ours, title)
+
+# %% ../../nbs/papers/evidence.ipynb #accedebd
+def captioned(figure: Figure, ours: PageResult, title: str, colors: dict[str, str] | None = None) -> Figure:
+    "`figure` with its `title`, the source of its runs, and the methods' colours."
+    colors = colors or colors_of(list(ours.result.summary.method.unique()))
+    figure.suptitle(f"{title} ({ours.label[0].lower()}{ours.label[1:]})")
+    figure.legend(
+        [Patch(color=color) for color in colors.values()],
+        list(colors),
+        loc="outside lower center",
+        ncols=min(len(colors), 5),
+        frameon=False,
+    )
+    return figure

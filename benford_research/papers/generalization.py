@@ -7,7 +7,9 @@ __all__ = []
 
 # %% ../../nbs/papers/generalization.ipynb #78aa3576
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,16 @@ from benford_research.analysis.conformity import mlh_from_counts
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import cells, smoke
-from benford_research.papers.judging import Evidence, over_seeds
+from benford_research.papers.judging import (
+    NOTABLE,
+    RESULTS,
+    Contrast,
+    Evidence,
+    error_evidence,
+    first_runs,
+    over_seeds,
+    ratio_evidence,
+)
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/generalization.ipynb #98f7b4e3
@@ -67,4 +78,21 @@ def correlation(runs: pd.DataFrame, measure: str, within: bool = False) -> Evide
 
     seeds = [seed for seed, count in runs.seed.value_counts().items() if count == runs.fraction.nunique()]
     effect = over_seeds(minus_z, sorted(seeds))
-    return Evidence("", effect, len(seeds), -math.atanh(0.3), form=lambda z: f"{-math.tanh(z):+z.2f}")
+    return Evidence(effect, len(seeds), -math.atanh(0.3), form=lambda z: f"{-math.tanh(z):+z.2f}")
+
+# %% ../../nbs/papers/generalization.ipynb #df9343be
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    runs, scale = first_runs("generalization", results), "LeNet-5, with equally many steps on each subset"
+    most, *_, least = fractions = study("cpu").setups[0].fractions
+    base = {fraction: runs.of("l2", dataset="mnist", fraction=fraction) for fraction in fractions}
+    case = f"BL KL on {100 * most:g}% of MNIST over that on {100 * least:g}%"
+    yield Contrast("B2", case, ratio_evidence(base[most], base[least]), scale, runs)
+    for within, where in {False: "across subsets, whose size drives both", True: "within one subset"}.items():
+        last = last_steps(runs.result).query("dataset == 'mnist'") if runs.result else None
+        evidence = Evidence() if last is None else correlation(last, "BL KL", within)
+        yield Contrast("B2", f"Correlation of BL KL and error, {where}", evidence, scale, runs)
+    for fraction in fractions:
+        cost = error_evidence(runs.of("benford-stopping", dataset="mnist", fraction=fraction), base[fraction], 0)
+        cost = replace(cost, effect=replace(cost.effect, mean=cost.effect.mean - NOTABLE * cost.test_error))
+        case = f"Error on {100 * fraction:g}% of MNIST: stopping on digits, less 1.1 times stopping on validation data"
+        yield Contrast("B11", case, cost, "LeNet-5; the rule does not train on the validation images", runs)

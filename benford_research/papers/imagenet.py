@@ -6,10 +6,13 @@
 __all__ = []
 
 # %% ../../nbs/papers/imagenet.ipynb #453def8b
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import READINGS, published_rows, smoke
+from benford_research.papers.evidence import READINGS, published_gain, published_rows, smoke
+from benford_research.papers.judging import RESULTS, Contrast, Evidence, Runs
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/imagenet.ipynb #f6ea9c3a
@@ -69,3 +72,12 @@ def study(budget: str) -> Study:
     setups = tuple(Setup(Source("imagenet"), f"mobilenetv3-{size}", recipe) for size in ("large", "small"))
     paper = Study("imagenet", setups, ("benford:scale=1e-6",), range(3), notes=GAPS)
     return smoke(paper, batch_size=4, eval_limit=10) if budget == "smoke" else paper
+
+# %% ../../nbs/papers/imagenet.ipynb #9853c888
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    for size in ("large", "small"):
+        model = f"mobilenetv3-{size}"
+        evidence = Evidence(claimed=published_gain(PUBLISHED, model, 1.0))
+        cost = f"`benford reproduce imagenet --budget paper --model {model}`: 6 runs of 90 epochs, for GPUs"
+        case = f"`benford` on MobileNetV3 {size}"
+        yield Contrast("B7", case, evidence, "the paper's size", Runs("imagenet", None), size == "large", cost)

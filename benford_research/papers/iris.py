@@ -6,10 +6,25 @@
 __all__ = []
 
 # %% ../../nbs/papers/iris.ipynb #cf828608
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
 
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import READINGS, fresh_seeds, published_rows, smoke
+from benford_research.papers.evidence import READINGS, fresh_seeds, published_gain, published_rows, smoke
+from benford_research.papers.judging import (
+    RESULTS,
+    Contrast,
+    Evidence,
+    Seeds,
+    error_evidence,
+    fresh_runs,
+    over_seeds,
+    paired,
+)
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/iris.ipynb #b60e13be
@@ -40,6 +55,28 @@ def study(budget: str) -> Study:
     if budget == "cpu":
         readings = tuple(f"{name}:scale=0.001" for name in ("benford", "benford-sum", "benford-gated"))
         return replace(
-            paper, methods=readings, notes=(*GAPS, "Nothing is scaled down. All three readings of the penalty run.")
+            paper, methods=readings, notes=(*GAPS, "Nothing is scaled down. The mean, the sum and the gate run.")
         )
     return paper
+
+# %% ../../nbs/papers/iris.ipynb #b5e33a95
+def split_evidence(mine: Seeds, other: Seeds, claimed: float) -> Evidence:
+    evidence = error_evidence(mine, other, claimed)
+    if not evidence.n:
+        return evidence
+    changes = np.array([a["metrics"]["test_error"] - b["metrics"]["test_error"] for a, b in paired(mine, other)])
+    low, high = stats.bootstrap([changes], np.mean, method="percentile", random_state=0).confidence_interval
+    effect = over_seeds(lambda splits: changes[splits].mean(), range(len(changes)))
+    ties = np.isclose(changes, 0).sum()
+    return replace(evidence, effect=effect, beside=f"bootstrap [{low:+z.2f}, {high:+z.2f}], {ties} ties")
+
+
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    runs, titles = fresh_runs("iris", results), {0.5: "half", 1.0: "all"}
+    for fraction, title in titles.items():
+        for reading in ("benford-pooled", *READINGS):
+            mine, base = (runs.of(method, fraction=fraction) for method in (f"{reading}:scale=0.001", "l2"))
+            evidence = split_evidence(mine, base, published_gain(PUBLISHED, "mlp", fraction))
+            primary = (reading, fraction) == ("benford-pooled", 0.5)
+            cost = "`benford reproduce iris --budget confirm`: 400 runs of seconds" if primary else ""
+            yield Contrast("B9", f"`{reading}` on {title} of Iris", evidence, "the paper's size", runs, primary, cost)

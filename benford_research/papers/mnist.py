@@ -6,10 +6,24 @@
 __all__ = []
 
 # %% ../../nbs/papers/mnist.ipynb #ab71f302
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
 
+from benford_research.experiments.records import RunRecord
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers.evidence import fresh_seeds, smoke
+from benford_research.papers.judging import (
+    NOTABLE,
+    RESULTS,
+    Contrast,
+    error_evidence,
+    first_runs,
+    fresh_runs,
+    mean_of,
+    ratio_evidence,
+)
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/mnist.ipynb #12c35f61
@@ -40,3 +54,30 @@ def study(budget: str) -> Study:
         note = "The network is LeNet-5, and not the released code's smaller one. The mean, the sum and the gate run."
         return replace(paper, methods=("benford", "benford-sum", "benford-gated"), notes=(*GAPS, note))
     return paper
+
+# %% ../../nbs/papers/mnist.ipynb #c884148e
+RELEASED, LENET = "the released code's network", "LeNet-5, a larger network than the code's"
+
+
+def early_error(record: RunRecord) -> float:
+    curve = record["curves"]["valid_error"]
+    return fmean(curve[: max(1, len(curve) // 4)])
+
+
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    first, fresh = first_runs("mnist", results), fresh_runs("mnist", results)
+    less_data = ratio_evidence(first.of("l2", fraction=1.0), first.of("l2", fraction=0.01))
+    yield Contrast("B2", "BL KL on all of MNIST over that on 1%", less_data, LENET, first, primary=True)
+
+    cases = [(fresh, RELEASED, reading, 0.01) for reading in ("benford-pooled", "benford", "benford-sum")]
+    cases += [(first, LENET, "benford", fraction) for fraction in (0.01, 0.1, 1.0)]
+    for runs, scale, reading, fraction in cases:
+        mine, base = runs.of(reading, fraction=fraction), runs.of("l2", fraction=fraction)
+        case, primary = f"`{reading}` on {fraction:.0%} of MNIST", reading == "benford-pooled"
+        cost = "`benford reproduce mnist --budget confirm`: 40 runs of minutes" if primary else ""
+        yield Contrast("B3", f"BL KL, {case}", ratio_evidence(mine, base), scale, runs, primary, cost)
+        if fraction == 0.01:
+            gain = error_evidence(mine, base, -NOTABLE * mean_of(base, "test_error"))
+            yield Contrast("B4", f"Test error, {case}", gain, scale, runs, primary, cost)
+        if primary or fraction == 0.1:
+            yield Contrast("B4", f"Early error, {case}", ratio_evidence(mine, base, early_error), scale, runs)

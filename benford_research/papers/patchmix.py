@@ -6,15 +6,31 @@
 __all__ = []
 
 # %% ../../nbs/papers/patchmix.ipynb #5883c005
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
-from benford_research.experiments.records import Record
+from benford_research.experiments.records import RunRow
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.models.catalog import MODELS
-from benford_research.papers.evidence import fresh_seeds, regrouped, smoke
+from benford_research.papers.evidence import fresh_seeds, is_whole, regrouped, smoke
+from benford_research.papers.judging import (
+    NOTABLE,
+    RESULTS,
+    Contrast,
+    Evidence,
+    Runs,
+    error_evidence,
+    error_ratio_evidence,
+    first_runs,
+    fresh_runs,
+    gap_evidence,
+    mean_of,
+)
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/patchmix.ipynb #5e4665ad
@@ -116,7 +132,7 @@ def study(budget: str) -> Study:
 
 # %% ../../nbs/papers/patchmix.ipynb #ca47e160
 def by_patch(result: Result) -> Result:
-    def change(row: Record) -> Record:
+    def change(row: RunRow) -> dict[str, object]:
         patch = MODELS.choose(row["model"]).resolved.get("patch")
         return {"model": patch or row["model"], "method": row["method"].removesuffix(":rounded=False")}
 
@@ -141,3 +157,40 @@ def scores(summary: pd.DataFrame) -> pd.DataFrame:
     }
     index = pd.MultiIndex.from_tuples(places, names=["data", "patch", "method"])
     return pd.DataFrame({name: column.to_numpy() for name, column in columns.items()}, index)
+
+# %% ../../nbs/papers/patchmix.ipynb #78e7c582
+NARROW = "a ViT of 2 narrow blocks from scratch, on 88 images"
+EQ_6 = "patchmix:rounded=false"
+
+
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    first, fresh = first_runs("patchmix", results), fresh_runs("patchmix", results)
+    runs, errors = fresh if is_whole(fresh.result) else first, 100 - PUBLISHED["top-1"]
+    of, published = partial(runs.of, dataset="medical-mnist"), errors["medical-mnist"]
+    cost = "more seeds than 20" if runs.fresh else "`benford reproduce patchmix --budget confirm`: 240 runs of seconds"
+
+    def add(claim: str, case: str, evidence: Evidence, primary: bool) -> Contrast:
+        return Contrast(claim, case, evidence, NARROW, runs, primary, cost if primary else "")
+
+    for patch in PATCHES:
+        mine = of(EQ_6, patch=patch)
+        for rival, title in {"cutmix": "CutMix", "l2": "no regularizer"}.items():
+            claimed = published[patch, "patchmix"] / published[patch, rival]
+            evidence = error_ratio_evidence(mine, of(rival, patch=patch), claimed)
+            yield add("P1", f"Error of PatchMix over {title}, patch {patch}", evidence, (patch, rival) == (8, "cutmix"))
+        if patch != 8:
+            evidence = error_ratio_evidence(
+                of(EQ_6, patch=8), mine, published[8, "patchmix"] / published[patch, "patchmix"]
+            )
+            yield add("P2", f"Error of PatchMix at patch 8 over that at {patch}", evidence, patch == 16)
+        dropout = of("dropout:p=0.3", patch=patch)
+        evidence = gap_evidence(mine, dropout, -NOTABLE * mean_of(dropout, "gap"))
+        yield add("P3", f"Train-test gap of PatchMix less Dropout's, patch {patch}", evidence, patch == 8)
+
+    cost = "`benford reproduce patchmix --budget paper --dataset isic2019`: 135 runs, for GPUs"
+    isic = error_ratio_evidence({}, {}, errors["isic2019", 8, "patchmix"] / errors["isic2019", 8, "l2"])
+    case = "Error of PatchMix over no regularizer, ISIC 2019, patch 8"
+    yield Contrast("P1", case, isic, "the paper's size", Runs("patchmix", None), cost=cost)
+    mine, rival = (first.of(method, dataset="cifar10-jpeg") for method in (EQ_6, "l2"))
+    case = "PatchMix on 2.5% of CIFAR-10"
+    yield Contrast("other", case, error_evidence(mine, rival, 0), "that ViT, on a JPEG copy", first)

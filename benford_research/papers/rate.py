@@ -6,11 +6,13 @@
 __all__ = []
 
 # %% ../../nbs/papers/rate.ipynb #856357af
+from collections.abc import Iterator
 from dataclasses import replace
 
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
-from benford_research.papers.evidence import fresh_seeds, smoke
+from benford_research.papers.evidence import fresh_seeds, published_gain, smoke
+from benford_research.papers.judging import Contrast, Runs, error_evidence
 
 # %% ../../nbs/papers/rate.ipynb #72fc300c
 RATES = (cifar.CNN.lr, 0.1)
@@ -33,3 +35,16 @@ def study(budget: str) -> Study:
     setups = tuple(replace(setup, recipe=replace(setup.recipe, lr=rate)) for rate in RATES)
     whole = Study("rate", setups, ("benford-sum",), fresh_seeds(seeds), notes=notes)
     return smoke(whole, steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else whole
+
+# %% ../../nbs/papers/rate.ipynb #6a57948a
+def gaps(runs: Runs) -> Iterator[Contrast]:
+    claimed, (low, high) = published_gain(cifar.PUBLISHED["cifar10"], "densenet121", 0.1), RATES
+    cases = {
+        f"The baseline at rate {high:g}, against {low:g}": (runs.of("l2", lr=high), runs.of("l2", lr=low)),
+        **{f"`benford-sum` at rate {r:g}": (runs.of("benford-sum", lr=r), runs.of("l2", lr=r)) for r in RATES},
+    }
+    for place, (case, pair) in enumerate(cases.items()):
+        evidence = replace(
+            error_evidence(*pair, claimed), train_error=0
+        )  # a low rate may underfit: that is the question
+        yield Contrast("rate", case, evidence, "a narrow DenseNet at 16 pixels", runs, primary=place == 0)

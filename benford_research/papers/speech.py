@@ -6,10 +6,13 @@
 __all__ = []
 
 # %% ../../nbs/papers/speech.ipynb #453def8b
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import READINGS, published_rows, smoke
+from benford_research.papers.evidence import READINGS, published_gain, published_rows, smoke
+from benford_research.papers.judging import RESULTS, Contrast, Evidence, Runs, error_evidence, first_runs
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/speech.ipynb #b6f7cf57
@@ -34,7 +37,7 @@ CHANGES = (
     "M5 is at full size. It trains for 30 epochs in batches of 64, at the released "
     "code's rate of 0.01 and weight decay of 1e-4.",
     "We train on half of the clips only, where the paper reports a gain.",
-    "The last epoch is scored. All three readings of the penalty run, on 5 seeds.",
+    "The last epoch is scored. The mean, the sum and the gate run, on 5 seeds.",
 )
 
 # %% ../../nbs/papers/speech.ipynb #8cfd0437
@@ -49,3 +52,13 @@ def study(budget: str) -> Study:
         "speech", (Setup(Source("speech-commands"), "m5", recipe, FRACTIONS),), ("benford",), range(15), notes=GAPS
     )
     return smoke(paper, eval_limit=35) if budget == "smoke" else paper
+
+# %% ../../nbs/papers/speech.ipynb #9bb8870d
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    claimed, digits = published_gain(PUBLISHED, "m5", 0.5), first_runs("speech", results)
+    command = "benford reproduce speech --budget paper --fractions 0.5 --methods benford-pooled"
+    cost = f"`{command}`: 30 runs of 100 epochs on 42,000 clips"
+    case = "`benford-pooled` on half of Speech Commands"
+    yield Contrast("B8", case, Evidence(claimed=claimed), "the paper's size", Runs("speech", None), True, cost)
+    evidence = error_evidence(digits.of("benford"), digits.of("l2"), claimed)
+    yield Contrast("other", "`benford` on half of the spoken digits", evidence, "M5, on another task", digits)

@@ -6,48 +6,79 @@
 __all__ = []
 
 # %% ../../nbs/papers/studies.ipynb #9854ad6c
-from dataclasses import replace
+import pkgutil
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from benford_research.core.errors import unknown
-from benford_research.core.parts import Entry
 
 if TYPE_CHECKING:
     from benford_research.experiments.study import Study
 
 # %% ../../nbs/papers/studies.ipynb #50b4a1ae
 BUDGETS = ("smoke", "cpu", "paper")
+WITH_CONFIRM = (*BUDGETS, "confirm")
+
+
+@dataclass(frozen=True)
+class StudyEntry:
+    page: str  # its notebook and module in `papers`
+    summary: str
+    function: str = "study"
+    budgets: tuple[str, ...] = BUDGETS
+    gives_verdicts: bool = True  # a search only picks candidates
+
+
 STUDIES = {
-    name: Entry(summary, target=f"benford_research.papers.{name.replace('-', '_')}:study")
-    for name, summary in {
-        "mnist": "LeNet on 100%, 10% and 1% of MNIST (Benford paper, Figure 2)",
-        "cifar10": "Two CNNs and two transformers on subsets of CIFAR-10 (Benford paper, Table 1)",
-        "cifar100": "The same on CIFAR-100 (Benford paper, Table 2)",
-        "imagenet": "MobileNetV3 small and large on ImageNet (Benford paper, Table 3)",
-        "speech": "M5 on all and half of Speech Commands (Benford paper, Table 4)",
-        "iris": "A small perceptron on Iris (Benford paper, Table 4 and Figure 6)",
-        "weight-decay": "Can more weight decay do what the penalty does? (Benford paper, Table 5)",
-        "patchmix": "PatchMix and its rivals on two medical data sets (PatchMix paper, Table 1)",
-        "patchmix-true-size": "One epoch of the PatchMix paper's own ViT, on all of Medical MNIST (ours)",
-        "cause": "What makes the summed penalty's gain: the digits, or the biases' start? (ours)",
-        "rate": "Can the learning rate alone open a gap like Table 1's? (ours)",
-        "strong-baseline": "A plain network on the paper's 4,000 images, and what adds to it (ours)",
-        "mechanism": "Is it the law that helps? The penalty beside its controls, at two learning rates (ours)",
-        "generalization": "Do the weights' digits predict test error, and can they stop training? (ours)",
-        "recipe-search": "Each regularizer's best strength on 300 images, by validation error (ours)",
-        "best-recipe": "The search's winners against a tuned baseline, on fresh seeds (ours)",
-    }.items()
+    "mnist": StudyEntry("mnist", "LeNet on 100%, 10% and 1% of MNIST (Benford paper, Figure 2)", budgets=WITH_CONFIRM),
+    "cifar10": StudyEntry(
+        "cifar",
+        "Two CNNs and two transformers on subsets of CIFAR-10 (Benford paper, Table 1)",
+        "cifar10",
+        WITH_CONFIRM,
+    ),
+    "cifar100": StudyEntry("cifar", "The same on CIFAR-100 (Benford paper, Table 2)", "cifar100"),
+    "imagenet": StudyEntry("imagenet", "MobileNetV3 small and large on ImageNet (Benford paper, Table 3)"),
+    "speech": StudyEntry("speech", "M5 on all and half of Speech Commands (Benford paper, Table 4)"),
+    "iris": StudyEntry(
+        "iris", "A small perceptron on Iris (Benford paper, Table 4 and Figure 6)", budgets=WITH_CONFIRM
+    ),
+    "weight-decay": StudyEntry(
+        "weight_decay", "Can more weight decay do what the penalty does? (Benford paper, Table 5)"
+    ),
+    "patchmix": StudyEntry(
+        "patchmix", "PatchMix and its rivals on two medical data sets (PatchMix paper, Table 1)", budgets=WITH_CONFIRM
+    ),
+    "patchmix-true-size": StudyEntry(
+        "patchmix_true_size", "One epoch of the PatchMix paper's own ViT, on all of Medical MNIST (ours)"
+    ),
+    "cause": StudyEntry("cause", "What makes the summed penalty's gain: the digits, or the biases' start? (ours)"),
+    "rate": StudyEntry("rate", "Can the learning rate alone open a gap like Table 1's? (ours)"),
+    "strong-baseline": StudyEntry(
+        "strong_baseline", "A plain network on the paper's 4,000 images, and what adds to it (ours)"
+    ),
+    "mechanism": StudyEntry(
+        "cause", "Is it the law that helps? The penalty beside its controls, at two learning rates (ours)", "mechanism"
+    ),
+    "generalization": StudyEntry(
+        "generalization", "Do the weights' digits predict test error, and can they stop training? (ours)"
+    ),
+    "recipe-search": StudyEntry(
+        "best_recipe",
+        "Each regularizer's best strength on 300 images, by validation error (ours)",
+        "search",
+        gives_verdicts=False,
+    ),
+    "best-recipe": StudyEntry("best_recipe", "The search's winners against a tuned baseline, on fresh seeds (ours)"),
 }
-SEARCHES = ("recipe-search",)  # these pick candidates, and give no verdict
-CONFIRMED = ("mnist", "cifar10", "iris", "patchmix")  # these have the budget `confirm` too
 
 
 def load_study(name: str, budget: str = "cpu", data_dir: str | None = None) -> "Study":
     if name not in STUDIES:
         raise unknown("study", name, STUDIES)
-    budgets = (*BUDGETS, "confirm") if name in CONFIRMED else BUDGETS
-    if budget not in budgets:
-        raise unknown("budget", budget, budgets)
-    study = STUDIES[name].load()(budget)
+    entry = STUDIES[name]
+    if budget not in entry.budgets:
+        raise unknown("budget", budget, entry.budgets)
+    study = pkgutil.resolve_name(f"benford_research.papers.{entry.page}:{entry.function}")(budget)
     setups = tuple(replace(setup, source=replace(setup.source, data_dir=data_dir)) for setup in study.setups)
     return replace(study, setups=setups, budget=budget)

@@ -6,15 +6,20 @@
 __all__ = []
 
 # %% ../../nbs/papers/weight_decay.ipynb #803ef9d7
-import re
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
+from benford_research.core.parts import Choice
+from benford_research.experiments.records import RunRow
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
+from benford_research.methods.catalog import Method
 from benford_research.papers import cifar
-from benford_research.papers.evidence import READINGS, published_rows, regrouped, smoke
+from benford_research.papers.evidence import READINGS, published_gain, published_rows, regrouped, smoke
+from benford_research.papers.judging import RESULTS, Contrast, error_evidence, first_runs, sample_effect, scores
 
 # %% ../../nbs/papers/weight_decay.ipynb #28ee244c
 FRACTIONS = (0.8, 0.4, 0.1)
@@ -66,8 +71,10 @@ def study(budget: str) -> Study:
 # %% ../../nbs/papers/weight_decay.ipynb #74b5c79b
 def decay_and_penalty(method: str) -> tuple[float, str]:
     "`l2:decay=0.01+benford` as `(0.01, 'benford')`. A method that names no decay has the recipe's."
-    found = re.fullmatch(r"l2:decay=([^+]+)\+?(.*)", method)
-    return (float(found[1]), found[2] or "l2") if found else (DECAYS[0], method)
+    first, *rest = Method.of(method).parts
+    if isinstance(first, Choice) and "decay" in first.options:
+        return first.options["decay"], "+".join(map(str, rest)) or "l2"
+    return DECAYS[0], method
 
 
 def by_decay(summary: pd.DataFrame) -> pd.DataFrame:
@@ -80,8 +87,22 @@ def by_decay(summary: pd.DataFrame) -> pd.DataFrame:
 def at_each_decay(result: Result) -> pd.DataFrame:
     "The summary of a study in which each decay is a model, and `l2` its baseline."
 
-    def change(row: dict[str, str]) -> dict[str, str]:
+    def change(row: RunRow) -> dict[str, str]:
         decay, penalty = decay_and_penalty(row["method"])
         return {"model": f"decay {decay:g}", "method": penalty}
 
     return regrouped(result, change, baseline="l2").summary.sort_values("model", kind="stable")
+
+# %% ../../nbs/papers/weight_decay.ipynb #7e355dd3
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    runs, scale = first_runs("weight-decay", results), "a narrow ViT on 2.5% of CIFAR-100, for the paper's 10%"
+    strong, none = (f"l2:decay={decay}" for decay in (DECAYS[-1], 0))
+    both, decay, penalty, neither = map(runs.of, (f"{strong}+benford", strong, f"{none}+benford", none))
+    with_decay = error_evidence(both, decay, published_gain(PUBLISHED, "decay 0.01", 0.1))
+    errors = PUBLISHED.query("fraction == 0.1").set_index(["model", "method"]).test_error
+    claimed = with_decay.claimed - (errors["decay 0", "benford"] - errors["decay 0.0001", "l2"])
+    effect = sample_effect((scores(both) - scores(decay)) - (scores(penalty) - scores(neither)))
+    cost = "`benford reproduce weight-decay --budget paper --fractions 0.8`: 105 runs of 200 epochs, for GPUs"
+    case = "The gain of `benford` at the strongest decay, less its gain at none"
+    yield Contrast("B10", case, replace(with_decay, effect=effect, claimed=claimed), scale, runs, True, cost)
+    yield Contrast("B10", "`benford` at the strongest decay", with_decay, scale, runs)
