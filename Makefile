@@ -2,14 +2,21 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PORT ?= 8000
-WEBSITE := $(BIN)/python tools/website.py
+# nbdev looks for Quarto on the PATH.
+export PATH := $(BIN):$(PATH)
+# Each of Quarto's workers reads the whole project again for each page, so two of them gain little over one.
+WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min(os.cpu_count() // 2, 8))')
 # Tests run one to a core, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-slow lint export docs preview readme timings outputs
+.PHONY: demo dev test test-slow lint export docs preview readme timings outputs
 
 demo: .venv/installed
 	$(BIN)/benford compare digits --fractions 0.1 --out runs/demo
+
+# All that nbdev's own commands need, once .venv is active.
+dev: .venv/installed-dev
+	$(BIN)/python -m tools.quarto
 
 test: lint
 	$(PYTEST) -m "not slow" --junitxml .venv/tests-quick.xml
@@ -22,24 +29,31 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/mypy
 
-export: .venv/installed-dev
+export: dev
 	$(BIN)/ruff format --quiet
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
-	$(WEBSITE) readme
+	$(MAKE) --no-print-directory -o dev readme
 
-# `make docs PAGES="guides/torch theory/"` renders only the pages whose paths start so.
-docs: .venv/installed-dev
-	$(WEBSITE) build $(PAGES)
+readme: dev
+	rm -rf _proc/index.ipynb _proc/_docs index_files
+	$(BIN)/nbdev-readme
 
-preview: _docs/search.json
-	$(WEBSITE) preview --port $(PORT)
+# nbdev stages a page again only when its notebook changes, but a page also shows the timings and the package's
+# docstrings: hence the `rm`. `make docs PAGES="guides/torch theory/"` renders only the pages whose paths start so.
+docs: dev
+	rm -rf _proc
+ifdef PAGES
+	$(BIN)/nbdev-proc-nbs
+	mkdir -p _docs && cp -Rp _docs _proc/
+	cd _proc && quarto render $$(find $(PAGES:%=%*) -name '*.ipynb') --quiet
+	rm -rf _docs && mv _proc/_docs .
+else
+	$(BIN)/nbdev-docs --n-workers $(WORKERS)
+endif
 
-_docs/search.json: $(wildcard nbs/*.* nbs/*/*.ipynb) | .venv/installed-dev
-	$(WEBSITE) build
-
-readme: .venv/installed-dev
-	$(WEBSITE) readme
+preview: dev
+	$(BIN)/nbdev-preview --port $(PORT) --no-browser --n-workers $(WORKERS)
 
 # `make outputs NB=theory/laws` runs that notebook whole, and stores what it shows.
 # Importing fastai calls a deprecated part of torch, whose warning would be stored too.
@@ -49,7 +63,7 @@ outputs: .venv/installed-dev
 
 # Records how long each notebook took in the last `make test` and `make test-slow`, for its page to say.
 timings: .venv/installed-dev
-	$(WEBSITE) timings
+	$(BIN)/python -m tools.timings
 
 .venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

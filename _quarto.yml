@@ -4,6 +4,8 @@ project:
 execute:
   enabled: false  # pages show the outputs that are stored in the notebooks
 
+filters: [readme.lua]
+
 format:
   html:
     # The default theme and MathML need no other host, so the site works offline.

@@ -8,20 +8,8 @@ from contextlib import contextmanager
 
 from jupyter_client import BlockingKernelClient, write_connection_file
 
-# Nothing of ours is among them, and nothing here starts threads, which a fork would break.
-PRELOADED = [
-    "torch",
-    "torchvision",
-    "fastai.learner",
-    "numba",
-    "pandas",
-    "scipy.stats",
-    "sklearn.datasets",
-    "matplotlib.pyplot",
-    "seaborn",
-    "pytest",
-    "ipykernel.kernelapp",
-]
+from tools.testing import PRELOADED
+
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(PRELOADED)
 

@@ -1,20 +1,19 @@
 """What can be checked about the site without building it."""
 
-import importlib.util
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
+from fastcore.nbio import read_nb
+from nbdev.processors import FilterDefaults
 
 import benford_research as br
+from tools import pages, timings
 
 ROOT = Path(__file__).parents[1]
 NBS = ROOT / "nbs"
-spec = importlib.util.spec_from_file_location("pages", ROOT / "tools" / "pages.py")
-pages = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(pages)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +41,17 @@ def test_links_between_notebooks_lead_somewhere(cells):
     prose = [(name, cell.source) for name, cell in cells if cell.cell_type == "markdown"]
     links = [(name, link) for name, source in prose for link in re.findall(r"\]\(([\w./-]+\.ipynb)", source)]
     assert links and not [(name, link) for name, link in links if not ((NBS / name).parent / link).exists()]
+
+
+def is_example(cell):
+    "Does the site show this cell's code and its output, and do the tests run it?"
+    unseen_or_unrun = r"^#\| *(export[is]?|hide|(echo|eval|include|output): *false)\b"
+    return bool(cell.get("outputs")) and not re.search(unseen_or_unrun, cell.source, re.M)
+
+
+def test_every_exporting_notebook_shows_an_example_and_its_output(cells):
+    exporting = {name for name, cell in cells if re.search(r"^#\| *default_exp ", cell.source, re.M)}
+    assert exporting and not sorted(exporting - {name for name, cell in cells if is_example(cell)})
 
 
 def test_figures_have_alternative_text(cells):
@@ -77,8 +87,30 @@ def test_parameter_table():
     assert '| `reduction` | `"mean"` | How the tensors' in pages.documentation("BenfordPenalty")
 
 
+def page(name):
+    "The text that nbdev hands to Quarto, by the settings in pyproject.toml."
+    notebook = read_nb(NBS / name)
+    FilterDefaults()(notebook)
+    return "\n".join(cell.source for cell in notebook.cells)
+
+
+def test_page_shows_exported_cells_and_its_running_time_and_no_hidden_cell():
+    text = page("api.ipynb")
+    assert text.startswith("---\ndescription: ") and "`nbs/api.ipynb`" in text and "#| classes: exported" in text
+    assert "Submodule paths" in text and "#| hide" not in text and "default_exp" not in text
+
+
+def test_links_to_the_reference_climb_out_of_nested_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "NBS", tmp_path)
+    path = tmp_path / "outer/inner/page.ipynb"
+    path.parent.mkdir(parents=True)
+    cell = nbformat.v4.new_markdown_cell("# Title\n\n> Summary.\n\nSee `br.bl_kl`.")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path)
+    assert "(../../reference.ipynb#bl_kl)" in page(path)
+
+
 def test_page_keeps_the_text_after_its_summary_and_links_only_public_names():
-    text = "\n".join(cell.source for cell in pages.page("guides/torch.ipynb").cells)
+    text = page("guides/torch.ipynb")
     assert "[`br.bl_kl`](../reference.ipynb#bl_kl)" in text and "[`DistributedDataParallel`]" not in text
     assert pages.opening("# Title\n\n> One\n> sentence.\n\nMore.") == ("# Title\n\n> One sentence.", "More.")
 
@@ -89,18 +121,18 @@ def test_only_long_lines_of_output_are_folded():
 
 
 def test_running_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(pages, "TIMINGS", tmp_path / "timings.json")
-    monkeypatch.setattr(pages, "ROOT", tmp_path)
-    monkeypatch.setattr(pages, "timings", pages.timings.__wrapped__)
-    pages.TIMINGS.write_text('{"a": {"quick": 9}, "b": {"quick": 9}}')
+    monkeypatch.setattr(timings, "TIMINGS", tmp_path / "timings.json")
+    monkeypatch.setattr(timings, "ROOT", tmp_path)
+    monkeypatch.setattr(timings, "timings", timings.timings.__wrapped__)
+    timings.TIMINGS.write_text('{"a": {"quick": 9}, "b": {"quick": 9}}')
     (tmp_path / ".venv").mkdir()
     (tmp_path / ".venv/tests-slow.xml").write_text(
         '<testsuite><testcase name="test_whole_notebook[b]" time="170.2"/>'
         '<testcase name="test_notebook[c]" time="1"><failure/></testcase></testsuite>'
     )
-    assert pages.running_time("a") == "Runs in under half a minute on one core."
-    assert re.search("about 3 minutes.*or under half a minute without", pages.running_time("b"))
-    assert "not been recorded" in pages.running_time("c")
+    assert timings.running_time("a") == "Runs in under half a minute on one core."
+    assert re.search("about 3 minutes.*or under half a minute without", timings.running_time("b"))
+    assert "not been recorded" in timings.running_time("c")
 
 
 def test_citation_names_this_version():

@@ -1,5 +1,6 @@
 """The exported package and the README are what the notebooks say."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,19 +8,32 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pytest
 
 ROOT = Path(__file__).parents[1]
+PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # as with the environment active
+
+
+def nbdev(command, folder, *arguments):
+    env = os.environ | {"PATH": PATH, "PYTHONPATH": str(ROOT)}
+    subprocess.run([f"nbdev-{command}", *arguments], cwd=folder, env=env, check=True, timeout=600)
+
+
+@pytest.fixture
+def copy(tmp_path):
+    "A project with our notebooks and settings, and nothing that is made from them."
+    shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    return tmp_path
 
 
 def modules(root):
     return {p.relative_to(root).as_posix(): p.read_text() for p in (root / "benford_research").rglob("*.py")}
 
 
-def test_package_matches_notebooks(tmp_path):
-    shutil.copytree(ROOT / "nbs", tmp_path / "nbs")
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
-    subprocess.run([Path(sys.executable).with_name("nbdev-export")], cwd=tmp_path, check=True)
-    fresh, committed = modules(tmp_path), modules(ROOT)
+def test_package_matches_notebooks(copy):
+    nbdev("export", copy)
+    fresh, committed = modules(copy), modules(ROOT)
     stale = sorted(name for name in fresh.keys() | committed.keys() if fresh.get(name) != committed.get(name))
     assert not stale, "run `make export`"
 
@@ -49,3 +63,26 @@ def test_readme_matches_front_page():
     cells[0].source = f"{title}\n\n{rest}"  # the summary is the site's subtitle
     expected = words("\n".join(text for cell in cells for text in shown(cell)))
     assert words((ROOT / "README.md").read_text()) == expected, "run `make readme`"
+
+
+def readme_files(root):
+    return {path.relative_to(root): path.read_bytes() for path in [root / "README.md", *root.glob("index_files/*/*")]}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("quarto", path=PATH), reason="Quarto is missing: run `make dev`")
+def test_nbdev_writes_our_readme(copy):
+    nbdev("readme", copy)
+    assert readme_files(copy) == readme_files(ROOT), "run `make readme`"
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", (copy / "README.md").read_text())
+    assert targets and not [target for target in targets if not (ROOT / target).exists()]
+
+
+@pytest.mark.slow
+def test_nbdev_test_gives_each_notebook_a_process(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (tmp_path / "nbs").mkdir()
+    cell = nbformat.v4.new_code_cell("import sys\nassert not hasattr(sys, 'used')\nsys.used = True")
+    for name in "abcde":
+        nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / f"nbs/{name}.ipynb")
+    nbdev("test", tmp_path, "--n-workers", "2")

@@ -86,6 +86,13 @@ def test_compare_runs(kind, built, clone, tmp_path):
     assert (tmp_path / "out/report.html").exists()
 
 
+def test_editable_install_lets_nbdev_find_its_hooks(clone, tmp_path):
+    python = environment(tmp_path / "venv") / "python"
+    copy = shutil.copytree(clone, tmp_path / "copy", ignore=shutil.ignore_patterns(".git"))
+    run(python, "-m", "pip", "install", *OFFLINE, "--editable", copy, cwd=tmp_path)
+    assert run(python, "-c", "import tools.pages; print(tools.pages.ROOT)", cwd=tmp_path).strip() == str(copy)
+
+
 def files(folder):
     "Each file's time of change. Links to the borrowed packages are not followed."
     paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)

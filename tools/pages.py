@@ -1,22 +1,19 @@
-"""Turns a notebook into a page of the site, or into the README. Nothing is run: pages show stored outputs."""
+"""The nbdev processor that turns a notebook into a page of the site. Nothing is run: pages show stored outputs."""
 
 import ast
-import base64
-import json
 import re
 from functools import cache
 from pathlib import Path
 from textwrap import fill
-from xml.etree import ElementTree
 
-from fastcore.nbio import mk_cell, read_nb
+from fastcore.nbio import mk_cell
 from nbdev.config import get_config
 from nbdev.process import Processor
-from nbdev.processors import FilterDefaults
+
+from tools.timings import running_time
 
 ROOT = Path(__file__).parents[1]
 NBS = ROOT / "nbs"
-TIMINGS = ROOT / "results" / "timings.json"
 REFERENCE = "reference.ipynb"
 IMPORTS = "#| code-fold: true\n#| code-summary: Imports\n"
 SHOW_DOC = re.compile(r"show_doc\(br\.(\w+)\)")
@@ -93,35 +90,6 @@ def documentation(name):
     return "\n\n".join(parts)
 
 
-def duration(seconds):
-    if seconds < 25:
-        return "under half a minute"
-    return "about a minute" if seconds < 90 else f"about {round(seconds / 60)} minutes"
-
-
-@cache
-def timings():
-    "Each notebook's seconds: as committed, or as in this clone's own test runs where it has any."
-    found = json.loads(TIMINGS.read_text()) if TIMINGS.exists() else {}
-    kinds = {"test_notebook": "quick", "test_whole_notebook": "whole"}
-    for report in sorted(ROOT.glob(".venv/tests-*.xml"), key=lambda path: path.stat().st_mtime):
-        for case in ElementTree.parse(report).iter("testcase"):
-            test, _, name = case.get("name", "").rstrip("]").partition("[")
-            if test in kinds and not any(child.tag in ("failure", "error", "skipped") for child in case):
-                found.setdefault(name, {})[kinds[test]] = max(1, round(float(case.get("time"))))
-    return found
-
-
-def running_time(name):
-    times = timings().get(name)
-    if not times:
-        return "Its running time has not been recorded yet."
-    quick, whole = (duration(times.get(kind) or max(times.values())) for kind in ("quick", "whole"))
-    if quick == whole or times["whole"] < times["quick"]:
-        return f"Runs in {quick} on one core."
-    return f"Runs in {whole} on one core, or {quick} without its slow cells and the large data sets."
-
-
 class Page(Processor):
     "What the site changes in a notebook."
 
@@ -130,6 +98,10 @@ class Page(Processor):
         self.top = "../" * self.name.count("/")
         self.has_code = any(cell.cell_type == "code" for cell in self.nb.cells)
         self.exports = any("default_exp" in cell.directives_ for cell in self.nb.cells)
+        # nbdev drops the title's cell, so any text that follows the summary needs a cell of its own.
+        self.nb.cells[:1] = [mk_cell(text, "markdown") for text in opening(self.nb.cells[0].source) if text]
+        for index, cell in enumerate(self.nb.cells):
+            cell.idx_ = index
 
     def link(self, match):
         name = match.group(1)
@@ -140,7 +112,7 @@ class Page(Processor):
         return f"[{match.group()}]({self.top}{REFERENCE}#{name.lower()})"
 
     def cell(self, cell):
-        if cell.cell_type == "markdown":
+        if cell.cell_type == "markdown" and cell.idx_ > 0:  # the summary is plain text in search results
             cell.source = NAME.sub(self.link, cell.source)
         if cell.cell_type != "code":
             return
@@ -185,7 +157,7 @@ class Page(Processor):
     def facts(self):
         config, path = get_config(ROOT), f"nbs/{self.name}"
         source = f"[`{path}`]({config.git_url}/blob/{config.branch}/{path})" if config.git_url else f"`{path}`"
-        legend = " Cells with a blue bar are the package's source." * self.exports
+        legend = " Cells with a blue bar are the package's source." if self.exports else ""
         return f"{source}. {running_time(self.name)}{legend}"
 
 
@@ -221,56 +193,8 @@ def is_imports(source):
         return False
 
 
-class Filter(FilterDefaults):
-    def xtra_procs(self):
-        return [Page]
-
-
 def opening(source):
     "A first cell as its title with the summary on one line, and the rest."
     title, summary, rest = re.fullmatch(r"(.*)\n*((?:>.*\n?)*)((?s:.*))", source.strip()).groups()
     summary = " ".join(line.lstrip("> ") for line in summary.splitlines())
     return f"{title}\n\n> {summary}" if summary else title, rest.strip()
-
-
-def page(name):
-    "The notebook `name` as Quarto should render it."
-    notebook = read_nb(NBS / name)
-    # nbdev drops the title's cell, so any text that follows the summary needs a cell of its own.
-    head, rest = opening(notebook.cells[0].source)
-    notebook.cells[:1] = [mk_cell(text, "markdown") for text in (head, rest) if text]
-    for index, cell in enumerate(notebook.cells):
-        cell.idx_ = index
-    Filter()(notebook)
-    return notebook
-
-
-def readme():
-    "The files that `nbs/index.ipynb` makes at the top of the repository, as bytes by path."
-    files, blocks = {}, ["<!-- Made from nbs/index.ipynb by `make readme`. Edit that notebook. -->"]
-    first, *cells = json.loads((NBS / "index.ipynb").read_text(encoding="utf-8"))["cells"]
-    head, rest = opening("".join(first["source"]))
-    blocks += filter(None, [head.splitlines()[0], rest])  # the summary is the site's subtitle
-    for cell in cells:
-        source = "".join(cell["source"])
-        options = dict(re.findall(r"^#\| *([\w-]+):? *(.*)$", source, flags=re.MULTILINE))
-        if cell["cell_type"] == "markdown":
-            blocks.append(source)
-        if cell["cell_type"] != "code" or "hide" in options:
-            continue
-        if options.get("echo") != "false":
-            blocks.append("```python\n" + re.sub(r"^#\|.*\n", "", source, flags=re.MULTILINE) + "\n```")
-        for output in cell["outputs"] if options.get("output") != "false" else []:
-            data = {kind: "".join(value) for kind, value in output.get("data", {}).items()}
-            if "image/png" in data:
-                path = f"index_files/figure-{len(files) + 1}.png"
-                files[path] = base64.b64decode(data["image/png"])
-                blocks.append(f"![{options.get('fig-alt', '')}]({path})")
-            elif "text/markdown" in data:
-                blocks.append(data["text/markdown"].strip())
-            elif "text/html" in data:
-                blocks.append(re.sub(r"<style.*?</style>\s*", "", data["text/html"], flags=re.DOTALL).strip())
-            else:
-                blocks.append(f"```text\n{(data.get('text/plain') or ''.join(output['text'])).rstrip()}\n```")
-    text = re.sub(r"\]\((?!\w+:)([^)#\s]+\.ipynb)", r"](nbs/\1", "\n\n".join(blocks))
-    return {"README.md": f"{text}\n".encode(), **files}

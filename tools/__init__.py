@@ -1,0 +1,1 @@
+"""What nbdev cannot do by itself. `[tool.nbdev]` in pyproject.toml names the hooks."""

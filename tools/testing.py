@@ -1,0 +1,29 @@
+"""Gives each notebook of `nbdev-test` a process of its own, as `make test` does."""
+
+import multiprocessing
+import os
+from functools import partial
+
+# Nothing of ours is among them, and nothing here starts threads, which a fork would break.
+PRELOADED = [
+    "torch",
+    "torchvision",
+    "fastai.learner",
+    "numba",
+    "pandas",
+    "scipy.stats",
+    "sklearn.datasets",
+    "matplotlib.pyplot",
+    "seaborn",
+    "pytest",
+    "ipykernel.kernelapp",
+]
+
+
+def isolate(cells):
+    "nbdev's `test_setup`. Its workers would run one notebook after another, each with the catalogs that the last left."
+    import nbdev.test
+
+    os.environ.update(BENFORD_OFFLINE="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", LOKY_MAX_CPU_COUNT="1")
+    multiprocessing.set_forkserver_preload([*PRELOADED, "nbdev.test"])
+    nbdev.test.parallel = partial(nbdev.test.parallel, max_tasks_per_child=1)
