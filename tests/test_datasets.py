@@ -20,13 +20,13 @@ from torchvision.datasets import CIFAR10, CIFAR100
 from benford_research.core.errors import InputError
 from benford_research.datasets.batches import Batches, Normalizer
 from benford_research.datasets.data import make_data
-from benford_research.datasets.known.catalog import write_synthetic
-from benford_research.datasets.known.downloads import SOURCES
+from benford_research.datasets.known.catalog import DATASETS, folder_of, write_synthetic
 from benford_research.datasets.load import load_data
 from benford_research.datasets.own import files as cache
 from benford_research.datasets.splits import leak_warning, split
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+WITH_FILES = [name for name, entry in DATASETS.items() if entry.write]
 
 
 def numbered(labels, **options):
@@ -138,19 +138,19 @@ def test_loader_workers_do_not_run_the_users_script_again(tmp_path):
     assert subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True, timeout=120) == "40\n"
 
 
-@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize("name", WITH_FILES)
 def test_missing_and_wrong_copies_are_named(name, tmp_path):
     with pytest.raises(InputError, match=f"{name} is not in") as refusal:
         load_data(name, data_dir=tmp_path)
-    assert (f"benford fetch {name}" in str(refusal.value)) == (name != "imagenet")
+    assert (f"benford fetch {name}" in str(refusal.value)) == bool(DATASETS[name].downloads)
     assert not list(tmp_path.iterdir())
-    (folder := tmp_path / SOURCES[name].folder).mkdir(parents=True)
+    (folder := folder_of(name, tmp_path)).mkdir(parents=True)
     (folder / "archive.tar.gz").touch()
     with pytest.raises(InputError, match="incomplete or wrongly laid out"):
         load_data(name, data_dir=tmp_path)
 
 
-@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize("name", WITH_FILES)
 def test_a_copy_is_read_anywhere_and_never_written_to(name, tmp_path):
     write_synthetic(name, tmp_path / "a", per_class=4)
     shutil.copytree(tmp_path / "a", tmp_path / "b")

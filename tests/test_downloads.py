@@ -17,11 +17,17 @@ from torchvision.datasets import CIFAR10, CIFAR100, MNIST
 
 from benford_research.commands.fetch import fetch
 from benford_research.core.errors import InputError
-from benford_research.datasets.known.catalog import write_synthetic
-from benford_research.datasets.known.downloads import SOURCES, download, unpack
+from benford_research.datasets.known import downloads
+from benford_research.datasets.known.catalog import DATASETS, write_synthetic
+from benford_research.datasets.known.downloads import download, unpack
 from benford_research.datasets.load import example_data, load_data
 
-OFFICIAL = dict(SOURCES)
+OFFICIAL = dict(DATASETS)
+
+
+def set_downloads(name, files):
+    "Enter the data set `name` again, with these `files` as its downloads."
+    DATASETS.add(name, replace(OFFICIAL[name], downloads=tuple(files)))(OFFICIAL[name].load())
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -35,6 +41,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if server.fault else body)
+        if server.fault == "hang up once":
+            server.fault = None
         if server.fault == "stall":
             server.stalled.set()
             server.released.wait(60)
@@ -52,7 +60,8 @@ def server(monkeypatch, tmp_path):
         address = f"http://127.0.0.1:{server.server_port}/"
         for name, source in OFFICIAL.items():
             local = [replace(one, url=address + one.url.rpartition("/")[2], checksum=None) for one in source.downloads]
-            monkeypatch.setitem(SOURCES, name, replace(source, downloads=tuple(local)))
+            set_downloads(name, local)
+        monkeypatch.setattr(downloads, "RETRIES", 0)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("BENFORD_CACHE", str(tmp_path / "cache"))
         monkeypatch.delenv("BENFORD_DATA", raising=False)
@@ -61,12 +70,14 @@ def server(monkeypatch, tmp_path):
         yield server
         server.released.set()
         server.shutdown()
+    for name, source in OFFICIAL.items():
+        set_downloads(name, source.downloads)
 
 
 def publish(server, name, tmp_path):
     "Serve a synthetic copy, packed as the official one is. Returns its fingerprint."
     folder = write_synthetic(name, tmp_path / "original", per_class=3)
-    for one in SOURCES[name].downloads:
+    for one in DATASETS[name].downloads:
         file, packed = one.url.rpartition("/")[2], io.BytesIO()
         if one.inside is None:
             packed.write((folder / file).read_bytes())
@@ -97,9 +108,9 @@ def test_fetch_gives_what_was_published_and_downloads_once(name, server, tmp_pat
     expected = publish(server, name, tmp_path)
     fetch([name, name], tmp_path / "data")
     assert load_data(name, data_dir=tmp_path / "data").fingerprint == expected
-    assert len(server.requests) == len(SOURCES[name].downloads)
+    assert len(server.requests) == len(DATASETS[name].downloads)
     output = capsys.readouterr()
-    assert output.out.startswith(name) and SOURCES[name].terms in output.err
+    assert output.out.startswith(name) and DATASETS[name].terms in output.err
 
 
 def test_only_the_default_folder_is_filled_unasked(server, tmp_path, monkeypatch):
@@ -128,14 +139,30 @@ def test_half_a_download_is_not_kept(name, fault, server, tmp_path):
     assert load_data(name, data_dir=tmp_path / "data").fingerprint == expected
 
 
+def test_a_broken_download_is_tried_again(server, tmp_path, monkeypatch):
+    expected, server.fault = publish(server, "fsdd", tmp_path), "hang up once"
+    monkeypatch.setattr(downloads, "RETRIES", 1)
+    download("fsdd", tmp_path / "data")
+    assert len(server.requests) == 2 and load_data("fsdd", data_dir=tmp_path / "data").fingerprint == expected
+
+
+def test_downloaded_files_can_be_shared_like_any_others(server, tmp_path):
+    publish(server, "mnist", tmp_path)
+    (tmp_path / "ordinary").touch()
+    modes = {path.stat().st_mode for path in download("mnist", tmp_path / "data").iterdir()}
+    assert modes == {(tmp_path / "ordinary").stat().st_mode}
+
+
 def test_a_killed_download_is_not_taken_for_a_whole_one(server, tmp_path):
     expected, server.fault, root = publish(server, "fsdd", tmp_path), "stall", tmp_path / "data"
     script = (
         "import pickle, sys; from benford_research.datasets.known import downloads\n"
-        "downloads.SOURCES, root = pickle.load(sys.stdin.buffer); downloads.download('fsdd', root)"
+        "downloads.DATASETS['fsdd']  # the official entry comes first, and the local one replaces it\n"
+        "entry, root = pickle.load(sys.stdin.buffer); downloads.DATASETS.add('fsdd', entry)(entry.load())\n"
+        "assert downloads.DATASETS['fsdd'].downloads == entry.downloads; downloads.download('fsdd', root)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE) as child:
-        child.stdin.write(pickle.dumps((SOURCES, root)))
+        child.stdin.write(pickle.dumps((DATASETS["fsdd"], root)))
         child.stdin.close()
         stalled = server.stalled.wait(120)
         child.kill()
@@ -151,14 +178,14 @@ def test_checksums_and_absent_files(server, tmp_path):
     with pytest.raises(InputError, match="Not Found"):
         download("cifar10", tmp_path / "data")
     publish(server, "cifar10", tmp_path)
-    source, (body,) = SOURCES["cifar10"], server.files.values()
+    source, (body,) = DATASETS["cifar10"], server.files.values()
 
     def expect(content):
         checksum = f"md5:{hashlib.md5(content).hexdigest()}"
-        SOURCES["cifar10"] = replace(source, downloads=(replace(source.downloads[0], checksum=checksum),))
+        set_downloads("cifar10", [replace(source.downloads[0], checksum=checksum)])
 
     expect(body + b"!")
-    with pytest.raises(InputError, match="checksum"):
+    with pytest.raises(InputError, match="does not match the known hash"):
         download("cifar10", tmp_path / "data")
     expect(body)
     assert download("cifar10", tmp_path / "data").is_dir()
@@ -184,17 +211,21 @@ def test_an_archive_never_unpacks_outside_its_folder(trick, server, tmp_path):
         name = {"parent": "../../../outside/kept", "absolute": str(outside / "kept")}.get(trick, "link")
         archive.addfile(tarfile.TarInfo(name), io.BytesIO())
     server.files["cifar-10-python.tar.gz"] = packed.getvalue()
-    with pytest.raises(InputError, match="outside its folder|is a link"):
-        download("cifar10", tmp_path / "data")
-    assert (outside / "kept").read_text() == "as it was" and not visible(tmp_path / "data")
+    if trick == "absolute":  # the name loses its leading slash, and so lands inside
+        assert len(list(download("cifar10", tmp_path / "data").rglob("kept"))) == 1
+    else:
+        with pytest.raises(InputError, match="outside the destination|is a link"):
+            download("cifar10", tmp_path / "data")
+        assert not visible(tmp_path / "data")
+    assert (outside / "kept").read_text() == "as it was"
 
 
 def test_nor_does_a_zip_file(tmp_path):
     with zipfile.ZipFile(tmp_path / "bad.zip", "w") as archive:
         archive.writestr("../escaped", "")
-    with pytest.raises(OSError, match="outside its folder"):
+    with pytest.raises(OSError, match="lacks the expected files"):  # its one file is skipped
         unpack(tmp_path / "bad.zip", tmp_path / "target")
-    assert not (tmp_path / "escaped").exists()
+    assert not list(tmp_path.rglob("escaped"))
 
 
 def test_fetch_leaves_a_wrong_copy_alone(server, tmp_path):

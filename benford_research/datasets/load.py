@@ -7,29 +7,24 @@ __all__ = []
 
 # %% ../../nbs/datasets/load.ipynb #15c3dd1b
 import os
-import pkgutil
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-
 from benford_research.core.errors import InputError, unknown
 from benford_research.core.parts import Catalog, Choice, Entry
-from benford_research.datasets.data import Data, make_data
-from benford_research.datasets.known import downloads
-from benford_research.datasets.known.catalog import tone
-from benford_research.datasets.known.downloads import SOURCES, Missing, data_folder, download, how_to_get, offline
+from benford_research.datasets.data import Data
+from benford_research.datasets.known.catalog import DATASETS, DatasetEntry
+from benford_research.datasets.known.downloads import Missing, data_folder, download, how_to_get, offline
 from benford_research.datasets.own.decoding import resized
 from benford_research.datasets.own.files import medium_of, refuse_foreign
-
-# %% ../../nbs/datasets/load.ipynb #1f62c8f8
-DATASETS = downloads.DATASETS
+from benford_research.datasets.own.folders import read_folder
+from benford_research.datasets.own.objects import from_object
+from benford_research.datasets.own.tables import read_table
 
 # %% ../../nbs/datasets/load.ipynb #8b7a1c0a
-def _choose(text: str, group: Any, image_size: int | None) -> Choice:
+def _choose(text: str, group: object, image_size: int | None) -> Choice[DatasetEntry]:
     choice = DATASETS.choose(text)
     if group is not None:
         if "group" not in choice.resolved:
@@ -42,45 +37,33 @@ def _choose(text: str, group: Any, image_size: int | None) -> Choice:
     return choice
 
 # %% ../../nbs/datasets/load.ipynb #5ddf81bd
-def _known(choice: Choice, data_dir: str | Path | None) -> Data:
+def _known(choice: Choice[DatasetEntry], data_dir: str | Path | None) -> Data:
     root = data_folder(data_dir)
     try:
         data = choice(root)
     except Missing:
         named = data_dir or os.environ.get("BENFORD_DATA") or "folder" in choice.options
-        if named or offline() or not SOURCES[choice.name].automatic:
+        if named or offline() or not choice.entry.automatic:
             raise
         download(choice.name, root)
         data = choice(root)
     options = "".join(f":{key}={value}" for key, value in choice.options.items() if key != "folder")
     return replace(data, name=data.name + options, revision=choice.entry.revision)
 
-# %% ../../nbs/datasets/load.ipynb #43e2e53d
-FOLDER: Catalog[Entry] = Catalog("data")
-
-
-def _reader(name: str) -> Any:
-    return pkgutil.resolve_name(f"benford_research.datasets.own.{name}")
-
-
-def _from_path(text: str, target: Any, group: Any, image_size: int | None) -> Data:
-    text = os.path.expanduser(text)
-    if os.path.isfile(text):
-        refuse_foreign(text)
-        if medium_of(text):
-            raise InputError(f"{text} is a single sample. Give the folder that has a folder for each class.")
-        return _reader("tables:read_table")(Path(text), target=target, group=group, image_size=image_size)
-    folder = text if os.path.isdir(text) else re.sub(r"(:[\w-]+=[^:]*)+$", "", text)
-    if os.path.isdir(folder):
-        if target is not None:
-            raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column.")
-        FOLDER.add("folder", Entry("A folder for each class"))(_reader("folders:read_folder"))
-        return FOLDER.choose("folder" + text.removeprefix(folder))(Path(folder), group, image_size)
-    if re.search(r"[./\\]", folder):
-        raise InputError(f"There is no file or folder {text}.")
-    raise InputError(f"{unknown('data set', folder, DATASETS)} There is no file or folder of that name either.")
-
 # %% ../../nbs/datasets/load.ipynb #c1fc1a97
+def _from_folder(text: str, target: str | None, group: Any, image_size: int | None) -> Data:
+    folder = text if os.path.isdir(text) else re.sub(r"(:[\w-]+=[^:]*)+$", "", text)
+    if not os.path.isdir(folder):
+        if re.search(r"[./\\]", folder):
+            raise InputError(f"There is no file or folder {text}.")
+        raise InputError(f"{unknown('data set', folder, DATASETS)} There is no file or folder of that name either.")
+    if target is not None:
+        raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column.")
+    readers: Catalog[Entry] = Catalog("data")
+    readers.add("folder", Entry("A folder for each class"))(read_folder)
+    return readers.choose("folder" + text.removeprefix(folder))(Path(folder), group, image_size)
+
+# %% ../../nbs/datasets/load.ipynb #a2f41690
 def load_data(
     source: Any,  # `name[:key=value]...`, a path, Python objects, or a `Data`
     *,
@@ -88,44 +71,40 @@ def load_data(
     target: Any = None,  # a table's column of labels
     group: Any = None,  # a table's column of groups, or a regular expression on a folder's paths
     image_size: int | None = None,  # the side of the square that images are resized to
+    encoding: str | None = None,  # of a table's text, such as `cp1252`; by default it is detected
 ) -> Data:
     "The data that `source` names or holds."
-    if isinstance(source, str) and source.partition(":")[0].strip() in DATASETS:
+    known = isinstance(source, str) and source.partition(":")[0].strip() in DATASETS
+    path = os.path.expanduser(source) if isinstance(source, str | os.PathLike) and not known else None
+    if encoding is not None and not os.path.isfile(path or ""):
+        raise InputError(f"Only a table in a text file takes an encoding, and {path or 'this data'} is no such file.")
+    if known:
         if target is not None:
             raise InputError(f"{source} comes with its labels, so it takes no target column.")
-        data = _known(_choose(source, group, image_size), data_dir)
-    elif isinstance(source, Data):
-        data = source
+        source = _known(_choose(source, group, image_size), data_dir)
+    if isinstance(source, Data):
+        return source if image_size is None else resized(source, image_size)
+    if path is None:
+        data = from_object(source, target=target, group=group, image_size=image_size)
+    elif os.path.isfile(path):
+        refuse_foreign(path)
+        if medium_of(path):
+            raise InputError(f"{path} is a single sample. Give the folder that has a folder for each class.")
+        data = read_table(Path(path), target=target, group=group, image_size=image_size, encoding=encoding)
     else:
-        if isinstance(source, str | os.PathLike):
-            data = _from_path(os.fspath(source), target, group, image_size)
-        else:
-            data = _reader("objects:from_object")(source, target=target, group=group, image_size=image_size)
-        # A user's files are not the known data set, whatever they are called.
-        return replace(data, name=f"{data.name}-own") if data.name in DATASETS else data
-    return data if image_size is None else resized(data, image_size)
+        data = _from_folder(path, target, group, image_size)
+    # A user's files are not the known data set, whatever they are called.
+    return replace(data, name=f"{data.name}-own") if data.name in DATASETS else data
 
 # %% ../../nbs/datasets/load.ipynb #e7af9cb7
-def _stand_in(name: str) -> Data:
-    if DATASETS[name].kinds == ("audio",):
-        labels, rng = np.arange(300) % 10, np.random.default_rng(0)
-        clips = torch.from_numpy(np.stack([tone(label, 8000, rng) for label in labels.tolist()]))[:, None]
-        reading = {"kind": "audio", "rate": 8000, "length": 8000}
-        return make_data("tones-synthetic", "audio", clips, labels, "0123456789", reading=reading)
-    shapes = {"mnist": (1, 28), "medical-mnist": (1, 64), "cifar10": (3, 32), "cifar100": (3, 32)}
-    channels, side = shapes.get(name, (3, 224))
-    large = load_data("digits", image_size=side)
-    kept = torch.arange(len(large) if side < 224 else 200)
-    images, reading = large.inputs[kept].repeat(1, channels, 1, 1), large.reading | {"channels": channels}
-    return make_data("digits-enlarged", "image", images, large.labels[kept].numpy(), large.classes, reading=reading)
-
-
 def example_data(name: str) -> Data:
     "The known data set `name` if it is on this machine, or else a stand-in."
     choice = DATASETS.choose(name)
     try:
         return load_data(name, data_dir=data_folder())
     except Missing:
-        data = _stand_in(choice.name)
+        if choice.entry.stand_in is None:
+            raise
+        data = choice.entry.stand_in()
     print(f"{choice.name} is not on this machine, so {data.name} stands in for it. {how_to_get(choice.name)}")
     return resized(data, choice.options["size"]) if "size" in choice.options else data

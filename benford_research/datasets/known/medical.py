@@ -7,15 +7,19 @@ __all__ = []
 
 # %% ../../../nbs/datasets/known/medical.ipynb #12371361
 import csv
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
+from PIL import Image
 
-from benford_research.core.parts import Entry
+from benford_research.core.errors import Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.known.downloads import DATASETS, class_files, flatten, incomplete, locate, name_copy
+from benford_research.datasets.known.catalog import DATASETS, DatasetEntry, Download, Rng, new_file, picture
+from benford_research.datasets.known.downloads import class_files, flatten, incomplete, locate, name_copy
+from benford_research.datasets.known.images import enlarged_digits
 from benford_research.datasets.own.decoding import Files, decode_files
 from benford_research.datasets.own.files import counted, list_files, some
 from benford_research.datasets.own.images import ImageFormat, square
@@ -24,6 +28,29 @@ from benford_research.datasets.own.images import ImageFormat, square
 MEDICAL_CLASSES = ("AbdomenCT", "BreastMRI", "CXR", "ChestCT", "Hand", "HeadCT")
 
 
+def _write_medical_mnist(folder: Path, n_train: int, n_test: int, rng: Rng) -> None:
+    for label, number in np.ndindex(len(MEDICAL_CLASSES), n_train + n_test):
+        path = folder / MEDICAL_CLASSES[label] / f"{number:06}.jpeg"
+        Image.fromarray(picture(label, 64, 64, rng)[..., 0]).save(new_file(path))
+
+
+MEDICAL_MNIST = DatasetEntry(
+    "58,954 CT, MRI and X-ray images, in 6 classes",
+    ("image",),
+    layout="the folders AbdomenCT, BreastMRI, CXR, ChestCT, Hand and HeadCT",
+    terms="CC BY-SA 4.0. By B. J. Erickson (Mayo Clinic), from TCIA, the RSNA Bone Age Challenge and NIH Chest X-ray.",
+    downloads=(
+        Download(
+            "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/MedNIST.tar.gz",
+            "md5:0bc7306e7427e00ad1c5526a6677552d",
+            inside="MedNIST",
+        ),
+    ),
+    write=_write_medical_mnist,
+    stand_in=partial(enlarged_digits, channels=1, side=64),
+)
+
+# %% ../../../nbs/datasets/known/medical.ipynb #0eff0858
 def _by_position(labels: np.ndarray) -> np.ndarray:
     parts = np.full(len(labels), TRAIN)
     for label in np.unique(labels):
@@ -34,16 +61,17 @@ def _by_position(labels: np.ndarray) -> np.ndarray:
     return parts
 
 # %% ../../../nbs/datasets/known/medical.ipynb #c2f364c8
-@DATASETS.add("medical-mnist", Entry("58,954 CT, MRI and X-ray images, in 6 classes", ("image",)))
+@DATASETS.add("medical-mnist", MEDICAL_MNIST)
 def medical_mnist(root: Path, *, size: int = 64, split: Literal["ordered", "random"] = "ordered") -> Data:
     "Medical MNIST without its duplicates."
-    form, folder = ImageFormat(1, square(size)), locate("medical-mnist", root)
+    form = ImageFormat(1, square(size))
+    folder = locate("medical-mnist", root)
     paths, every_label = flatten(class_files("medical-mnist", folder, classes=MEDICAL_CLASSES))
     # Duplicates are found at the files' own size, so that every `size` has the same samples.
     found = decode_files(paths, ImageFormat(1, (64, 64)))
     kept = np.sort(np.unique(found.digests, return_index=True)[1])
     name, notes = name_copy("medical-mnist", folder, len(paths), 58_954)
-    notes.append(f"Dropped {counted(len(paths) - len(kept), 'exact duplicate')}.")
+    notes.append(Note(f"Dropped {counted(len(paths) - len(kept), 'exact duplicate')}."))
     if size != 64:
         found = decode_files(paths, form)
     if isinstance(found.inputs, Files):
@@ -51,7 +79,8 @@ def medical_mnist(root: Path, *, size: int = 64, split: Literal["ordered", "rand
     else:
         inputs = found.inputs[torch.from_numpy(kept)]
     if split == "random":
-        notes.append("Warning: a random split puts neighbouring slices on both sides, which flatters the scores.")
+        leak = "a random split puts neighbouring slices on both sides, which flatters the scores."
+        notes.append(Note(leak, "warning"))
     labels = np.array(every_label)[kept]
     return make_data(
         name, "image", inputs, labels, MEDICAL_CLASSES, reading=found.reading, content=found.content, notes=notes,
@@ -62,6 +91,20 @@ def medical_mnist(root: Path, *, size: int = 64, split: Literal["ordered", "rand
 ISIC_CLASSES = ("MEL", "NV", "BCC", "AK", "BKL", "DF", "VASC", "SCC")
 
 
+def _write_isic2019(folder: Path, n_train: int, n_test: int, rng: Rng) -> None:
+    truth = [f"image,{','.join(ISIC_CLASSES)},UNK"]
+    metadata = ["image,age_approx,anatom_site_general,lesion_id,sex"]
+    for label, number in np.ndindex(len(ISIC_CLASSES), n_train + n_test):
+        image = f"ISIC_{label}{number:06}"
+        path = folder / "ISIC_2019_Training_Input" / f"{image}.jpg"
+        Image.fromarray(picture(label, 48, 64, rng)).save(new_file(path))
+        truth.append(",".join([image, *(str(float(column == label)) for column in range(9))]))
+        # In each class, two images share a lesion and one has none.
+        metadata.append(f"{image},,,{'' if number == 2 else f'L_{label}_{max(1, number)}'},")
+    for name, rows in ("GroundTruth", truth), ("Metadata", metadata):
+        (folder / f"ISIC_2019_Training_{name}.csv").write_text("\n".join(rows) + "\n")
+
+# %% ../../../nbs/datasets/known/medical.ipynb #b2c6a95e
 def _isic_table(folder: Path, name: str, columns: tuple[str, ...]) -> dict[str, list[str]]:
     path = folder / f"ISIC_2019_Training_{name}.csv"
     try:
@@ -80,26 +123,43 @@ def _diagnosis(folder: Path, image: str, row: list[str]) -> int:
         raise incomplete("isic2019", folder, f"the ground truth does not give {image} exactly one diagnosis")
     return marks.index("1")
 
-# %% ../../../nbs/datasets/known/medical.ipynb #b2c6a95e
-@DATASETS.add("isic2019", Entry("25,331 images of skin lesions, in 8 classes", ("image",)))
+# %% ../../../nbs/datasets/known/medical.ipynb #552af0e0
+ISIC_URL = "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training"
+ISIC = DatasetEntry(
+    "25,331 images of skin lesions, in 8 classes",
+    ("image",),
+    layout="ISIC_2019_Training_Input/, ISIC_2019_Training_GroundTruth.csv and ISIC_2019_Training_Metadata.csv",
+    terms="CC BY-NC 4.0: non-commercial use only. For the credits, see https://challenge.isic-archive.com/data.",
+    downloads=(
+        Download(f"{ISIC_URL}_GroundTruth.csv"),
+        Download(f"{ISIC_URL}_Metadata.csv"),
+        Download(f"{ISIC_URL}_Input.zip", inside=""),
+    ),
+    automatic=False,
+    write=_write_isic2019,
+    stand_in=partial(enlarged_digits, channels=3, side=224),
+)
+
+
+@DATASETS.add("isic2019", ISIC)
 def isic2019(root: Path, *, size: int = 224) -> Data:
     "The training set of ISIC 2019, grouped by lesion."
-    form, folder = ImageFormat(3, square(size)), locate("isic2019", root)
-    truth, lesions = _isic_table(folder, "GroundTruth", ISIC_CLASSES), _isic_table(folder, "Metadata", ("lesion_id",))
+    form = ImageFormat(3, square(size))
+    folder = locate("isic2019", root)
+    truth = _isic_table(folder, "GroundTruth", ISIC_CLASSES)
+    lesions = _isic_table(folder, "Metadata", ("lesion_id",))
     files = {Path(path).stem: path for path in list_files(folder)[0]}
-    for lack, absent in {
-        "no image file": truth.keys() - files.keys(),
-        "no row of metadata": truth.keys() - lesions.keys(),
-    }.items():
-        if absent:
+    for lack, present in ("no image file", files.keys()), ("no row of metadata", lesions.keys()):
+        if absent := truth.keys() - present:
             raise incomplete("isic2019", folder, f"there is {lack} for {some(sorted(absent))}")
     if not (images := sorted(truth)):
         raise incomplete("isic2019", folder, "the ground truth has no rows")
     labels = [_diagnosis(folder, image, truth[image]) for image in images]
     name, notes = name_copy("isic2019", folder, len(images), 25_331)
-    notes.append(f"Split by lesion; images with no lesion id: {sum(not lesions[image][0] for image in images):,}.")
+    n_alone = sum(not lesions[image][0] for image in images)
+    notes.append(Note(f"Split by lesion; images with no lesion id: {n_alone:,}."))
     if len(files) > len(images):
-        notes.append(f"Skipped {counted(len(files) - len(images), 'image')} with no row in the ground truth.")
+        notes.append(Note(f"Skipped {counted(len(files) - len(images), 'image')} with no row in the ground truth."))
     found = decode_files([files[image] for image in images], form)
     return make_data(
         name, "image", found.inputs, labels, ISIC_CLASSES, reading=found.reading, content=found.content,

@@ -7,14 +7,29 @@ __all__ = []
 
 # %% ../../../nbs/datasets/known/speech.ipynb #fa8f5f64
 import re
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
-from benford_research.core.parts import Entry
+import numpy as np
+import soundfile
+import torch
+
+from benford_research.core.errors import Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.known.downloads import DATASETS, class_files, flatten, incomplete, locate, name_copy
+from benford_research.datasets.known.catalog import DATASETS, DatasetEntry, Download, Rng, new_file, tone
+from benford_research.datasets.known.downloads import class_files, flatten, incomplete, locate, name_copy
 from benford_research.datasets.own.decoding import decode_files
 from benford_research.datasets.own.files import list_files, some
+
+# %% ../../../nbs/datasets/known/speech.ipynb #785c7bb1
+def tones() -> Data:
+    "300 clips of one second at 8 kHz, in ten pitches."
+    labels = np.arange(300) % 10
+    rng = np.random.default_rng(0)
+    clips = torch.from_numpy(np.stack([tone(label, 8000, rng) for label in labels.tolist()]))[:, None]
+    reading = {"kind": "audio", "rate": 8000, "length": 8000}
+    return make_data("tones-synthetic", "audio", clips, labels, "0123456789", reading=reading)
 
 # %% ../../../nbs/datasets/known/speech.ipynb #99e5f6cf
 WORDS = (
@@ -25,6 +40,20 @@ VERSIONS = {
     "v0.01": (sorted(WORDS.split()), 64_721),
     "v0.02": (sorted(f"{WORDS} backward follow forward learn visual".split()), 105_829),
 }
+
+# %% ../../../nbs/datasets/known/speech.ipynb #33587312
+def _write_speech_commands(folder: Path, n_train: int, n_test: int, rng: Rng) -> None:
+    words = VERSIONS["v0.02"][0]
+    lists = {"validation": "", "testing": ""}
+    for label, speaker in np.ndindex(len(words), n_train + 2 * n_test):
+        clip = f"{words[label]}/{speaker:08x}_nohash_0.wav"
+        soundfile.write(new_file(folder / clip), tone(label, 16_000, rng), 16_000)
+        if speaker >= n_train:
+            lists["validation" if speaker < n_train + n_test else "testing"] += f"{clip}\n"
+    for name, text in lists.items():
+        (folder / f"{name}_list.txt").write_text(text)
+    noise = rng.uniform(-0.1, 0.1, 32_000)
+    soundfile.write(new_file(folder / "_background_noise_" / "white_noise.wav"), noise, 16_000)
 
 
 def _listed(folder: Path) -> dict[str, int]:
@@ -38,7 +67,24 @@ def _listed(folder: Path) -> dict[str, int]:
     return parts
 
 # %% ../../../nbs/datasets/known/speech.ipynb #a0f926a7
-@DATASETS.add("speech-commands", Entry("105,829 clips of 35 spoken words", ("audio",)))
+SPEECH_COMMANDS = DatasetEntry(
+    "105,829 clips of 35 spoken words",
+    ("audio",),
+    layout="a folder of clips for each word, validation_list.txt and testing_list.txt",
+    terms="CC BY 4.0. By P. Warden (Google).",
+    downloads=(
+        Download(
+            "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz",
+            "sha256:af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58",
+            inside="",
+        ),
+    ),
+    write=_write_speech_commands,
+    stand_in=tones,
+)
+
+
+@DATASETS.add("speech-commands", SPEECH_COMMANDS)
 def speech_commands(root: Path, *, rate: int = 8000) -> Data:
     "Speech Commands, in whichever version the folder holds."
     folder = locate("speech-commands", root)
@@ -53,16 +99,41 @@ def speech_commands(root: Path, *, rate: int = 8000) -> Data:
     parts = [listed.get(f"{words[label]}/{clip}", TRAIN) for label, clip in zip(labels, clips, strict=True)]
     if not {VALID, TEST} <= set(parts):
         raise incomplete("speech-commands", folder, "one of its two lists names no clip that is there")
-    name, notes = name_copy("speech-commands" + "-v0.01" * (version == "v0.01"), folder, len(paths), expected)
-    notes.append(f"Speech Commands {version}: all {len(words)} words, split by the official lists.")
+    copy = "speech-commands-v0.01" if version == "v0.01" else "speech-commands"
+    name, notes = name_copy(copy, folder, len(paths), expected)
+    notes.append(Note(f"Speech Commands {version}: all {len(words)} words, split by the official lists."))
     found = decode_files(paths, rate=rate, seconds=1.0)
     return make_data(
         name, "audio", found.inputs, labels, words, reading=found.reading, parts=parts, content=found.content,
         groups=[clip.partition("_")[0] for clip in clips], notes=notes + found.notes,
     )  # fmt: skip
 
-# %% ../../../nbs/datasets/known/speech.ipynb #55a9a372
-@DATASETS.add("fsdd", Entry("3,000 spoken digits from 6 speakers", ("audio",)))
+# %% ../../../nbs/datasets/known/speech.ipynb #374e8455
+def _write_fsdd(folder: Path, n_train: int, n_test: int, rng: Rng) -> None:
+    numbers = [*range(min(30, n_test)), *range(30, 30 + n_train)]
+    for label, number in product(range(10), numbers):
+        path = folder / "recordings" / f"{label}_speaker{number % 6}_{number // 6}.wav"
+        soundfile.write(new_file(path), tone(label, 8000, rng, rng.uniform(0.4, 1)), 8000)
+
+# %% ../../../nbs/datasets/known/speech.ipynb #55337a24
+FSDD = DatasetEntry(
+    "3,000 spoken digits from 6 speakers",
+    ("audio",),
+    layout="the clips as recordings/DIGIT_SPEAKER_INDEX.wav",
+    terms="CC BY-SA 4.0. By Z. Jackson and contributors.",
+    downloads=(
+        Download(
+            "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/refs/tags/v1.0.10.tar.gz",
+            inside="free-spoken-digit-dataset-1.0.10/recordings",
+            to="recordings",
+        ),
+    ),
+    write=_write_fsdd,
+    stand_in=tones,
+)
+
+
+@DATASETS.add("fsdd", FSDD)
 def fsdd(root: Path, *, group: Literal["none", "speaker"] = "none") -> Data:
     "The Free Spoken Digit Dataset, as clips of one second at 8 kHz."
     folder = locate("fsdd", root)
