@@ -10,14 +10,17 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-# %% ../../nbs/training/ranks.ipynb #3376831b
+# %% ../../nbs/training/ranks.ipynb #b24dcbf3
+T = TypeVar("T")
+
+
 @dataclass(frozen=True)
 class Ranks:
     "This process's place among those that share a run."
@@ -25,14 +28,15 @@ class Ranks:
     rank: int = 0
     size: int = 1
 
-    def gather(self, value: Any) -> list[Any]:
+    def gather(self, value: T) -> list[T]:
         "Every rank's `value`, in order."
         values = [value] * self.size
         if self.size > 1:
             dist.all_gather_object(values, value)
         return values
 
-    def from_first(self, value: Any) -> Any:
+    def from_first(self, value: T) -> T:
+        "The first rank's `value`."
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box)

@@ -14,6 +14,13 @@ from typing import Any
 from benford_research.core.errors import InputError, unknown
 
 # %% ../../nbs/training/recipe.ipynb #4b716fdc
+CHOICES = {
+    "optimizer": ("sgd", "adam", "adamw"),
+    "schedule": ("constant", "cosine", "step", "one-cycle"),
+    "report": ("best", "last"),
+}
+
+
 @dataclass(frozen=True)
 class Recipe:
     "How to train. Run ids hash only the fields that differ from these defaults, so a default never changes."
@@ -39,35 +46,22 @@ class Recipe:
     nesterov: bool = False  # the kind of sgd's momentum
 
     def __post_init__(self) -> None:
-        _check_names(self)
-        _check_numbers(self)
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise unknown(name, getattr(self, name), choices)
+        if not 0 < self.lr < math.inf:
+            raise InputError(f"The learning rate must be a positive number, not {self.lr}.")
+        if not 0 <= self.weight_decay < math.inf:
+            raise InputError(f"The weight decay must be zero or a positive number, not {self.weight_decay}.")
+        for name, title in {"batch_size": "Batch size", "epochs": "Epochs", "checks": "Checks"}.items():
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or value < 1:
+                raise InputError(f"{title} must be a whole number from 1 up, not {value!r}.")
+            object.__setattr__(self, name, int(value))  # numpy's integers are no JSON
 
     def changes(self) -> dict[str, Any]:
         "The fields that differ from their defaults."
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
-
-# %% ../../nbs/training/recipe.ipynb #cf90df11
-def _check_names(recipe: Recipe) -> None:
-    choices = {
-        "optimizer": ("sgd", "adam", "adamw"),
-        "schedule": ("constant", "cosine", "step", "one-cycle"),
-        "report": ("best", "last"),
-    }
-    for field, names in choices.items():
-        if getattr(recipe, field) not in names:
-            raise unknown(field, getattr(recipe, field), names)
-
-
-def _check_numbers(recipe: Recipe) -> None:
-    if not 0 < recipe.lr < math.inf:
-        raise InputError(f"The learning rate must be a positive number, not {recipe.lr}.")
-    if not 0 <= recipe.weight_decay < math.inf:
-        raise InputError(f"The weight decay must be zero or a positive number, not {recipe.weight_decay}.")
-    for field in ("batch_size", "epochs", "checks"):
-        value = getattr(recipe, field)
-        if not isinstance(value, Integral) or value < 1:
-            raise InputError(f"{field.replace('_', ' ').capitalize()} must be a whole number from 1 up, not {value!r}.")
-        object.__setattr__(recipe, field, int(value))  # numpy's integers are no JSON
 
 # %% ../../nbs/training/recipe.ipynb #262a63f0
 @dataclass(frozen=True)
