@@ -14,6 +14,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from benford_research.core.errors import InputError, Note
@@ -30,8 +31,74 @@ class Stream(Protocol):
 
     def __getitem__(self, indices: Tensor) -> Tensor: ...
 
-# %% ../../nbs/datasets/data.ipynb #846b8eb1
+# %% ../../nbs/datasets/data.ipynb #91892002
+def digest(content: bytes | np.ndarray) -> int:
+    "A 64-bit hash of one sample or file."
+    buffer = content if isinstance(content, bytes) else np.ascontiguousarray(content).data
+    return int.from_bytes(hashlib.sha256(buffer).digest()[:8], "little")
+
+
+def digests_of(inputs: Tensor | Stream) -> np.ndarray:
+    "The hash of each sample."
+    if isinstance(inputs, Tensor):
+        return np.fromiter(map(digest, inputs.numpy()), np.uint64, len(inputs))
+    return inputs.digests
+
+# %% ../../nbs/datasets/data.ipynb #a78fd09c
+def fingerprint(*pieces: Any) -> str:
+    "A hash of arrays, tensors and JSON values."
+    total = hashlib.sha256()
+    for piece in pieces:
+        if isinstance(piece, Tensor | np.ndarray):
+            array = np.ascontiguousarray(piece.numpy() if isinstance(piece, Tensor) else piece)
+            total.update(f"{array.dtype}{array.shape}".encode())
+            total.update(array.data)
+        else:
+            total.update(json.dumps(piece, sort_keys=True).encode())
+    return total.hexdigest()[:16]
+
+# %% ../../nbs/datasets/data.ipynb #ff011746
 TRAIN, VALID, TEST = 0, 1, 2
+
+
+def _held(parts: np.ndarray, valid: float, test: float) -> tuple[int, int]:
+    "How many validation and test samples are drawn from the training part."
+    pool = int((parts == TRAIN).sum())
+    n_valid, n_test = (size if isinstance(size, int) else max(1, round(size * pool)) for size in (valid, test))
+    return (0 if VALID in parts else n_valid), (0 if TEST in parts else n_test)
+
+# %% ../../nbs/datasets/data.ipynb #6787e7e8
+def _check_classes(name: str, labels: np.ndarray, classes: Sequence[str], parts: np.ndarray) -> None:
+    if len(classes) < 2:
+        found = f"only the class {classes[0]!r}" if classes else "no samples"
+        raise InputError(f"{name} has {found}. Classification needs samples of at least two classes.")
+    counts = np.bincount(labels[parts == TRAIN], minlength=len(classes))
+    if not counts.all():
+        absent = classes[int(counts.argmin())]
+        raise InputError(f"{name} has no training sample of the class {absent!r}. Add some, or remove the class.")
+
+# %% ../../nbs/datasets/data.ipynb #4f56d4cf
+def _number_groups(name: str, groups: ArrayLike, parts: np.ndarray) -> np.ndarray:
+    names, numbers = np.unique(np.asarray(groups), return_inverse=True)
+    part_of = np.empty(len(names), parts.dtype)
+    part_of[numbers] = parts
+    if len(torn := np.unique(numbers[part_of[numbers] != parts])):
+        raise InputError(
+            f"The given split of {name} divides {len(torn):,} of its groups, such as {str(names[torn[0]])!r}. "
+            "Move each group to one side, or give the data unsplit."
+        )
+    return numbers.astype(np.int64)
+
+# %% ../../nbs/datasets/data.ipynb #5bffab8e
+def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray | None) -> list[Note]:
+    counts = np.bincount(labels if groups is None else np.unique(groups * len(classes) + labels) % len(classes))
+    if not (rare := [classes[index] for index in np.flatnonzero(counts < 3).tolist()]):
+        return []
+    units = "samples" if groups is None else "groups"
+    text = f"with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."
+    return [Note(text, "warning")]
+
+# %% ../../nbs/datasets/data.ipynb #56e04e45
 Kind = Literal["image", "audio", "table"]
 
 
@@ -63,104 +130,44 @@ class Data:
         shape = "x".join(map(str, self.shape))
         return f"{self.name}: {len(self):,} samples ({self.kind}, {shape}), {len(self.classes)} classes{groups}"
 
-# %% ../../nbs/datasets/data.ipynb #a78fd09c
-def fingerprint(*pieces: Any) -> str:
-    "A hash of arrays, tensors and JSON values."
-    total = hashlib.sha256()
-    for piece in pieces:
-        if isinstance(piece, Tensor | np.ndarray):
-            array = np.ascontiguousarray(piece.numpy() if isinstance(piece, Tensor) else piece)
-            total.update(f"{array.dtype}{array.shape}".encode())
-            total.update(array.data)
-        else:
-            total.update(json.dumps(piece, sort_keys=True).encode())
-    return total.hexdigest()[:16]
-
-# %% ../../nbs/datasets/data.ipynb #91892002
-def digest(content: bytes | np.ndarray) -> int:
-    "A 64-bit hash of one sample or file."
-    buffer = content if isinstance(content, bytes) else np.ascontiguousarray(content).data
-    return int.from_bytes(hashlib.sha256(buffer).digest()[:8], "little")
-
-
-def digests_of(inputs: Tensor | Stream) -> np.ndarray:
-    "The hash of each sample."
-    if isinstance(inputs, Tensor):
-        return np.fromiter(map(digest, inputs.numpy()), np.uint64, len(inputs))
-    return inputs.digests
-
-# %% ../../nbs/datasets/data.ipynb #2167e51d
-def _check_classes(name: str, labels: np.ndarray, classes: Sequence[str], parts: np.ndarray) -> None:
-    if len(classes) < 2:
-        found = f"only the class {classes[0]!r}" if classes else "no samples"
-        raise InputError(f"{name} has {found}. Classification needs samples of at least two classes.")
-    counts = np.bincount(labels[parts == TRAIN], minlength=len(classes))
-    if not counts.all():
-        absent = classes[int(counts.argmin())]
-        raise InputError(f"{name} has no training sample of the class {absent!r}. Add some, or remove the class.")
-
-
-def _number_groups(name: str, groups: Any, parts: np.ndarray) -> np.ndarray:
-    names, numbers = np.unique(np.asarray(groups), return_inverse=True)
-    part_of = np.empty(len(names), parts.dtype)
-    part_of[numbers] = parts
-    if len(torn := np.unique(numbers[part_of[numbers] != parts])):
-        raise InputError(
-            f"The given split of {name} divides {len(torn):,} of its groups, such as {str(names[torn[0]])!r}. "
-            "Move each group to one side, or give the data unsplit."
-        )
-    return numbers.astype(np.int64)
-
-# %% ../../nbs/datasets/data.ipynb #0dc88a43
-def _held(parts: np.ndarray, sizes: tuple[float, float]) -> tuple[int, int]:
-    pool = int((parts == TRAIN).sum())
-    counts = [size if isinstance(size, int) else max(1, round(size * pool)) for size in sizes]
-    return 0 if VALID in parts else counts[0], 0 if TEST in parts else counts[1]
-
-
-def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray | None) -> list[Note]:
-    counts = np.bincount(labels if groups is None else np.unique(groups * len(classes) + labels) % len(classes))
-    if not (rare := [classes[index] for index in np.flatnonzero(counts < 3).tolist()]):
-        return []
-    units = "samples" if groups is None else "groups"
-    text = f"with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."
-    return [Note(text, "warning")]
-
-# %% ../../nbs/datasets/data.ipynb #ace21ea6
+# %% ../../nbs/datasets/data.ipynb #629811ea
 def make_data(
     name: str,
     kind: Kind,
     inputs: Tensor | Stream,
-    labels: Any,  # an index into `classes` for each sample
+    labels: ArrayLike,  # an index into `classes` for each sample
     classes: Sequence[str],
     *,
-    reading: dict[str, Any],
-    groups: Any = None,  # a name or number for each sample
-    parts: Any = None,  # TRAIN, VALID or TEST for each sample, where the data comes split
+    reading: dict[str, Any],  # how to read new samples in the same way
+    groups: ArrayLike | None = None,  # a name or number for each sample
+    parts: ArrayLike | None = None,  # TRAIN, VALID or TEST for each sample, where the data comes split
     valid: float = 0.15,  # a count (int) or a share (float), drawn from TRAIN unless `parts` has such a set
     test: float = 0.2,  # the same
     augment: str = "none",
     notes: Sequence[Note | str] = (),
     revision: int = 1,
-    content: Any = None,  # what stands for `inputs` in the fingerprint, such as hashes of their files
+    content: str | np.ndarray | Tensor | None = None,  # stands for `inputs` in the fingerprint, as a hash of files can
 ) -> Data:
     "Check the pieces of a data set, and put them together."
-    labels, classes = np.array(labels, np.int64), tuple(map(str, classes))
-    said = [Note(note) if isinstance(note, str) else note for note in notes]
+    labels = np.array(labels, np.int64)
+    classes = tuple(map(str, classes))
     parts = np.full(len(labels), TRAIN, np.int8) if parts is None else np.array(parts, np.int8)
-    if not len(inputs) == len(labels) == len(parts) == len(labels if groups is None else groups):
+    groups = None if groups is None else np.asarray(groups)
+    said = [Note(note) if isinstance(note, str) else note for note in notes]
+    if any(len(column) != len(inputs) for column in (labels, parts, groups) if column is not None):
         raise InputError(f"{name} has {len(inputs):,} samples. Give one label, and at most one group, for each.")
     if VALID in parts and TEST not in parts:
         parts[parts == VALID] = TEST
         said.append(Note("With no test set given, the validation set is used for testing, and a new one drawn."))
     _check_classes(name, labels, classes, parts)
     groups = None if groups is None else _number_groups(name, groups, parts)
-    shape, held = tuple(inputs[torch.tensor([0])].shape[1:]), _held(parts, (valid, test))
+    shape = tuple(inputs[torch.tensor([0])].shape[1:])
+    held = _held(parts, valid, test)
     if content is None:
         content = inputs if isinstance(inputs, Tensor) else inputs.digests
-    mark = fingerprint(content, shape, labels, classes, groups, parts, held)
-    said += _rare_classes(labels, classes, groups)
     return Data(
-        name, kind, inputs, torch.from_numpy(labels), classes, shape, mark, revision,
-        groups, parts, held, TEST in parts, augment, tuple(said), reading,
+        name, kind, inputs, torch.from_numpy(labels), classes, shape,
+        fingerprint=fingerprint(content, shape, labels, classes, groups, parts, held), revision=revision,
+        groups=groups, parts=parts, held=held, fixed_test=TEST in parts, augment=augment,
+        notes=(*said, *_rare_classes(labels, classes, groups)), reading=reading,
     )  # fmt: skip

@@ -17,9 +17,9 @@ from torch import Tensor
 from benford_research.core.errors import InputError
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, digests_of
 
-# %% ../../nbs/datasets/splits.ipynb #d4d27105
+# %% ../../nbs/datasets/splits.ipynb #9ee5331a
 def _interleave(strata: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    "An order of the units in which each stratum keeps its own order, and its share of every head."
+    "Order the units so that the first n keep the strata's shares, for any n. Each stratum keeps its own order."
     by_stratum = np.argsort(strata, kind="stable")
     strata, sizes = strata[by_stratum], sizes[by_stratum]
     totals = np.bincount(strata, sizes)
@@ -41,17 +41,17 @@ def _cover(units: np.ndarray, labels: np.ndarray) -> np.ndarray:
             wanted[labels[units == earliest[label]]] = False
     return np.array(chosen, np.int64)
 
-# %% ../../nbs/datasets/splits.ipynb #47712b09
+# %% ../../nbs/datasets/splits.ipynb #b8bcbdb9
 @dataclass(frozen=True)
 class Queue:
-    "Samples in an order of which every head is stratified."
+    "Samples in an order in which the first n keep the classes' shares, for any n."
 
     samples: np.ndarray
-    ends: np.ndarray  # the lengths at which a head holds whole groups
-    least: int  # the length of the shortest head that is sure to hold every class
+    ends: np.ndarray  # the values of n that divide no group
+    least: int  # the smallest n that is sure to hold every class
 
     def nearest(self, count: float) -> int:
-        "The length of whole groups that is nearest to `count`."
+        "The n nearest to `count` that divides no group."
         return int(self.ends[np.abs(self.ends - count).argmin()])
 
 
@@ -61,16 +61,18 @@ def _queue(data: Data, samples: np.ndarray, rng: np.random.Generator) -> Queue:
     units = rng.permutation(units.max() + 1)[units]
     # Classes of equal size take their turns in a random order, so that none is favoured.
     rarity = np.lexsort((rng.random(len(data.classes)), np.bincount(labels, minlength=len(data.classes)))).argsort()
-    sizes, strata = np.bincount(units), np.full(units.max() + 1, len(rarity))
+    sizes = np.bincount(units)
+    strata = np.full(len(sizes), len(rarity))
     np.minimum.at(strata, units, rarity[labels])
-    cover, order = _cover(units, labels), _interleave(strata, sizes)
+    cover = _cover(units, labels)
+    order = _interleave(strata, sizes)
     order = np.concatenate([cover, order[~np.isin(order, cover)]])
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     ends = np.concatenate([[0], sizes[order].cumsum()])
     return Queue(samples[np.argsort(place[units], kind="stable")], ends, int(ends[len(cover)]))
 
-# %% ../../nbs/datasets/splits.ipynb #b8bcbdb9
+# %% ../../nbs/datasets/splits.ipynb #2b2e3141
 def _draw_parts(data: Data, rng: np.random.Generator) -> np.ndarray:
     parts = data.parts.copy()
     if not any(data.held):
@@ -88,10 +90,11 @@ def _draw_parts(data: Data, rng: np.random.Generator) -> np.ndarray:
             )
         queue = _queue(data, free, rng)
         length = max(queue.nearest(count), queue.least)
-        parts[queue.samples[:length]], free = part, queue.samples[length:]
+        parts[queue.samples[:length]] = part
+        free = queue.samples[length:]
     return parts
 
-# %% ../../nbs/datasets/splits.ipynb #e1224f5c
+# %% ../../nbs/datasets/splits.ipynb #b9c81edb
 @dataclass(frozen=True, eq=False)
 class Split:
     "The sorted indices of the three sets."
@@ -112,10 +115,10 @@ def split(data: Data, seed: int, fraction: float = 1.0) -> Split:
         queue = _queue(data, train, rng)
         if (length := queue.nearest(fraction * len(train))) < queue.least:
             enough = math.ceil(queue.least / len(train) * 1e4) / 1e4
+            in_groups = "" if data.groups is None else " in whole groups"
             raise InputError(
                 f"A fraction of {fraction:g} of the {len(train):,} training samples of {data.name} is too small to "
-                f"hold all {len(data.classes)} classes{'' if data.groups is None else ' in whole groups'}. "
-                f"Use at least {enough:g}."
+                f"hold all {len(data.classes)} classes{in_groups}. Use at least {enough:g}."
             )
         train = np.sort(queue.samples[:length])
     return Split(*(torch.from_numpy(indices.astype(np.int64)) for indices in (train, valid, test)))

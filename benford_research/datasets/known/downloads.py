@@ -16,7 +16,6 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import pooch
 from filelock import FileLock
 
 from benford_research.core.errors import InputError, Note
@@ -40,6 +39,8 @@ RETRIES = 2
 
 def receive(download: Download, folder: Path) -> Path:
     "Fetch one file into `folder`."
+    import pooch  # only now: its progress bar warns on import in a notebook that has no widgets
+
     base, _, name = download.url.rpartition("/")
     pooch.get_logger().setLevel("WARNING")
     files = pooch.create(folder, base, registry={name: download.checksum}, retry_if_failed=RETRIES)
