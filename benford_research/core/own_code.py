@@ -27,18 +27,30 @@ import cloudpickle
 
 from benford_research.core.errors import InputError, unknown
 
-# %% ../../nbs/core/own_code.ipynb #3aa5a459
+# %% ../../nbs/core/own_code.ipynb #75cc067b
 LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
-def _is_library(thing: Any) -> bool:
+def _is_library(thing: object) -> bool:
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None) or ""
     if name == "__main__" or name not in sys.modules:
         return False
     file = getattr(sys.modules[name], "__file__", None)
     return file is None or file.startswith(LIBRARY_FOLDERS) or name.split(".")[0] == "benford_research"
 
+# %% ../../nbs/core/own_code.ipynb #1c7c9975
+READ_SUFFIXES = (".py", ".pt", ".pth", ".safetensors", ".bin", ".ckpt", ".npy", ".npz")
 
+
+def _contents(path: str | Path) -> str:
+    "A digest of the code or weights at `path`, or nothing where there are none."
+    with suppress(OSError, ValueError):
+        if Path(path).suffix in READ_SUFFIXES and Path(path).is_file():
+            with open(path, "rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+# %% ../../nbs/core/own_code.ipynb #5efd8c15
 def _codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
@@ -54,24 +66,11 @@ def _imported_files(codes: list[CodeType]) -> Iterator[str]:
             if top and top.name != "benford_research" and not str(top.origin).startswith(LIBRARY_FOLDERS):
                 yield str(getattr(importlib.util.find_spec(name), "origin", ""))
 
-
-# Other files may be ones that the function writes, such as a log.
-READ_SUFFIXES = (".py", ".pt", ".pth", ".safetensors", ".bin", ".ckpt", ".npy", ".npz")
-
-
-def _contents(path: str | Path) -> str:
-    "A digest of the code or weights at `path`, or nothing where there are none."
-    with suppress(OSError, ValueError):
-        if Path(path).suffix in READ_SUFFIXES and Path(path).is_file():
-            with open(path, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return ""
-
-
-def _function_parts(function: FunctionType) -> list[Any]:
+# %% ../../nbs/core/own_code.ipynb #7cbc0746
+def _function_parts(function: FunctionType) -> list[object]:
     codes = list(_codes(function.__code__))
     # Bytecode stands in where there is no source (a prompt), or where the line may hold several lambdas.
-    text: Any = [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
+    text: object = [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
     if function.__name__ != "<lambda>":
         with suppress(OSError):
             text = inspect.getsource(function)
@@ -81,8 +80,8 @@ def _function_parts(function: FunctionType) -> list[Any]:
     contents = list(filter(None, map(_contents, files)))
     return [text, named, closed, function.__defaults__, function.__kwdefaults__, contents]
 
-# %% ../../nbs/core/own_code.ipynb #82793c3a
-def _parts(thing: Any) -> list[Any] | None:
+# %% ../../nbs/core/own_code.ipynb #9dc68a9a
+def _parts(thing: object) -> list[object] | None:
     "What `thing` is made of, or `None` where it is a plain value."
     if isinstance(thing, dict):
         return list(thing.items())
@@ -100,22 +99,20 @@ def _parts(thing: Any) -> list[Any] | None:
         return _code_parts(thing)
     if hasattr(thing, "tolist"):  # an array or a tensor
         return [str(getattr(thing, "dtype", "")), pickle.dumps(thing.tolist())]
-    is_open = hasattr(thing, "__dict__") and (callable(thing) or not _is_library(type(thing)))
-    return [type(thing), vars(thing)] if is_open else None
+    has_state = hasattr(thing, "__dict__") and (callable(thing) or not _is_library(type(thing)))
+    return [type(thing), vars(thing)] if has_state else None
 
 
-def _code_parts(thing: Any) -> list[Any]:
+def _code_parts(thing: FunctionType | type | ModuleType) -> list[object]:
     if _is_library(thing):
         return [getattr(thing, "__qualname__", thing.__name__), getattr(thing, "__wrapped__", None)]
     if isinstance(thing, FunctionType):
         return _function_parts(thing)
-    own = {
-        name: value for name, value in vars(thing).items() if callable(value) or not name.startswith(("__", "_abc_"))
-    }
+    own = {key: value for key, value in vars(thing).items() if callable(value) or not key.startswith(("__", "_abc_"))}
     return [getattr(thing, "__bases__", ()), own]
 
-
-def _words(thing: Any, seen: set[int]) -> Iterator[str]:
+# %% ../../nbs/core/own_code.ipynb #82fbd7e6
+def _words(thing: object, seen: set[int]) -> Iterator[str]:
     if id(thing) in seen:
         return
     parts = _parts(thing)
@@ -137,9 +134,34 @@ def source_hash(function: Callable[..., Any]) -> str:
     return hashlib.sha256("\0".join(_words(function, set())).encode()).hexdigest()[:16]
 
 # %% ../../nbs/core/own_code.ipynb #4af7eb26
-OWN_PATTERN = re.compile(r"(.+\.py):(\w+)")
+def _name(function: object) -> str:
+    if isinstance(function, partial):
+        return ":".join([_name(function.func), *(f"{key}={value}" for key, value in function.keywords.items())])
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
 
+# %% ../../nbs/core/own_code.ipynb #e73d957f
+def is_own(part: object) -> bool:
+    "Is `part` a user's function, or the `file.py:name` of one?"
+    return callable(part) or bool(re.fullmatch(r".+\.py:\w+", str(part).strip()))
 
+# %% ../../nbs/core/own_code.ipynb #4dc06dcf
+def _from_file(text: str) -> Callable[..., Any]:
+    file, _, name = text.rpartition(":")
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {file} to take the function {name} from.")
+    # As when the file is run as a script, it may import its neighbours. Worker processes inherit the path.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        names = runpy.run_path(str(path))
+    except Exception as error:
+        raise InputError(f"Running {file} raised {type(error).__name__}: {error}") from error
+    if not callable(names.get(name)):
+        raise unknown(f"function in {file}", name, [key for key, value in names.items() if callable(value)])
+    return names[name]
+
+# %% ../../nbs/core/own_code.ipynb #097b113e
 @dataclass(frozen=True)
 class UserFunction:
     "A user's function, under the `name` that tables show."
@@ -165,31 +187,3 @@ class UserFunction:
 
     def __str__(self) -> str:
         return self.name
-
-# %% ../../nbs/core/own_code.ipynb #36d388dd
-def _name(function: Any) -> str:
-    if isinstance(function, partial):
-        return ":".join([_name(function.func), *(f"{key}={value}" for key, value in function.keywords.items())])
-    return getattr(function, "__name__", type(function).__name__).strip("<>")
-
-
-def _from_file(text: str) -> Callable[..., Any]:
-    file, _, name = text.rpartition(":")
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise InputError(f"There is no file {file} to take the function {name} from.")
-    # As when the file is run as a script, it may import its neighbours. Worker processes inherit the path.
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)
-    try:
-        names = runpy.run_path(str(path))
-    except Exception as error:
-        raise InputError(f"Running {file} raised {type(error).__name__}: {error}") from error
-    if not callable(names.get(name)):
-        raise unknown(f"function in {file}", name, [key for key, value in names.items() if callable(value)])
-    return names[name]
-
-
-def is_own(part: Any) -> bool:
-    "Is `part` a user's function, or the `file.py:name` of one?"
-    return callable(part) or bool(OWN_PATTERN.fullmatch(str(part).strip()))

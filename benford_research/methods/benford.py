@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/methods/benford.ipynb #8d58bf48
 import math
+from functools import partial
 
 import torch
 from fastai.callback.core import Callback
@@ -17,68 +18,35 @@ from benford_research.methods.catalog import METHODS, MethodEntry, Setting
 from benford_research.regularizers.decay import UniformDecay
 from benford_research.regularizers.penalty import Role, ShamPenalty, checked, chosen_parameters
 
-# %% ../../nbs/methods/benford.ipynb #62c20f91
-@METHODS.add(
-    "benford",
-    MethodEntry(
-        "The paper's penalty, averaged over tensors",
-        strength="scale",
-        grid=(0.1, 0.01, 1.0),
-        color="#0072B2",
-        shares_scale=True,
-    ),
-)
+# %% ../../nbs/methods/benford.ipynb #5d95b758
+penalty_entry = partial(MethodEntry, strength="scale", grid=(0.1, 0.01, 1.0), shares_scale=True)
+
+
+@METHODS.add("benford", penalty_entry("The paper's penalty, averaged over tensors", color="#0072B2"))
 def benford(
     setting: Setting, *, scale: float = 0.1, only: Role | None = None, eps: float = 0.0, start: float = 0.0
 ) -> list[Callback]:
     "The mean of the tensors' losses."
     return [BenfordCallback(scale=scale, only=only, eps=eps, start=start)]
 
-
-@METHODS.add(
-    "benford-pooled",
-    MethodEntry(
-        "The penalty on the flattened model, as in Algorithm 1",
-        strength="scale",
-        grid=(0.1, 0.01, 1.0),
-        color="#6699CC",
-        shares_scale=True,
-    ),
-)
-def benford_pooled(
-    setting: Setting, *, scale: float = 0.1, only: Role | None = None, eps: float = 0.0, start: float = 0.0
-) -> list[Callback]:
-    "One loss over all parameters."
-    return [BenfordCallback(scale=scale, reduction="pooled", only=only, eps=eps, start=start)]
-
-
-@METHODS.add(
-    "benford-sum",
-    MethodEntry(
-        "The penalty, summed over tensors",
-        strength="scale",
-        grid=(0.1, 0.01, 0.001),
-        color="#332288",
-        shares_scale=True,
-    ),
-)
+# %% ../../nbs/methods/benford.ipynb #30d5db7e
+@METHODS.add("benford-sum", penalty_entry("The penalty, summed over tensors", grid=(0.1, 0.01, 0.001), color="#332288"))
 def benford_sum(
     setting: Setting, *, scale: float = 0.1, only: Role | None = None, eps: float = 0.0, start: float = 0.0
 ) -> list[Callback]:
     "The sum of the tensors' losses."
     return [BenfordCallback(scale=scale, reduction="sum", only=only, eps=eps, start=start)]
 
+# %% ../../nbs/methods/benford.ipynb #0cc6bf66
+@METHODS.add("benford-pooled", penalty_entry("The penalty on the flattened model, as in Algorithm 1", color="#6699CC"))
+def benford_pooled(
+    setting: Setting, *, scale: float = 0.1, only: Role | None = None, eps: float = 0.0, start: float = 0.0
+) -> list[Callback]:
+    "One loss over all parameters."
+    return [BenfordCallback(scale=scale, reduction="pooled", only=only, eps=eps, start=start)]
 
-@METHODS.add(
-    "benford-gated",
-    MethodEntry(
-        "The penalty, without tensors that are near the law",
-        strength="scale",
-        grid=(0.1, 0.01, 1.0),
-        color="#56B4E9",
-        shares_scale=True,
-    ),
-)
+# %% ../../nbs/methods/benford.ipynb #4b4aaf3d
+@METHODS.add("benford-gated", penalty_entry("The penalty, without tensors that are near the law", color="#56B4E9"))
 def benford_gated(
     setting: Setting,
     *,
@@ -91,13 +59,11 @@ def benford_gated(
     "The mean, in which a loss of at most `tolerance` counts as 0."
     return [BenfordCallback(scale=scale, tolerance=tolerance, only=only, eps=eps, start=start)]
 
-# %% ../../nbs/methods/benford.ipynb #5d95b758
-@METHODS.add(
-    "benford-decay",
-    MethodEntry(
-        "A small step toward the law after each update", strength="rate", grid=(0.01, 0.001, 0.1), color="#009E73"
-    ),
-)
+# %% ../../nbs/methods/benford.ipynb #6f2ad88d
+decay_entry = partial(MethodEntry, strength="rate", grid=(0.01, 0.001, 0.1))
+
+
+@METHODS.add("benford-decay", decay_entry("A small step toward the law after each update", color="#009E73"))
 def benford_decay(setting: Setting, *, rate: float = 0.01) -> list[Callback]:
     "A bounded step toward the law after each step of the optimiser."
     return [BenfordDecayCallback(rate=rate)]
@@ -123,7 +89,7 @@ def benford_stopping(setting: Setting, *, every: int = 8, patience: int = 8) -> 
     "Stop after `patience` checks, `every` so many steps, in which the digits came no nearer to the law."
     return [StoppingMethod(every=every, patience=patience)]
 
-# %% ../../nbs/methods/benford.ipynb #fdfe1a72
+# %% ../../nbs/methods/benford.ipynb #b429dd9a
 class ShamCallback(BenfordCallback):
     def __init__(self, generator: torch.Generator, scale: float) -> None:
         super().__init__(scale=scale)
@@ -133,29 +99,17 @@ class ShamCallback(BenfordCallback):
         return ShamPenalty(self.learn.model, self._generator, scale=self.scale)
 
 
-@METHODS.add(
-    "benford-sham",
-    MethodEntry(
-        "Control: the penalty's gradient with random signs",
-        strength="scale",
-        grid=(0.1, 0.01, 1.0),
-        color="#CC79A7",
-        shares_scale=True,
-    ),
-)
+@METHODS.add("benford-sham", penalty_entry("Control: the penalty's gradient with random signs", color="#CC79A7"))
 def benford_sham(setting: Setting, *, scale: float = 0.1) -> list[Callback]:
     "The gradient of `benford`, with a fresh random sign on each entry."
     return [ShamCallback(setting.generator, scale)]
 
-# %% ../../nbs/methods/benford.ipynb #b429dd9a
+# %% ../../nbs/methods/benford.ipynb #410ac0f9
 class UniformDecayCallback(BenfordDecayCallback):
     _kind = UniformDecay
 
 
-@METHODS.add(
-    "uniform-decay",
-    MethodEntry("Control: the decay, toward uniform digits", strength="rate", grid=(0.01, 0.001, 0.1), color="#999933"),
-)
+@METHODS.add("uniform-decay", decay_entry("Control: the decay, toward uniform digits", color="#999933"))
 def uniform_decay(setting: Setting, *, rate: float = 0.01) -> list[Callback]:
     "The step of `benford_decay`, toward uniformly distributed digits."
     return [UniformDecayCallback(rate=rate)]

@@ -8,7 +8,6 @@ __all__ = ['PatchMixCallback']
 # %% ../../nbs/methods/patchmix.ipynb #43d16b88
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from fastai.callback.core import Callback
@@ -20,7 +19,7 @@ from benford_research.core.errors import InputError
 from benford_research.regularizers.patchmix import PatchMix, check_batch, check_indices
 
 # %% ../../nbs/methods/patchmix.ipynb #72f27028
-def _losses(loss_func: Any, pred: Tensor, y: Tensor) -> Tensor:
+def _losses(loss_func: Callable[..., Tensor], pred: Tensor, y: Tensor) -> Tensor:
     "The loss of each sample."
     if not hasattr(loss_func, "reduction") and "reduction" not in inspect.signature(loss_func).parameters:
         raise InputError(
@@ -33,9 +32,9 @@ def _losses(loss_func: Any, pred: Tensor, y: Tensor) -> Tensor:
 # %% ../../nbs/methods/patchmix.ipynb #61f733d5
 def _label_weights(loss: nn.CrossEntropyLoss | nn.NLLLoss, y: Tensor) -> Tensor:
     counted = y != loss.ignore_index
-    return counted if loss.weight is None else counted * loss.weight[y * counted]
+    return counted if loss.weight is None else counted * loss.weight[y.where(counted, 0)]
 
-
+# %% ../../nbs/methods/patchmix.ipynb #a14c0e78
 def mixed_loss(loss_func: Callable[..., Tensor], pred: Tensor, y: Tensor, weights: Tensor, shift: int) -> Tensor:
     "Eq. 6, where each sample has the share `weights` of its own label, and the rest of `y.roll(shift, 0)`."
     partners, weights = y.roll(shift, 0), weights.float().to(pred.device)
@@ -48,7 +47,7 @@ def mixed_loss(loss_func: Callable[..., Tensor], pred: Tensor, y: Tensor, weight
         return total / (weights * own + (1 - weights) * other).sum()
     return total / len(y)
 
-# %% ../../nbs/methods/patchmix.ipynb #84601465
+# %% ../../nbs/methods/patchmix.ipynb #ed54f13a
 class PatchMixCallback(Callback):
     "Apply `PatchMix` to each training batch. Validation and prediction see unmixed data."
 
@@ -76,7 +75,8 @@ class PatchMixCallback(Callback):
     def before_batch(self) -> None:
         if len(self.learn.xb) != 1 or len(self.learn.yb) != 1:
             raise InputError("PatchMixCallback needs batches with one input, the images, and one target, their labels.")
-        (x,), (y,), self._drawn = self.learn.xb, self.learn.yb, None
+        (x,), (y,) = self.learn.xb, self.learn.yb
+        self._drawn = None
         check_batch(x, y)
         if y.numel() == len(y) and not y.is_floating_point():
             x, weights, shift = self._mixer._mix(x)
@@ -91,10 +91,9 @@ class PatchMixCallback(Callback):
     def after_pred(self) -> None:
         if self._drawn:
             outputs = self.learn.pred[0].numel()  # a single one stands for two classes
-            y, loss = self.learn.yb[0], getattr(self.learn.loss_func, "func", self.learn.loss_func)
-            check_indices(
-                y.masked_fill(y == getattr(loss, "ignore_index", 0), 0), self._mixer.num_classes or max(2, outputs)
-            )
+            loss = getattr(self.learn.loss_func, "func", self.learn.loss_func)
+            ignored = self.learn.yb[0] == getattr(loss, "ignore_index", 0)
+            check_indices(self.learn.yb[0].masked_fill(ignored, 0), self._mixer.num_classes or max(2, outputs))
 
     def after_loss(self) -> None:
         if self._drawn:

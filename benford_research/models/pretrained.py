@@ -9,13 +9,16 @@ __all__ = []
 from difflib import get_close_matches
 from statistics import fmean
 from types import ModuleType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError, require
 from benford_research.models.catalog import MODELS, ModelEntry, image_shape
+
+if TYPE_CHECKING:
+    from timm.models import PretrainedCfg
 
 # %% ../../nbs/models/pretrained.ipynb #f88437e8
 class Pretrained(nn.Module):
@@ -38,7 +41,7 @@ class Pretrained(nn.Module):
         return self.net(x)
 
 # %% ../../nbs/models/pretrained.ipynb #cc180d5d
-def _settings(library: ModuleType, name: str, pretrained: bool) -> Any:
+def _settings(library: ModuleType, name: str, pretrained: bool) -> "PretrainedCfg":
     "timm's record of the model `name`."
     try:
         settings = library.models.get_pretrained_cfg(name) if library.is_model(name) else None
@@ -54,7 +57,7 @@ def _settings(library: ModuleType, name: str, pretrained: bool) -> Any:
     return settings
 
 # %% ../../nbs/models/pretrained.ipynb #d3168011
-def _normalization(settings: Any, channels: int) -> tuple[tuple[float, ...], ...]:
+def _normalization(settings: "PretrainedCfg", channels: int) -> tuple[tuple[float, ...], ...]:
     return tuple(tuple(v) if len(v) == channels else (fmean(v),) * channels for v in (settings.mean, settings.std))
 
 # %% ../../nbs/models/pretrained.ipynb #226e1ab1
@@ -72,7 +75,7 @@ def _create(library: ModuleType, name: str, shape: tuple[int, ...], **options: A
         ) from error
     return net
 
-# %% ../../nbs/models/pretrained.ipynb #f8db508e
+# %% ../../nbs/models/pretrained.ipynb #8abccb6b
 @MODELS.add("timm", ModelEntry("Any model of timm, pretrained by default", family="transformer", pretrained=True))
 def timm(
     shape: tuple[int, ...],
@@ -84,7 +87,8 @@ def timm(
 ) -> nn.Module:
     "A model of timm with a new head."
     channels, *sides = image_shape("timm", shape)
-    library, name = require("timm", "timm", "A timm model"), name.removeprefix("timm/")
+    library = require("timm", "timm", "A timm model")
+    name = name.removeprefix("timm/")
     settings = _settings(library, name, pretrained)
     size = {"img_size": tuple(sides)} if settings.fixed_input_size else {}
     net = _create(library, name, shape, pretrained=pretrained, num_classes=n_classes, **size)
