@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# Importing fastai sets this off, and there is nothing that our users can do about it.
+# Importing fastai sets off the first, and pooch in a notebook the second. Neither concerns our users.
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
+warnings.filterwarnings("ignore", "IProgress not found")
 
-# %% ../nbs/api.ipynb #a566707d
-if TYPE_CHECKING:  # for editors and type checkers
+# %% ../nbs/api.ipynb #4c5a355c
+if TYPE_CHECKING:
     from benford_research.analysis.audit import audit as audit
     from benford_research.analysis.conformity import bl_kl as bl_kl
     from benford_research.analysis.conformity import conformity as conformity
