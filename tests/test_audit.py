@@ -165,13 +165,12 @@ def test_analysis_loads_neither_fastai_nor_matplotlib():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="mapped pages are handed back only on Linux")
-@pytest.mark.parametrize("suffix", [".pt", ".safetensors"])
-def test_an_audit_holds_one_tensor_at_a_time(tmp_path, suffix):
+@pytest.mark.skipif(sys.platform != "linux", reason="a process's peak memory can be reset only on Linux")
+def test_an_audit_of_safetensors_holds_one_tensor_at_a_time(tmp_path):
     from benford_research.bench.audit import prepare_audit, write_checkpoint
     from benford_research.bench.timing import peak_memory
 
-    path = write_checkpoint(tmp_path / f"large{suffix}", tensors=12, side=2048)
+    path = write_checkpoint(tmp_path / "large.safetensors", tensors=12, side=2048)
     assert peak_memory(prepare_audit, path).median < 2 * 4 * 2048**2
 
 

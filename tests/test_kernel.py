@@ -254,7 +254,7 @@ def test_processes_compile_at_once_from_a_read_only_install(tmp_path):
     )
 
     def start(home):
-        env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+        env = {key: value for key, value in os.environ.items() if key not in ("NUMBA_CACHE_DIR", "BENFORD_CACHE")}
         env |= {"HOME": str(tmp_path / home), "XDG_CACHE_HOME": str(tmp_path / home)}
         return subprocess.Popen(
             [sys.executable, "-c", script], cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True

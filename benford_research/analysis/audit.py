@@ -9,7 +9,7 @@ __all__ = ['audit']
 import math
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,10 @@ from benford_research.analysis.counting import count_blocks
 from benford_research.core.errors import InputError
 from benford_research.theory.untrained import normal_shares, uniform_shares
 
-# %% ../../nbs/analysis/audit.ipynb #e1017abe
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# %% ../../nbs/analysis/audit.ipynb #7c770414
 def _untrained(weights: list[tuple[tuple[int, ...], int]]) -> dict[str, float]:
     "The pooled BL KL that untrained weights of these shapes and counts would have."
     fan_in = np.array([max(1, math.prod(shape[1:])) for shape, _ in weights])
@@ -28,7 +31,7 @@ def _untrained(weights: list[tuple[tuple[int, ...], int]]) -> dict[str, float]:
     uniform, normal = uniform_shares(fan_in**-0.5), normal_shares((2 / fan_in) ** 0.5)
     return {"kl_uniform": kl_from_counts(n @ uniform), "kl_normal": kl_from_counts(n @ normal)}
 
-
+# %% ../../nbs/analysis/audit.ipynb #be743f6e
 def _row(name: str, kind: str, counts: np.ndarray, excluded: int) -> dict[str, Any]:
     result = from_counts(counts, excluded)
     columns = ("n", "excluded", "kl", "mlh", "mad", "p_chi2", "verdict")
@@ -51,9 +54,10 @@ def audit(
     notes: list[str] = []
     for name, kind, tensor in model_tensors(model_or_checkpoint, notes):
         counts, excluded = count_blocks(tensor_parts(tensor))
-        row, shape = _row(name, kind, counts, excluded), tuple(tensor.shape)
+        row = _row(name, kind, counts, excluded)
+        shape, dtype = tuple(tensor.shape), str(tensor.dtype).removeprefix("torch.")
         row |= _untrained([(shape, row["n"] if kind == "weight" else 0)])
-        rows.append(row | {"shape": shape, "dtype": str(tensor.dtype)[6:], "counts": tuple(counts.tolist())})
+        rows.append(row | {"shape": shape, "dtype": dtype, "counts": tuple(counts.tolist())})
         del tensor  # before the next one is read
     if not rows:
         named = model_or_checkpoint if isinstance(model_or_checkpoint, str | os.PathLike) else "The model"
@@ -64,7 +68,7 @@ def audit(
     table.attrs["notes"] = list(dict.fromkeys(notes))
     return table
 
-# %% ../../nbs/analysis/audit.ipynb #7d9dc020
+# %% ../../nbs/analysis/audit.ipynb #dd06f747
 def pooled_row(table: pd.DataFrame) -> dict[str, Any]:
     weights = table[table["kind"] == "weight"]
     counts = np.array(weights["counts"].tolist(), dtype=np.int64).reshape(-1, 9).sum(axis=0)
@@ -72,13 +76,14 @@ def pooled_row(table: pd.DataFrame) -> dict[str, Any]:
     row |= _untrained(list(zip(weights["shape"], weights["n"], strict=True)))
     return row | {"shape": None, "dtype": None, "counts": tuple(counts.tolist())}
 
-
-def plot_depth(table: pd.DataFrame, ax: Any = None) -> Any:
+# %% ../../nbs/analysis/audit.ipynb #6b30484a
+def plot_depth(table: pd.DataFrame, ax: "Axes | None" = None) -> "Axes":
     "Each weight's BL KL in order, with the untrained references and the pooled total."
     from benford_research.core.style import BLUE, GREY, LAW, ORANGE, subplots
 
     ax = subplots(size=(8, 3.6))[1] if ax is None else ax
-    weights, total = table[table["kind"] == "weight"], pooled_row(table)["kl"]
+    weights = table[table["kind"] == "weight"]
+    total = pooled_row(table)["kl"]
     depth = np.arange(1, len(weights) + 1)
     ax.plot(depth, weights["kl_uniform"], "s:", markersize=3, color=ORANGE, label="untrained, uniform")
     ax.plot(depth, weights["kl_normal"], "^:", markersize=3, color=GREY, label="untrained, normal")

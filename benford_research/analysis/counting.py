@@ -14,14 +14,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
+import numba
 import numpy as np
-from numba import njit
 
 from benford_research.analysis.digits import Grid, Part, edge_table, part_blocks
+from benford_research.core.io import cache_folder
 
 # %% ../../nbs/analysis/counting.ipynb #9f2b0a5b
 def _exponents(grid: Grid, base: int) -> tuple[int, int]:
+    "Powers of the base that enclose the whole grid."
     return math.floor((grid.low - grid.bits) / math.log2(base)) - 2, math.ceil((4 - grid.low) / math.log2(base)) + 1
 
 
@@ -35,8 +38,19 @@ def _guided_table(grid: Grid, dtype: np.dtype, n_digits: int, base: int) -> tupl
     tops = np.arange(2 ** (np.finfo(dtype).nexp + 8), dtype=np.uint64) << np.uint64(np.finfo(dtype).nmant - 8)
     return ends, np.pad(blocks[held], 1), np.searchsorted(ends, tops, side="right").astype(np.uint32)
 
-# %% ../../nbs/analysis/counting.ipynb #36c93219
-@njit(nogil=True)
+# %% ../../nbs/analysis/counting.ipynb #4565fc90
+def cache_on_disk(dispatcher: Any) -> None:
+    "Keep a numba function's compiled code for later processes."
+    # numba would write beside the package, where pip leaves the files behind to shadow a later editable install.
+    config: Any = numba.config
+    chosen = config.CACHE_DIR
+    config.CACHE_DIR = chosen or str(cache_folder() / "numba")
+    with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        dispatcher.enable_caching()
+    config.CACHE_DIR = chosen
+
+# %% ../../nbs/analysis/counting.ipynb #92da4f97
+@numba.njit(nogil=True)
 def _tally(bits: np.ndarray, unsigned: np.uint64, shift: np.uint64, ends: np.ndarray, guide: np.ndarray) -> np.ndarray:
     tally = np.zeros(len(ends), dtype=np.int64)
     for i in range(len(bits)):
@@ -48,6 +62,9 @@ def _tally(bits: np.ndarray, unsigned: np.uint64, shift: np.uint64, ends: np.nda
     return tally
 
 
+cache_on_disk(_tally)
+
+
 def _threads(n: int) -> int:
     "One for every million values, and within torch's limit if torch is loaded."
     limit = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else os.cpu_count() or 1
@@ -57,17 +74,14 @@ def _threads(n: int) -> int:
 def _count_floats(x: np.ndarray, grid: Grid, n_digits: int, base: int) -> np.ndarray:
     ends, blocks, guide = _guided_table(grid, x.dtype, n_digits, base)
     unsigned, shift = np.uint64(2 ** (8 * x.itemsize - 1) - 1), np.uint64(np.finfo(x.dtype).nmant - 8)
-    count, bits = partial(_tally, unsigned=unsigned, shift=shift, ends=ends, guide=guide), x.view(f"u{x.itemsize}")
+    count = partial(_tally, unsigned=unsigned, shift=shift, ends=ends, guide=guide)
+    bits = x.view(f"u{x.itemsize}")
     if (threads := _threads(len(x))) > 1:
         with ThreadPoolExecutor(threads) as pool:
             tally = np.sum(list(pool.map(count, np.array_split(bits, threads))), axis=0)
     else:
         tally = count(bits)
     return np.bincount(blocks, tally, base**n_digits).astype(np.int64)
-
-
-with suppress(RuntimeError):  # no folder is writable, so each process compiles it anew
-    _tally.enable_caching()
 
 # %% ../../nbs/analysis/counting.ipynb #97dac8e3
 CHUNK = 2**19

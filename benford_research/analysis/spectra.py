@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 
 from benford_research.analysis.counting import count_blocks
@@ -23,18 +24,18 @@ def _denoised(coefficients: np.ndarray, signals: np.ndarray, dc: bool) -> np.nda
     floor = 16 * np.finfo(np.float64).eps * np.linalg.norm(signals.reshape(len(signals), -1), axis=1, keepdims=True)
     return np.where(sizes > floor, sizes + floor, 0)[:, 0 if dc else 1 :]
 
-
+# %% ../../nbs/analysis/spectra.ipynb #15633ab5
 def _blocks(planes: np.ndarray) -> np.ndarray:
     rows, columns = planes.shape[1] // 8, planes.shape[2] // 8
     if not rows or not columns:
         raise InputError("The block transform needs images of at least 8x8 pixels. Transform smaller ones whole.")
     return planes[:, : 8 * rows, : 8 * columns].reshape(-1, rows, 8, columns, 8).swapaxes(2, 3).reshape(-1, 8, 8)
 
-# %% ../../nbs/analysis/spectra.ipynb #a452cda5
+# %% ../../nbs/analysis/spectra.ipynb #8d6d8c37
 TRANSFORMS = ("dct", "block", "fft")
 
 
-def spectrum(batch: Any, transform: str, dc: bool = True) -> np.ndarray:
+def spectrum(batch: ArrayLike, transform: str, dc: bool = True) -> np.ndarray:
     "The sizes of the coefficients of images `(..., H, W)` or sounds `(..., T)`: a row per channel or block."
     if transform not in TRANSFORMS:
         raise unknown("transform", transform, TRANSFORMS)
@@ -55,12 +56,12 @@ def in_batches(inputs: Any, indices: Any) -> Iterator[Any]:
     return (inputs[batch] for batch in indices.split(size))
 
 
-def spectrum_counts(batches: Iterable[Any], transform: str, dc: bool = True) -> tuple[np.ndarray, int]:
+def spectrum_counts(batches: Iterable[ArrayLike], transform: str, dc: bool = True) -> tuple[np.ndarray, int]:
     "How many coefficients start with each digit, and how many are zero."
     return count_blocks(part for batch in batches for part in read_numbers(spectrum(batch, transform, dc)))
 
-
-def unions(counts: Any) -> dict[str, np.ndarray]:
+# %% ../../nbs/analysis/spectra.ipynb #7aed3a23
+def unions(counts: ArrayLike) -> dict[str, np.ndarray]:
     "Digit shares of the union of data sets, whose `counts` are the rows: by coefficient, and by data set."
     counts = np.asarray(counts)
     shares = counts / counts.sum(axis=1, keepdims=True)
