@@ -51,7 +51,7 @@ def codes_of(w: Tensor) -> Tensor:
     codes = (mantissas(w) * (BINS * STEPS)).clamp(max=BINS * STEPS - 64).nan_to_num(nan=(BINS + 1) * STEPS)
     return codes.int().masked_fill(w == 0, BINS * STEPS)
 
-
+# %% ../../nbs/regularizers/device.ipynb #2106d1a9
 def counted_bins(counts: Tensor, offsets: Tensor) -> Bins:
     "The bins of a histogram that also summed the offsets."
     counts, offsets = counts.view(-1, COLUMNS), offsets.view(-1, COLUMNS)
@@ -112,7 +112,7 @@ def layout(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     owner = torch.bucketize(index, starts[1:], right=True)
     return owner, index - starts[owner]
 
-# %% ../../nbs/regularizers/device.ipynb #68213a11
+# %% ../../nbs/regularizers/device.ipynb #7a378524
 def by_sorting(weights: list[Tensor], targets: list[Tensor], task: Task, signs: torch.Generator | None) -> Tensor:
     "Do `task` with exact ranks, and return each tensor's loss."
     w, (owner, position) = flatten(weights), layout(weights)
@@ -121,9 +121,8 @@ def by_sorting(weights: list[Tensor], targets: list[Tensor], task: Task, signs: 
     bins, places = sorted_bins(w.new_zeros(len(weights) * longest).scatter_(0, cells, w).view(-1, longest))
     losses, table = respond(bins, task)
     if task.action != LOSS:
-        write(
-            w, table.to(torch.promote_types(w.dtype, torch.float32)).gather(1, places).take(cells), targets, task, signs
-        )
+        table = table.to(torch.promote_types(w.dtype, torch.float32))
+        write(w, table.gather(1, places).take(cells), targets, task, signs)
     return losses
 
 # %% ../../nbs/regularizers/device.ipynb #acc77408

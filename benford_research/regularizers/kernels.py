@@ -8,7 +8,6 @@ __all__ = []
 # %% ../../nbs/regularizers/kernels.ipynb #c4862fae
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
@@ -17,23 +16,11 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numpy import float32, int32, ndarray, uint32, uint64
-from platformdirs import user_cache_path
 
+from benford_research.analysis.counting import cache_on_disk
 from benford_research.regularizers.binning import AUTO, BINS, EXACT, GRADIENT, LOSS, UNIFORM_DECAY, Task
 
-# %% ../../nbs/regularizers/kernels.ipynb #ed8c872d
-def _cache_on_disk(dispatcher: Any) -> None:
-    # numba would write beside the package, where pip leaves the files behind to shadow a later editable install.
-    config: Any = numba.config
-    chosen = config.CACHE_DIR
-    config.CACHE_DIR = chosen or str(user_cache_path("benford_research") / "numba")
-    try:
-        with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
-            dispatcher.enable_caching()
-    finally:
-        config.CACHE_DIR = chosen
-
-
+# %% ../../nbs/regularizers/kernels.ipynb #3b364ad8
 def compiled(entry: bool = False, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     "`numba.njit`, with IEEE division. An `entry` point is cached on disk."
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -41,7 +28,7 @@ def compiled(entry: bool = False, **options: Any) -> Callable[[Callable[..., Any
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher: Any = numba.njit(**options)(function)
         if entry and function.__module__ != "__main__":
-            _cache_on_disk(dispatcher)
+            cache_on_disk(dispatcher)
         return dispatcher
 
     return decorate

@@ -169,19 +169,18 @@ class PatchMix(nn.Module):
 
     def _mix(self, x: Tensor) -> tuple[Tensor, Tensor, int]:
         "The mixed images, the weight of each one's own label, and the shift to its partner."
-        n, rng = len(x), _stream(self.generator)
+        n = len(x)
+        rng = _stream(self.generator)
         rows, columns = patch_grid(x.shape[2], x.shape[3], self.patch_size)
         if n < 2:
             return x.clone(), torch.ones(n), 0
         ratios = np.where(rng.random(n) < self.p, rng.beta(self.alpha, self.alpha, n), 1.0)
-        masks, shift = draw_masks(ratios, rows * columns, rng), int(rng.integers(1, n))
+        masks = draw_masks(ratios, rows * columns, rng)
+        shift = int(rng.integers(1, n))
         keep = torch.from_numpy(masks.reshape(n, rows, columns)).to(x.device)
         mixed = mix_patches(x.as_subclass(Tensor), keep, shift).as_subclass(type(x))
-        return (
-            mixed,
-            torch.from_numpy(np.rint(ratios * masks.shape[1]) / masks.shape[1] if self.rounded else ratios),
-            shift,
-        )
+        shares = np.rint(ratios * masks.shape[1]) / masks.shape[1] if self.rounded else ratios
+        return mixed, torch.from_numpy(shares), shift
 
     def forward(self, *inputs: Any) -> Any:
         "Mix `images, labels`, given apart, as a pair or in a dictionary. Returns the same form, with soft labels."
@@ -194,4 +193,6 @@ class PatchMix(nn.Module):
         y = soft_labels(items[labels], self.num_classes)
         items[images], weights, shift = self._mix(items[images])
         items[labels] = y.roll(shift, 0).lerp_(y, weights.to(y)[:, None])
-        return items if isinstance(batch, Mapping) else (list if isinstance(batch, list) else tuple)(items.values())
+        if isinstance(batch, Mapping):
+            return items
+        return list(items.values()) if isinstance(batch, list) else tuple(items.values())

@@ -9,7 +9,7 @@ __all__ = ['BenfordPenalty']
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +33,7 @@ def parameters_of(model: nn.Module | Iterable[Tensor]) -> list[Tensor]:
         raise InputError("There are no parameters to regularize. Pass a model that has some, or an unused iterator.")
     return list({id(item): item for item in found}.values())
 
-# %% ../../nbs/regularizers/penalty.ipynb #ad878d3d
+# %% ../../nbs/regularizers/penalty.ipynb #71bde4ac
 def checked(name: str, value: float, most: float = math.inf) -> float:
     "`value` as a float, if it is a finite number from 0 to `most`."
     if not isinstance(value, Real) or not 0 <= value <= most or value == math.inf:
@@ -42,9 +42,12 @@ def checked(name: str, value: float, most: float = math.inf) -> float:
     return float(value)
 
 
+Reduction = Literal["mean", "sum", "pooled"]
+
+
 def checked_reduction(reduction: str) -> str:
-    if reduction not in ("mean", "sum", "pooled"):
-        raise unknown("reduction", str(reduction), ("mean", "sum", "pooled"))
+    if reduction not in get_args(Reduction):
+        raise unknown("reduction", str(reduction), get_args(Reduction))
     return reduction
 
 # %% ../../nbs/regularizers/penalty.ipynb #76c1200c
@@ -70,7 +73,9 @@ def chosen_parameters(model: nn.Module | Iterable[Tensor], only: Only) -> list[T
         return parameters_of(model)
     if not isinstance(model, nn.Module):
         raise InputError("`only` goes by the parameters' names, so pass the module. Or pass just those to act on.")
-    named = model.named_parameters()
+    named = list(model.named_parameters(remove_duplicate=False))  # a tied parameter answers to each of its names
+    if not callable(only) and any(nn.parameter.is_lazy(p) for _, p in named):
+        raise InputError("A lazy layer's parameters have no role until they have a shape, so run the model once.")
     chosen = [p for name, p in named if (only(name) if callable(only) else role_of(name, p) == only)]
     if not chosen:
         what = "parameter whose name `only` accepts" if callable(only) else only
@@ -85,6 +90,19 @@ def dense_grad(parameter: Tensor) -> Tensor:
         grad = parameter.grad = torch.zeros_like(parameter) if grad is None else grad.to_dense()
     return grad
 
+# %% ../../nbs/regularizers/penalty.ipynb #8c441551
+class Widen(torch.autograd.Function):
+    "A cast to a wider dtype, whose gradient saturates in the narrow one."
+
+    @staticmethod
+    def forward(ctx: Any, w: Tensor, dtype: torch.dtype) -> Tensor:
+        ctx.narrow = w.dtype
+        return w.to(dtype)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        return saturating_add(torch.zeros_like(upstream), upstream, ctx.narrow), None
+
 # %% ../../nbs/regularizers/penalty.ipynb #3cbe7bca
 class BenfordPenalty:
     "`scale` times the mean Benford loss of a model's trainable tensors."
@@ -96,9 +114,7 @@ class BenfordPenalty:
         model: nn.Module | Iterable[Tensor],  # A module, or the parameters to act on
         *,
         scale: float = 0.1,  # The penalty's weight in the objective
-        reduction: Literal[
-            "mean", "sum", "pooled"
-        ] = "mean",  # How the tensors' losses are combined, or one loss for all
+        reduction: Reduction = "mean",  # The `"mean"` or `"sum"` of the tensors' losses, or one `"pooled"` loss
         tolerance: float = 0.0,  # A tensor whose loss is at most this counts as 0
         only: Only = None,  # `"weights"`, `"gains"`, `"biases"`, or a function of a parameter's name; all by default
         eps: float = 0.0,  # Added to each magnitude, which bounds the gradient near zero
@@ -116,8 +132,7 @@ class BenfordPenalty:
 
     def add_grad_(
         self,
-        factor: float
-        | Tensor = 1.0,  # Multiplies the gradient: a gradient scaler's scale, or a batch's share of a step
+        factor: float | Tensor = 1.0,  # Multiplies the gradient: a gradient scaler's scale, or a batch's share
     ) -> Tensor:  # The penalty's value, without `factor` and detached
         "Add the penalty's gradient to each parameter's `.grad`, in place. `pooled` and `eps` take a copy."
         weights, task = self._plan()
@@ -131,20 +146,28 @@ class BenfordPenalty:
 
     def _inputs(self, weights: list[Tensor]) -> list[Tensor]:
         "The tensors that each get a loss."
+        if self.eps or self.reduction == "pooled":
+            wide = torch.float64 if torch.float64 in [w.dtype for w in weights] else torch.float32
+            weights = [w if w.dtype == wide else Widen.apply(w, wide) for w in weights]
         if self.eps:
             weights = [w.abs() + self.eps for w in weights]
         if self.reduction == "pooled":
             weights = [torch.cat([w.flatten().to(weights[0].device) for w in weights])]
         return weights
 
+    @torch.no_grad()
     def _add_through_copy(self, weights: list[Tensor], task: Task, factor: float | Tensor) -> Tensor:
-        with torch.enable_grad():
-            value = QuantileLoss.apply(task, *self._inputs(weights))
-            changes = torch.autograd.grad(value * factor, weights)
+        copies = self._inputs(weights)
+        changes = [torch.zeros_like(copy) for copy in copies]
+        upstream = copies[0].new_ones(()) * factor  # rounded as autograd would, so that both ways give the same bits
+        value = sweep(copies, changes, task._replace(action=GRADIENT, factor=task.factor * upstream), task.factor)
+        if self.reduction == "pooled":
+            changes = list(changes[0].split([w.numel() for w in weights]))
         for w, change in zip(weights, changes, strict=True):
+            change = change.reshape(w.shape).to(w.device)
             grad = dense_grad(w)
-            grad.copy_(saturating_add(grad, change, grad.dtype))
-        return value.detach()
+            grad.copy_(saturating_add(grad, change * w.sign() if self.eps else change, grad.dtype))
+        return value
 
     def _plan(self) -> tuple[list[Tensor], Task]:
         weights = [parameter for parameter in self._parameters if parameter.requires_grad]

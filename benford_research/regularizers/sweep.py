@@ -58,7 +58,8 @@ LIKE: dict[torch.dtype, np.ndarray] = {torch.float32: np.empty(0, np.float32), t
 
 def run_jobs(rows: list[tuple[int, ...]], dtype: torch.dtype, task: Task) -> float:
     "Do jobs of one `dtype` on the CPU, and return the sum of their losses."
-    jobs, losses, threads = np.array(rows, np.int64), np.empty(len(rows)), torch.get_num_threads()
+    jobs, losses = np.array(rows, np.int64), np.empty(len(rows))
+    threads = torch.get_num_threads()
     if threads == 1 or sum([row[2] for row in rows]) < WORTH_SHARING:
         kernels.run(jobs, LIKE[dtype], task, losses)
     else:
@@ -89,13 +90,13 @@ def in_place(w: Tensor, target: Tensor) -> bool:
 
 # %% ../../nbs/regularizers/sweep.ipynb #1a0ee283
 @torch.no_grad()
-def run_on_copy(w: Tensor, target: Tensor, task: Task, *rest: int) -> float:
+def run_on_copy(w: Tensor, target: Tensor, task: Task, position: int, histogram: int) -> float:
     "Do `task` on a contiguous copy of at least 32 bits, and return the loss."
     dtype = torch.promote_types(w.dtype, torch.float32)
     source = sink = torch.empty(w.shape, dtype=dtype, device="cpu").copy_(w)
     if task.action == GRADIENT:
         sink = torch.empty_like(source).copy_(target)
-    loss = run_jobs([(source.data_ptr(), sink.data_ptr(), w.numel(), *rest)], dtype, task)
+    loss = run_jobs([(source.data_ptr(), sink.data_ptr(), w.numel(), position, histogram)], dtype, task)
     if task.action != LOSS:
         target.copy_(saturating_add(sink, sink.new_zeros(()), target.dtype))
     return loss
