@@ -12,7 +12,7 @@ import torch
 from PIL import ExifTags, Image
 from scipy.signal import resample_poly
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.known.catalog import picture, tone
 from benford_research.datasets.load import load_data
 from benford_research.datasets.new import read_new
@@ -77,7 +77,7 @@ def test_messy_images_give_the_same_data_as_clean_ones(clean, tmp_path):
     assert (found.classes, found.reading) == (("cat", "dog"), expected.reading)
     assert not expected.notes
     for words in "5 hidden", "as one class", "Turned 10 images", "4 images with transparency", "more than 8 bits":
-        assert words in " ".join(found.notes)
+        assert words in " ".join(map(str, found.notes))
 
 
 def test_mixed_sizes_and_colours(clean):
@@ -85,7 +85,7 @@ def test_mixed_sizes_and_colours(clean):
     small.resize((280, 200), Image.Resampling.BICUBIC).save(clean / "cat" / "p00_0.png")
     Image.new("RGB", (900, 50), "red").save(clean / "dog" / "red.JPG", quality=100)
     data = load_data(clean)
-    assert data.shape == (3, 20, 28) and "Resized 2 images to 20x28." in data.notes
+    assert data.shape == (3, 20, 28) and Note("Resized 2 images to 20x28.") in data.notes
     assert np.abs(data.inputs[0].int().numpy() - np.asarray(small)).mean() < 12
     assert np.allclose(data.inputs[-1].float().mean((1, 2)), [255, 0, 0], atol=2)
     assert load_data(clean, image_size=32).shape == (3, 32, 32)
@@ -100,7 +100,7 @@ def test_messy_sounds_give_the_same_data_as_clean_ones(clips):
     soundfile.write(clips / "c0" / "d.aiff", np.stack([resample_poly(wave, 2, 1)] * 2, 1), 16_000)
     data = load_data(clips)
     assert data.shape == (1, 4000) and np.abs(data.inputs[8:12, 0].numpy() - wave).max() < 2e-3
-    assert data.notes == ("Mixed 2 clips down to mono.", "Resampled 2 clips to 8,000 Hz.")
+    assert data.notes == (Note("Mixed 2 clips down to mono."), Note("Resampled 2 clips to 8,000 Hz."))
     assert load_data(f"{clips}:rate=4000:seconds=2").shape == (1, 8000)
 
 
@@ -124,7 +124,7 @@ def test_given_parts_are_kept(tmp_path):
         path.rename(tmp_path / "test" / path.name)
     data = load_data(tmp_path)
     assert data.inputs[split(data, 0).test].equal(read_new(tmp_path / "val", data.reading)[1])
-    assert "Skipped the folder 'test'" in data.notes[0] and "used for testing" in data.notes[-1]
+    assert "Skipped the folder 'test'" in data.notes[0].text and "used for testing" in data.notes[-1].text
 
     shutil.copytree(tmp_path / "val" / "cat", tmp_path / "val" / "cow")
     with pytest.raises(InputError, match="no training sample of the class 'cow'"):
@@ -224,7 +224,7 @@ def test_odd_names_and_empty_folders(clean, monkeypatch):
     monkeypatch.chdir(clean)
     data = load_data(".")
     assert (data.name, data.classes) == ("clean", ("[b]犬 =1+1", "cat"))
-    assert data.notes == ("Warning: there are no images or sounds in 'bird'.",)
+    assert data.notes == (Note("there are no images or sounds in 'bird'.", "warning"),)
 
 
 def test_a_known_name_wins_over_a_folder(clean, monkeypatch):
@@ -266,7 +266,8 @@ def test_a_split_that_was_unpacked_twice_is_refused(clean, tmp_path):
 def test_classes_below_the_top_level_earn_a_warning(clean, tmp_path):
     for site in "north", "south":
         shutil.copytree(clean, tmp_path / "data" / site)
-    assert "'cat', 'dog', are neither classes nor a split" in " ".join(load_data(tmp_path / "data").notes)
+    warnings = [note.text for note in load_data(tmp_path / "data").notes if note.level == "warning"]
+    assert "'cat', 'dog', are neither classes nor a split" in " ".join(warnings)
 
 
 @pytest.mark.parametrize("pattern", [r"^([^_]+)_", r"^[^_]+", r"(.*)_", r"^(s\d)", r"/(\w+)_"])

@@ -8,33 +8,22 @@ __all__ = []
 # %% ../../nbs/bench/timing.ipynb #28a7992c
 import gc
 import multiprocessing
+import os
+import platform
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass
+from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-# %% ../../nbs/bench/timing.ipynb #62b1bb7e
-_QUICK = ContextVar("quick", default=False)
-
-
-def quick() -> bool:
-    "Whether this is a trial of the benchmark, on small inputs."
-    return _QUICK.get()
-
-
-@contextmanager
-def quickly(on: bool = True) -> Iterator[None]:
-    token = _QUICK.set(on)
-    try:
-        yield
-    finally:
-        _QUICK.reset(token)
+from benford_research.core.errors import unknown
 
 # %% ../../nbs/bench/timing.ipynb #3a7c4900
 @dataclass(frozen=True)
@@ -53,6 +42,23 @@ class Sample:
             return None
         low, _, high = statistics.quantiles(self.values, method="inclusive")
         return high - low
+
+# %% ../../nbs/bench/timing.ipynb #62b1bb7e
+_QUICK = ContextVar("quick", default=False)
+
+
+def quick() -> bool:
+    "Whether this is a trial of the benchmark, on small inputs."
+    return _QUICK.get()
+
+
+@contextmanager
+def quickly(on: bool = True) -> Iterator[None]:
+    token = _QUICK.set(on)
+    try:
+        yield
+    finally:
+        _QUICK.reset(token)
 
 # %% ../../nbs/bench/timing.ipynb #e07fe6e4
 def _seconds(work: Callable[[], object], calls: int) -> float:
@@ -75,6 +81,15 @@ def race(*contenders: Callable[[], object], rounds: int = 9, turn: float = 0.05)
     return [Sample(column) for column in zip(*times, strict=True)]
 
 # %% ../../nbs/bench/timing.ipynb #1d794232
+T = TypeVar("T")
+
+
+def in_fresh_process(function: Callable[..., T], *args: object) -> T:
+    "The result of the importable `function(*args)` in a new interpreter."
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+# %% ../../nbs/bench/timing.ipynb #7209b95c
 def _peak_bytes(reset: bool = False) -> int:
     if sys.platform == "linux":
         if reset:
@@ -85,7 +100,7 @@ def _peak_bytes(reset: bool = False) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _growth(prepare: Callable[..., Callable[[], object]], args: tuple[Any, ...]) -> int:
+def _growth(prepare: Callable[..., Callable[[], object]], args: tuple[object, ...]) -> int:
     work = prepare(*args)
     gc.collect()
     before = _peak_bytes(reset=True)
@@ -93,10 +108,9 @@ def _growth(prepare: Callable[..., Callable[[], object]], args: tuple[Any, ...])
     return _peak_bytes() - before
 
 
-def peak_memory(prepare: Callable[..., Callable[[], object]], *args: Any) -> Sample:
+def peak_memory(prepare: Callable[..., Callable[[], object]], *args: object) -> Sample:
     "Bytes added to a fresh process's peak by the work that the importable `prepare(*args)` returns."
-    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
-        return Sample((pool.submit(_growth, prepare, args).result(),))
+    return Sample((in_fresh_process(_growth, prepare, args),))
 
 # %% ../../nbs/bench/timing.ipynb #a57b4702
 @dataclass(frozen=True)
@@ -139,20 +153,45 @@ class Row:
         row |= {"rounds": len(self.ours.values) if self.ours else 0, "target": self.target and asdict(self.target)}
         return row | {"met": met, "note": self.note, "skipped": self.skipped}
 
-# %% ../../nbs/bench/timing.ipynb #ef7c0815
-import os
-import platform
-from collections.abc import Iterator, Sequence
-from importlib import import_module
-from importlib.metadata import version
-from typing import Any
+# %% ../../nbs/bench/timing.ipynb #bc25b9e6
+UNITS = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))}
 
-from benford_research.core.errors import unknown
 
-# %% ../../nbs/bench/timing.ipynb #2a797d55
+def rounded(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def amount(value: float | None, unit: str, spread: float | None = None) -> str:
+    if value is None:
+        return ""
+    size, name = next((step for step in UNITS[unit] if value >= step[0]), UNITS[unit][-1])
+    return f"{rounded(value / size)} {name}" + (f" ({spread / value:.0%})" if spread and value else "")
+
+# %% ../../nbs/bench/timing.ipynb #a6bcc700
+def in_words(row: dict[str, Any]) -> dict[str, str]:
+    "The columns that a reader sees."
+    cost, unit = row["cost"], row["unit"]
+    kind = row["target"]["kind"] if row["target"] else None
+    ratio = target = ""
+    if cost and unit == "s" and (kind == "faster" or (kind is None and cost < 0.8)):
+        ratio = f"{rounded(1 / cost)}× faster"
+    elif cost is not None:
+        ratio = f"{rounded(cost)}× the {'time' if unit == 's' else 'memory'}"
+    if kind:
+        bound = row["target"]["bound"]
+        target = {"faster": f"≥ {bound:g}×", "cost": f"≤ {bound:g}×", "under": f"< {amount(bound, unit)}"}[kind]
+        if row["met"] is not None and not row["quick"]:
+            target += ": met" if row["met"] else ": MISSED"
+    ours = f"Skipped. {row['skipped']}" if row["skipped"] else amount(row["ours"], unit, row["ours_spread"])
+    peer = amount(row["peer"], unit, row["peer_spread"])
+    against = f"{row['against']}: {peer}" if peer else row["against"]
+    return {"Work": row["work"], "Ours": ours, "Against": against, "Ratio": ratio, "Target": target}
+
+# %% ../../nbs/bench/timing.ipynb #06392cc5
 GROUPS = {
     "kernel": "The regularizer alone",
     "steps": "A training step",
+    "allocator": "Keeping freed memory",
     "loop": "The experiment's training loop",
     "patchmix": "PatchMix",
     "digits": "Digits and conformity",
@@ -161,6 +200,8 @@ GROUPS = {
     "files": "Reading files",
     "startup": "Starting up",
 }
+PAGES = dict.fromkeys(["kernel", "steps", "allocator", "patchmix", "startup"], "regularizers")
+PAGES |= dict.fromkeys(["loop", "digits", "audit", "tables", "files"], "data")
 
 # %% ../../nbs/bench/timing.ipynb #8da7aed5
 def machine() -> str:
@@ -185,46 +226,11 @@ def run_groups(names: Sequence[str] = (), quick: bool = False) -> Iterator[dict[
             raise unknown("benchmark group", name, GROUPS)
     import torch
 
-    threads, context = torch.get_num_threads(), {"quick": quick, "machine": machine()}
+    threads = torch.get_num_threads()
+    context = {"quick": quick, "machine": machine()}
     for name in dict.fromkeys(names or GROUPS):
+        page = import_module(f"benford_research.bench.{PAGES[name]}")
         with quickly(quick):
-            for row in import_module(f"benford_research.bench.{name}").rows():
+            for row in getattr(page, f"{name}_rows")():
                 yield {"group": name} | row.to_dict() | context
         torch.set_num_threads(threads)
-
-# %% ../../nbs/bench/timing.ipynb #bc25b9e6
-UNITS = {"s": ((1, "s"), (1e-3, "ms"), (1e-6, "µs")), "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))}
-
-
-def rounded(number: float) -> str:
-    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
-
-
-def amount(value: float | None, unit: str, spread: float | None = None) -> str:
-    if value is None:
-        return ""
-    size, name = next((step for step in UNITS[unit] if value >= step[0]), UNITS[unit][-1])
-    return f"{rounded(value / size)} {name}" + (f" ({spread / value:.0%})" if spread and value else "")
-
-# %% ../../nbs/bench/timing.ipynb #1c0607d1
-def in_words(row: dict[str, Any]) -> dict[str, str]:
-    "The columns that a reader sees."
-    cost, (kind, bound) = row["cost"], (row["target"]["kind"], row["target"]["bound"]) if row["target"] else ("", 0)
-    ratio = target = ""
-    if cost and row["unit"] == "s" and (kind == "faster" or (not kind and cost < 0.8)):
-        ratio = f"{rounded(1 / cost)}× faster"
-    elif cost is not None:
-        ratio = f"{rounded(cost)}× the {'time' if row['unit'] == 's' else 'memory'}"
-    if kind:
-        wordings = {"faster": f"≥ {bound:g}×", "cost": f"≤ {bound:g}×", "under": f"< {amount(bound, row['unit'])}"}
-        target = wordings[kind] + ("" if row["quick"] else {True: ": met", False: ": MISSED", None: ""}[row["met"]])
-    peer = amount(row["peer"], row["unit"], row["peer_spread"])
-    return {
-        "Work": row["work"],
-        "Ours": f"Skipped. {row['skipped']}"
-        if row["skipped"]
-        else amount(row["ours"], row["unit"], row["ours_spread"]),
-        "Against": f"{row['against']}: {peer}" if peer else row["against"],
-        "Ratio": ratio,
-        "Target": target,
-    }

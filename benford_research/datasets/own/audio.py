@@ -20,13 +20,15 @@ import soundfile
 from benford_research.core.errors import InputError
 from benford_research.datasets.own.files import counted, each
 
-# %% ../../../nbs/datasets/own/audio.ipynb #62dd0f2b
+# %% ../../../nbs/datasets/own/audio.ipynb #c020fa67
 MAX_VALUES = 3600 * 44_100 * 2
 
 
 def _is_cut_off(sound: soundfile.SoundFile) -> bool:
-    sizes = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)
-    return sizes is not None and int(sizes[2]) + 1 < int(sizes[1]) < 0x7FFF0000
+    if not (sizes := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)):
+        return False
+    promised, present = map(int, sizes.groups())
+    return promised > present + 1 and promised < 0x7FFF0000
 
 
 @contextmanager
@@ -42,7 +44,7 @@ def _opened(path: str) -> Iterator[soundfile.SoundFile]:
         cause = error.strerror if isinstance(error, OSError) else error.error_string.rstrip(".")
         raise InputError(f"Cannot read {path}: {cause}. Replace or remove it.") from None
 
-
+# %% ../../../nbs/datasets/own/audio.ipynb #b937be9d
 def read_sound(path: str) -> tuple[np.ndarray, int]:
     "The mean of the file's channels, and its sample rate."
     with _opened(path) as sound:
@@ -69,7 +71,8 @@ class AudioFormat:
             wave = resample_poly(wave, self.rate, rate)
         if len(wave) > self.length:
             energy = np.concatenate([[0], np.square(wave, dtype=np.float64).cumsum()])
-            wave = wave[(energy[self.length :] - energy[: -self.length]).argmax() :][: self.length]
+            start = (energy[self.length :] - energy[: -self.length]).argmax()
+            wave = wave[start : start + self.length]
         return np.pad(wave.astype(np.float32), (0, self.length - len(wave)))[None]
 
 # %% ../../../nbs/datasets/own/audio.ipynb #db61d87a

@@ -10,16 +10,18 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 import PIL
+import psutil
 import soundfile
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import Data, Stream, digest, digests_of, fingerprint
 from benford_research.datasets.own.audio import AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, each
@@ -43,10 +45,27 @@ def format_of(reading: dict[str, Any]) -> Format:
 # %% ../../../nbs/datasets/own/decoding.ipynb #fef87f33
 def memory_budget() -> int:
     "How many bytes of decoded data are held in memory."
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
-    return min(2**32, memory // 4)
+    return min(2**32, psutil.virtual_memory().total // 4)
 
+# %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
+def _decode(paths: Sequence[str], form: Format, budget: int) -> tuple[Tensor | None, Tensor, bool]:
+    "The samples if they fit in `budget`, the hashes of the samples and of the files, and whether all are grey."
 
+    def one(path: str) -> tuple[np.ndarray, int]:
+        return form(path), digest(Path(path).read_bytes())
+
+    hashes = np.empty((2, len(paths)), np.uint64)
+    inputs, grey = None, True
+    for index, (sample, file_hash) in enumerate(each(one, paths, "Reading files")):
+        if index == 0 and sample.nbytes * len(paths) <= budget:
+            inputs = np.empty((len(paths), *sample.shape), sample.dtype)
+        if inputs is not None:
+            inputs[index] = sample
+        hashes[:, index] = digest(sample), file_hash
+        grey = grey and bool((sample == sample[0]).all())
+    return None if inputs is None else torch.from_numpy(inputs), torch.from_numpy(hashes.view(np.int64)), grey
+
+# %% ../../../nbs/datasets/own/decoding.ipynb #08c023fd
 @dataclass(frozen=True, eq=False, repr=False)
 class Files:
     "Inputs that stay on disk."
@@ -61,43 +80,30 @@ class Files:
     def __getitem__(self, indices: Tensor) -> Tensor:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
-# %% ../../../nbs/datasets/own/decoding.ipynb #ad3dc129
-def _decode(paths: Sequence[str], form: Format, budget: int) -> dict[str, Any]:
-    def one(path: str) -> tuple[np.ndarray, int]:
-        sample = form(path)
-        with open(path, "rb") as file:
-            return sample, digest(file.read())
+# %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
+class CacheEntry(TypedDict):
+    inputs: Tensor | None  # None if they stream
+    hashes: Tensor
+    reading: dict[str, Any]
+    notes: list[str]
 
-    hashes, inputs, grey = np.empty((2, len(paths)), np.uint64), None, True
-    for index, (sample, file_hash) in enumerate(each(one, paths, "Reading files")):
-        if index == 0 and sample.nbytes * len(paths) <= budget:
-            inputs = np.empty((len(paths), *sample.shape), sample.dtype)
-        if inputs is not None:
-            inputs[index] = sample
-        hashes[:, index] = digest(sample), file_hash
-        grey = grey and bool((sample == sample[0]).all())
-    tensor = None if inputs is None else torch.from_numpy(inputs)
-    return {"inputs": tensor, "hashes": torch.from_numpy(hashes.view(np.int64)), "grey": grey}
 
-# %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
-def _survey_and_decode(
-    paths: Sequence[str], form: Format | None, budget: int, options: dict[str, Any]
-) -> dict[str, Any]:
+def _survey_and_decode(paths: Sequence[str], form: Format | None, budget: int, options: dict[str, Any]) -> CacheEntry:
     notes: list[str] = []
-    chosen = form
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # we have a limit of our own
-        if chosen is None:
-            chosen, notes = (survey_images if common_medium(paths) == "image" else survey_audio)(paths, **options)
-        found = _decode(paths, chosen, budget)
-    if form is None and isinstance(chosen, ImageFormat) and chosen.channels == 3 and found["grey"]:
-        chosen = replace(chosen, channels=1)
+    surveyed = form is None
+    with warnings.catch_warnings(action="ignore", category=PIL.Image.DecompressionBombWarning):  # we have our own limit
+        if form is None:
+            survey = survey_images if common_medium(paths) == "image" else survey_audio
+            form, notes = survey(paths, **options)
+        inputs, hashes, grey = _decode(paths, form, budget)
+    if surveyed and grey and isinstance(form, ImageFormat) and form.channels == 3:
+        form = replace(form, channels=1)
         notes.append("No image has any colour, so they are read as one grey channel.")
-        if found["inputs"] is not None:
-            found["inputs"] = found["inputs"][:, :1].clone(memory_format=torch.contiguous_format)
-    return found | {"reading": reading_of(chosen), "notes": notes}
+        if inputs is not None:
+            inputs = inputs[:, :1].clone(memory_format=torch.contiguous_format)
+    return CacheEntry(inputs=inputs, hashes=hashes, reading=reading_of(form), notes=notes)
 
-# %% ../../../nbs/datasets/own/decoding.ipynb #706a9788
+# %% ../../../nbs/datasets/own/decoding.ipynb #a238a49c
 DECODING_REVISION = 1  # raise it when any file would be decoded to other numbers
 
 
@@ -111,15 +117,18 @@ class Decoded(NamedTuple):
 
 def decode_files(paths: Sequence[str], form: Format | None = None, *, stream: bool = False, **options: Any) -> Decoded:
     "The files at `paths` in the format `form`, or in one that a survey with these `options` chooses."
-    paths, budget = [os.path.abspath(path) for path in paths], 0 if stream else memory_budget()
+    paths = [os.path.abspath(path) for path in paths]
+    budget = 0 if stream else memory_budget()
     settings = DECODING_REVISION, form, budget, options, PIL.__version__, soundfile.__libsndfile_version__
     found = cached(lambda: _survey_and_decode(paths, form, budget, options), paths, settings)
-    (digests, files), reading, notes = found["hashes"].numpy().view(np.uint64), found["reading"], found["notes"]
-    if (inputs := found["inputs"]) is None:
-        inputs, notes = Files(paths, format_of(reading), digests), [*notes, "The files stream from disk."]
-    return Decoded(inputs, digests, fingerprint(files, reading, DECODING_REVISION), reading, notes)
+    digests, file_digests = found["hashes"].numpy().view(np.uint64)
+    reading, notes = found["reading"], found["notes"]
+    inputs = Files(paths, format_of(reading), digests) if found["inputs"] is None else found["inputs"]
+    if isinstance(inputs, Files):
+        notes.append("The files stream from disk.")
+    return Decoded(inputs, digests, fingerprint(file_digests, reading, DECODING_REVISION), reading, notes)
 
-# %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
+# %% ../../../nbs/datasets/own/decoding.ipynb #aa989770
 @dataclass(frozen=True, eq=False, repr=False)
 class Resized:
     "Images that are resized as they are asked for."
@@ -146,6 +155,6 @@ def resized(data: Data, side: int) -> Data:
         inputs=Resized(data.inputs, size, digests_of(data.inputs)),
         shape=(data.shape[0], *size),
         fingerprint=fingerprint(data.fingerprint, size),
-        notes=(*data.notes, f"Resized all images to {side}x{side}."),
+        notes=(*data.notes, Note(f"Resized all images to {side}x{side}.")),
         reading=data.reading | {"size": list(size)},
     )

@@ -9,10 +9,10 @@ __all__ = []
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -43,10 +43,8 @@ def opened(path: str) -> Iterator[Image.Image]:
         raise InputError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Shrink it or cut it up.") from None
     except Exception as error:
         refuse_foreign(path)
-        cause = "it holds no image" if isinstance(error, UnidentifiedImageError) else error
-        raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or cause}. Replace or remove it."
-        ) from None
+        cause = "it holds no image" if isinstance(error, UnidentifiedImageError) else getattr(error, "strerror", None)
+        raise InputError(f"Cannot read {path}: {cause or error}. Replace or remove it.") from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
 def _is_deep(image: Image.Image) -> bool:
@@ -64,6 +62,9 @@ def _eight_bit(image: Image.Image, levels: Sequence[float]) -> Image.Image:
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 # %% ../../../nbs/datasets/own/images.ipynb #51b0ec81
+Box = Callable[[int, int], tuple[float, ...]]  # from width and height to the left, top, right and bottom of a part
+
+
 @dataclass(frozen=True)
 class ImageFormat:
     "Reads an image file as bytes of shape `(channels, *size)`."
@@ -73,54 +74,55 @@ class ImageFormat:
     levels: Sequence[float] = (0, 65535)  # black and white in images of more than 8 bits
     crop: float | None = None  # if given, take a central square with this share of the shorter side
 
-    def __call__(self, path: str, box: Any = None) -> np.ndarray:
+    def __call__(self, path: str, box: Box | None = None) -> np.ndarray:
         with opened(path) as image:
             if box is None:
-                image.draft(None, (2 * max(self.size),) * 2)
+                image.draft(None, (2 * max(self.size), 2 * max(self.size)))
             return self.convert(image, box)
 
-    def convert(self, image: Image.Image, box: Any = None) -> np.ndarray:
-        "`box`, if given, is a function from the image's width and height to the part to take."
+    def convert(self, image: Image.Image, box: Box | None = None) -> np.ndarray:
+        "The same for an open `image`. `box`, if given, chooses the part to take."
         image.load()
         if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             image = ImageOps.exif_transpose(image)
         image = _eight_bit(image, self.levels).convert("L" if self.channels == 1 else "RGB")
-        part = (box or self._box)(*image.size)
-        pixels = np.array(image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR, part))
-        return pixels.reshape(*self.size, self.channels).transpose(2, 0, 1)
+        left, top, right, bottom = (box or self._box)(*image.size)
+        image = image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR, (left, top, right, bottom))
+        return np.array(image).reshape(*self.size, self.channels).transpose(2, 0, 1)
 
-    def _box(self, width: int, height: int) -> tuple[float, float, float, float]:
+    def _box(self, width: int, height: int) -> tuple[float, ...]:
         if self.crop is None:
             return 0, 0, width, height
         side = self.crop * min(width, height)
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
 
-# %% ../../../nbs/datasets/own/images.ipynb #0b32508d
+# %% ../../../nbs/datasets/own/images.ipynb #a07575d1
 class Header(NamedTuple):
     size: tuple[int, int]  # height and width, upright
     colour: bool
     turned: bool
-    clear: bool
+    clear: bool  # whether it has transparency
     extremes: tuple[float, float] | None  # of a deep image
 
 
 def header_of(path: str) -> Header:
     "What the image at `path` is like."
     with opened(path) as image:
-        turn, extremes = image.getexif().get(ExifTags.Base.Orientation, 1), None
+        turn = image.getexif().get(ExifTags.Base.Orientation, 1)
         if image.format == "TIFF":
             image.load()  # Pillow turns these itself
+        extremes = None
         if _is_deep(image):
             if not np.isfinite(values := np.asarray(image)).all():
                 raise InputError(f"{path} has pixels that are NaN or infinite. Fill them in.")
             widened = values.dtype.kind != "f" and values.any() and not (values % 257).any()  # 8 bits, saved as 16
             extremes = float(values.min()), float(max(values.max(), 65535) if widened else values.max())
-        swapped = turn in (5, 6, 7, 8) and image.format != "TIFF"
-        size = image.size if swapped else (image.height, image.width)
+        on_its_side = turn in (5, 6, 7, 8) and image.format != "TIFF"
+        size = (image.width, image.height) if on_its_side else (image.height, image.width)
         colour = image.mode not in ("1", "L", "LA") and not extremes
-        return Header(size, colour, turn in range(2, 9), image.has_transparency_data, extremes)
+        return Header(size, colour, turned=turn in range(2, 9), clear=image.has_transparency_data, extremes=extremes)
 
-
+# %% ../../../nbs/datasets/own/images.ipynb #0b32508d
 def _levels(extremes: Sequence[tuple[float, float]]) -> tuple[float, float]:
     if not extremes:
         return 0, 65535
@@ -142,16 +144,17 @@ def _usual_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
     commonest, count = Counter(sizes).most_common(1)[0]
     if 2 * count > len(sizes) and max(commonest) <= 256:
         return commonest
-    return square(min(224, 16 * max(1, round(statistics.median(math.sqrt(h * w) for h, w in sizes) / 16))))
+    side = statistics.median(math.sqrt(height * width) for height, width in sizes)
+    return square(min(224, 16 * max(1, round(side / 16))))
 
-# %% ../../../nbs/datasets/own/images.ipynb #721622fe
+# %% ../../../nbs/datasets/own/images.ipynb #eae75043
 def survey_images(paths: Sequence[str], side: int | None = None) -> tuple[ImageFormat, list[str]]:
     "A format for the images at `paths`, and notes on what it does to them."
-    asked, headers = None if side is None else square(side), list(each(header_of, paths, "Looking at images"))
+    asked = None if side is None else square(side)
+    headers = list(each(header_of, paths, "Looking at images"))
     size = asked or _usual_size([header.size for header in headers])
     extremes = [header.extremes for header in headers if header.extremes]
-    black, white = levels = _levels(extremes)
-    n_colour = sum(header.colour for header in headers)
+    black, white = _levels(extremes)
     counts = {
         f"Resized {{}} to {size[0]}x{size[1]}.": sum(header.size != size for header in headers),
         "Turned {} upright, by the EXIF tag.": sum(header.turned for header in headers),
@@ -159,4 +162,4 @@ def survey_images(paths: Sequence[str], side: int | None = None) -> tuple[ImageF
         f"Scaled {{}} of more than 8 bits, with {black:g} as black and {white:g} as white.": len(extremes),
     }
     notes = [text.format(counted(count, "image")) for text, count in counts.items() if count]
-    return ImageFormat(3 if n_colour else 1, size, levels), notes
+    return ImageFormat(3 if any(header.colour for header in headers) else 1, size, (black, white)), notes
