@@ -167,7 +167,7 @@ def test_a_split_and_a_group_are_honoured_and_are_no_features(wine, clean):
     data = from_object(frame, group="grower")
     assert data.reading == clean.reading and data.parts.tolist() == [TRAIN, TRAIN, VALID, TEST] * 15
     assert pd.factorize(data.groups)[0].tolist() == frame.grower.tolist()
-    assert any("'fold' gives the split" in note for note in data.notes)
+    assert any("'fold' gives the split" in note.text for note in data.notes)
     with pytest.raises(InputError, match="divides"):
         from_object(frame, group=np.arange(60) // 2)
 
@@ -275,3 +275,35 @@ def test_labels_and_groups_in_another_order_are_refused(wine, clean):
         with pytest.raises(InputError, match="in another order"):
             from_object(source, **options)
     assert from_object((x.set_axis(x.index + 100), y)).labels.equal(clean.labels)
+
+
+@pytest.mark.parametrize(
+    "encoding, classes",
+    [
+        ("cp1252", ["männlich", "weiblich"]),
+        ("cp1252", ["bénin", "malin"]),
+        ("cp1251", ["болен", "здоров"]),
+        ("cp1253", ["ναι", "όχι"]),
+        ("cp932", ["悪性", "良性"]),
+        ("cp949", ["악성", "양성"]),
+        ("gb18030", ["恶性", "良性"]),
+    ],
+)
+def test_a_code_page_is_detected_among_many_numbers_and_is_named(encoding, classes, wine, tmp_path):
+    frame = wine[["alcohol", "proline"]].assign(label=np.resize(classes, 60))
+    (tmp_path / "wine.csv").write_text(csv(frame), encoding=encoding)
+    data = read_table(tmp_path / "wine.csv")
+    assert list(data.classes) == classes
+    assert encoding in data.notes[0].text and "--encoding" in data.notes[0].text
+
+
+def test_a_named_encoding_is_used_for_training_rows_and_new_ones(wine, tmp_path):
+    path = tmp_path / "wine.csv"
+    path.write_text(csv(wine[["proline", "class"]].assign(town=np.resize(["Łódź", "Poznań"], 60))), encoding="cp1250")
+    data = read_table(path, encoding="cp1250")
+    assert data.reading["features"] == ["proline", "town=poznań", "town=łódź"]
+    assert read_new(path, data.reading, str, encoding="cp1250")[1].equal(data.inputs)
+    with pytest.raises(InputError, match="wine.csv, row 2: .* is not utf-8"):
+        read_table(path, encoding="utf-8")
+    with pytest.raises(InputError, match="Unknown encoding 'polish'"):
+        read_table(path, encoding="polish")

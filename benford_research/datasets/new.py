@@ -9,25 +9,30 @@ __all__ = []
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import soundfile
 import torch
 from torch import Tensor
 
 from benford_research.core.errors import InputError
 from benford_research.datasets.data import Stream
-from benford_research.datasets.own.audio import AudioFormat, read_sound, survey_audio
+from benford_research.datasets.own.audio import AudioFormat, read_sound
 from benford_research.datasets.own.decoding import decode_files, format_of
-from benford_research.datasets.own.files import Medium, common_medium, list_files, medium_of
+from benford_research.datasets.own.files import Medium, common_medium, counted, list_files, medium_of
 from benford_research.datasets.own.images import ImageFormat, header_of, survey_images
 from benford_research.datasets.own.objects import read_object
 from benford_research.datasets.own.table_files import TABLE_SUFFIXES
-from benford_research.datasets.own.tables import listed_files, read_rows
+from benford_research.datasets.own.tables import TableReading, listed_files, read_rows
 
-# %% ../../nbs/datasets/new.ipynb #0a47bc26
+# %% ../../nbs/datasets/new.ipynb #21829494
 Say = Callable[[str], None]
+
+
+def _is_table_file(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(TABLE_SUFFIXES)
 
 
 def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[list[str], list[str]]:
@@ -47,45 +52,44 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
     elif not os.path.exists(path):
         raise InputError(f"There is no file or folder {path}.")
     else:
-        paths = (
-            [str(file) for file in listed_files(path, encoding)] if path.lower().endswith(TABLE_SUFFIXES) else [path]
-        )
+        paths = [str(file) for file in listed_files(path, encoding)] if _is_table_file(path) else [path]
     return paths, paths
 
-# %% ../../nbs/datasets/new.ipynb #21829494
+# %% ../../nbs/datasets/new.ipynb #e2f16cf2
 MEDIA = {"image": "images", "audio": "sounds"}
 
 
 def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tensor | Stream:
     if (medium := common_medium(paths)) != reading["kind"]:
         raise InputError(f"The model takes {MEDIA[reading['kind']]}, not {MEDIA[medium]} such as {paths[0]}.")
-    if reading.get("dtype", "uint8") != "uint8" and medium == "image" or reading.get("rate", 1) is None:
+    suits_files = reading.get("dtype", "uint8") == "uint8" if medium == "image" else reading["rate"] is not None
+    if not suits_files:
         raise InputError("The model was trained on arrays whose scale or rate no file has. Pass it arrays like those.")
-    if isinstance(form := format_of(reading), AudioFormat):
-        for note in survey_audio(paths, form.rate, form.length / form.rate)[1]:
-            if note.startswith("Cut"):  # the one change that loses part of a clip
-                say(note)
-    return decode_files(paths, form).inputs
+    form = format_of(reading)
+    inputs = decode_files(paths, form).inputs
+    if isinstance(form, AudioFormat):
+        seconds = form.length / form.rate
+        if cut := sum(soundfile.info(os.fsencode(path)).duration > seconds for path in paths):
+            say(f"Cut {counted(cut, 'clip')} to the loudest {seconds:g} s.")
+    return inputs
 
-# %% ../../nbs/datasets/new.ipynb #c5415ac2
+# %% ../../nbs/datasets/new.ipynb #057d326c
 def _names_files(source: Any) -> bool:
     if isinstance(source, list | tuple | np.ndarray | pd.Series) and getattr(source, "ndim", 1) == 1:
         return isinstance(next(iter(source), None), str | os.PathLike)
     return isinstance(source, str | os.PathLike | pd.DataFrame)
 
 
-def _is_table_file(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(TABLE_SUFFIXES)
-
-
-def _read_tables(
-    paths: Sequence[Any], reading: dict[str, Any], say: Say, encoding: str | None
-) -> tuple[list[str], Tensor]:
-    read = [read_rows(path, reading, say, encoding=encoding) for path in paths]
-    names = [f"{path}:{name}" for path, (some, _) in zip(paths, read, strict=True) for name in some]
+def _read_tables(source: Any, reading: TableReading, say: Say, encoding: str | None) -> tuple[list[str], Tensor]:
+    if isinstance(source, str | os.PathLike) and (os.path.isdir(source) or medium_of(os.fspath(source))):
+        raise InputError(f"The model takes the rows of a table, and {source} is not one.")
+    if not (isinstance(source, list | tuple) and all(map(_is_table_file, source))):
+        return read_rows(source, reading, say, encoding=encoding)
+    read = [read_rows(path, reading, say, encoding=encoding) for path in source]
+    names = [f"{path}:{name}" for path, (some, _) in zip(source, read, strict=True) for name in some]
     return names, torch.cat([inputs for _, inputs in read])
 
-# %% ../../nbs/datasets/new.ipynb #e2f16cf2
+# %% ../../nbs/datasets/new.ipynb #5c5645ca
 def read_new(
     source: Any, reading: dict[str, Any], say: Say = warnings.warn, *, encoding: str | None = None
 ) -> tuple[list[str], Tensor | Stream]:
@@ -95,11 +99,7 @@ def read_new(
     if isinstance(source, list | tuple) and not source:
         raise InputError("There are no samples to read: the list is empty.")
     if reading["kind"] == "table":
-        if isinstance(source, str | os.PathLike) and (os.path.isdir(source) or medium_of(os.fspath(source))):
-            raise InputError(f"The model takes the rows of a table, and {source} is not one.")
-        if isinstance(source, list | tuple) and all(map(_is_table_file, source)):
-            return _read_tables(source, reading, say, encoding)
-        return read_rows(source, reading, say, encoding=encoding)
+        return _read_tables(source, cast(TableReading, reading), say, encoding)
     if not _names_files(source):
         return read_object(source, reading)
     names, paths = find_samples(source, say, encoding)

@@ -8,10 +8,10 @@ __all__ = ['load_model']
 # %% ../../nbs/training/saved.ipynb #7cc94abe
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 import pandas as pd
 import safetensors.torch
@@ -27,18 +27,52 @@ from benford_research.datasets.data import Data
 from benford_research.datasets.new import read_new
 from benford_research.models.catalog import build_model, choose_model
 
-# %% ../../nbs/training/saved.ipynb #f817ff53
+# %% ../../nbs/training/saved.ipynb #ba31b953
 MODEL_FORMAT = 1
 WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 
 
+class Architecture(TypedDict):
+    name: str
+    own: bool  # whether a user's function built it; then it has no options and no revision
+    options: NotRequired[dict[str, Any]]
+    revision: NotRequired[int]
+
+
+class NormalizerInfo(TypedDict):
+    mean: list[float]  # for each channel or feature
+    std: list[float]
+
+
+class Training(TypedDict):
+    "How a model was trained, from the record of its run."
+
+    spec: Mapping[str, Any]  # the run's data, model, method, recipe and seed
+    sizes: dict[str, int]  # of `all`, `train`, `valid` and `test`
+    metrics: dict[str, float | Any]  # the `Any` stands for `None`
+    versions: dict[str, str]
+
+# %% ../../nbs/training/saved.ipynb #30d7eca6
+class ModelInfo(TypedDict):
+    "The contents of `model.json`."
+
+    format: int
+    architecture: Architecture
+    shape: list[int]  # of one sample
+    classes: list[str]
+    reading: dict[str, Any]  # as in `Data`
+    normalizer: NormalizerInfo
+    training: Training
+    sha256: NotRequired[str]  # of the weights, once they are saved
+
+# %% ../../nbs/training/saved.ipynb #762dafec
 @dataclass(frozen=True)
 class Classifier:
     "A trained torch `module`, with all that it takes to use it on new data."
 
     module: nn.Module
     classes: list[str]
-    info: dict[str, Any]  # the contents of model.json
+    info: ModelInfo
 
     def predict(
         self,
@@ -48,34 +82,34 @@ class Classifier:
     ) -> pd.DataFrame:  # A row per sample, indexed by file name or row number, and a column per class
         "Class probabilities."
         names, inputs = read_new(data, self.info["reading"], encoding=encoding)
-        normalize, device = Normalizer.from_dict(self.info["normalizer"]), next(self.module.parameters()).device
+        normalize = Normalizer(**self.info["normalizer"])
+        device = next(self.module.parameters()).device
+        batches = torch.arange(len(inputs)).split(64)
         self.module.eval()
         with torch.no_grad():
-            logits = [
-                self.module(normalize(inputs[batch].to(device))).cpu() for batch in torch.arange(len(inputs)).split(64)
-            ]
+            logits = [self.module(normalize(inputs[batch].to(device))).cpu() for batch in batches]
         return pd.DataFrame(torch.cat(logits).double().softmax(1).numpy(), pd.Index(names, name="sample"), self.classes)
 
 # %% ../../nbs/training/saved.ipynb #46de3d9a
 def classifier_of(
-    module: nn.Module, model: Choice | UserFunction, data: Data, normalizer: Normalizer, training: dict[str, Any]
+    module: nn.Module, model: Choice | UserFunction, data: Data, normalizer: Normalizer, training: Training
 ) -> Classifier:
-    architecture: dict[str, Any] = {"name": model.name, "own": isinstance(model, UserFunction)}
+    architecture: Architecture = {"name": model.name, "own": isinstance(model, UserFunction)}
     if isinstance(model, Choice):
         offline = {"pretrained": False} if model.entry.pretrained else {}
         architecture |= {"options": model.resolved | offline, "revision": model.entry.revision}
-    info = {
+    info: ModelInfo = {
         "format": MODEL_FORMAT,
         "architecture": architecture,
         "shape": list(data.shape),
         "classes": list(data.classes),
         "reading": data.reading,
-        "normalizer": normalizer.to_dict(),
+        "normalizer": cast(NormalizerInfo, normalizer.to_dict()),
         "training": training,
     }
     return Classifier(module.cpu(), list(data.classes), json.loads(to_json(info)))
 
-
+# %% ../../nbs/training/saved.ipynb #99568b3c
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -83,16 +117,14 @@ def _sha256(path: Path) -> str:
 
 def save_model(classifier: Classifier, folder: Path) -> None:
     # Copies, because safetensors refuses tensors that share memory or are laid out channels-last.
-    state = {
-        name: value.clone(memory_format=torch.contiguous_format)
-        for name, value in classifier.module.state_dict().items()
-    }
+    weights = classifier.module.state_dict()
+    state = {name: value.clone(memory_format=torch.contiguous_format) for name, value in weights.items()}
     with replacing(folder / WEIGHTS) as scratch:
         scratch.write_bytes(safetensors.torch.save(state))
     write_text(folder / DESCRIPTION, to_json(classifier.info | {"sha256": _sha256(folder / WEIGHTS)}, indent=1) + "\n")
 
-# %% ../../nbs/training/saved.ipynb #77e4f1bf
-def _read_description(folder: Path) -> dict[str, Any]:
+# %% ../../nbs/training/saved.ipynb #9aecfbb4
+def _read_description(folder: Path) -> ModelInfo:
     for name in (DESCRIPTION, WEIGHTS):
         if not (folder / name).is_file():
             raise InputError(f"{folder} holds no {name}. Give the folder that `benford fit --out` wrote.")
@@ -101,9 +133,8 @@ def _read_description(folder: Path) -> dict[str, Any]:
         is_newer = info["format"] > MODEL_FORMAT
         lacking = {"architecture", "shape", "classes", "reading", "normalizer", "sha256"} - info.keys()
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{folder / DESCRIPTION} is damaged ({error}). Copy it again, or fit the model anew."
-        ) from None
+        cure = "Copy it again, or fit the model anew."
+        raise InputError(f"{folder / DESCRIPTION} is damaged ({error}). {cure}") from None
     if is_newer:
         raise InputError(f"{folder} has format {info['format']}, from a later release. Upgrade benford_research.")
     if lacking:
@@ -112,8 +143,8 @@ def _read_description(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / WEIGHTS} is not the file that was saved: it is cut short, or another model's.")
     return info
 
-
-def _architecture(stored: dict[str, Any], own: str | Callable[..., Any] | None) -> Choice | UserFunction:
+# %% ../../nbs/training/saved.ipynb #b385c265
+def _architecture(stored: Architecture, own: str | Callable[..., Any] | None) -> Choice | UserFunction:
     if own is not None:
         return choose_model(own)
     if stored["own"]:

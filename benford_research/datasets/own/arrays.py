@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #3a051b09
+import math
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,8 @@ def to_array(values: Any) -> np.ndarray:
 def channels_first(batch: np.ndarray) -> np.ndarray:
     "A batch of sound as `(N, 1, T)`, or of images as `(N, C, H, W)`."
     if batch.ndim not in (3, 4) or not batch.size or batch.dtype.kind not in "biuf":
-        shapes = "(N, F) for a table, (N, 1, T) for sound, or (N, C, H, W) for images"
-        raise InputError(
-            f"Cannot use inputs of shape {batch.shape} and type {batch.dtype}. Give real numbers: {shapes}."
-        )
+        cure = "Give real numbers: (N, F) for a table, (N, 1, T) for sound, or (N, C, H, W) for images."
+        raise InputError(f"Cannot use inputs of shape {batch.shape} and type {batch.dtype}. {cure}")
     if batch.ndim == 3 and min(batch.shape[1:]) > 2:
         return batch[:, None]
     batch = np.moveaxis(batch, -1, 1) if batch.shape[-1] < min(batch.shape[1:-1]) else batch
@@ -59,7 +58,7 @@ def byte_scale(pixels: np.ndarray) -> int | None:
         return 1
     scale = 255 if pixels.max() <= 1 else 1
     slack = 0.1 if pixels.dtype == np.float16 else 1e-3
-    for chunk in np.array_split(pixels, -(-pixels.size // 2**22)):
+    for chunk in np.array_split(pixels, math.ceil(pixels.size / 2**22)):  # a part at a time, to save memory
         values = chunk * np.float32(scale)
         if not (np.abs(values - values.round().clip(0, 255)) <= slack).all():
             return None
@@ -68,10 +67,10 @@ def byte_scale(pixels: np.ndarray) -> int | None:
 # %% ../../../nbs/datasets/own/arrays.ipynb #e4cf597f
 def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[dict[str, Any], str]:
     "How to read samples like those in `batches`, and a note that says so."
-    given, batches = batches[0], [channels_first(batch) for batch in batches]
-    first, note = batches[0], f"Samples of shape {given.shape[1:]} and type {given.dtype} are read as"
+    note = f"Samples of shape {batches[0].shape[1:]} and type {batches[0].dtype} are read as"
+    batches = [channels_first(batch) for batch in batches]
     sizes = sorted({batch.shape[2:] for batch in batches})
-    if first.ndim == 3:
+    if batches[0].ndim == 3:
         if image_size is not None:
             raise InputError(f"{note} sound, which has no image_size. Leave it out.")
         return {"kind": "audio", "rate": None, "length": sizes[-1][0]}, f"{note} sound, in one channel."
@@ -79,11 +78,11 @@ def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[di
         raise InputError(f"The images differ in size, from {sizes[0]} to {sizes[-1]}. Give an image_size.")
     size = list(sizes[0] if image_size is None else square(image_size))
     reading = {"kind": "image", "channels": max(batch.shape[1] for batch in batches), "size": size}
-    scale = byte_scale(first if len(batches) == 1 else np.concatenate([batch.ravel() for batch in batches]))
+    scale = byte_scale(batches[0] if len(batches) == 1 else np.concatenate([batch.ravel() for batch in batches]))
     note += f" {reading['channels']}-channel images of {size[0]}x{size[1]} pixels"
     if scale is None:
         return reading | {"dtype": "float32"}, f"{note}, with their values as they are."
-    return reading | {"scale": scale}, f"{note}{', times 255' * (scale == 255)}."
+    return reading | {"scale": scale}, f"{note}, times 255." if scale == 255 else f"{note}."
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #834a64c3
 def as_bytes(batch: np.ndarray, scale: int | None) -> np.ndarray:
@@ -96,7 +95,7 @@ def as_bytes(batch: np.ndarray, scale: int | None) -> np.ndarray:
         raise InputError(f"{found}, unlike the training images. Give all in one range, or as uint8.")
     return values.astype(np.uint8)
 
-# %% ../../../nbs/datasets/own/arrays.ipynb #d2a596e6
+# %% ../../../nbs/datasets/own/arrays.ipynb #2d974259
 def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
     "Images with the type, channels and size that `reading` gives."
     if reading.get("dtype") != "float32":
@@ -111,10 +110,11 @@ def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
         images = interpolate(images, size, mode="bilinear", antialias=True)
     return images.expand(-1, channels, -1, -1).contiguous()
 
-# %% ../../../nbs/datasets/own/arrays.ipynb #2d974259
+# %% ../../../nbs/datasets/own/arrays.ipynb #fbaf1f23
 def conform(batch: np.ndarray, reading: dict[str, Any], start: int = 0) -> Tensor:
     "A batch of images or sound as `reading` describes it. `start` is the number of its first sample."
-    given, batch = batch.shape[1:], channels_first(batch)
+    given = batch.shape[1:]
+    batch = channels_first(batch)
     if (batch.ndim == 3) != (reading["kind"] == "audio"):
         raise InputError(f"Sample {start} has the shape {given}, which is not that of {reading['kind']} data.")
     if batch.dtype.kind == "f":

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.own.table_files import (
     NO_NUMBER,
     NO_VALUE,
@@ -31,13 +31,10 @@ from benford_research.datasets.own.table_files import (
     read_file,
     readings,
     some_of,
-    text_rows,
     tidy,
-    to_grid,
-    words_of,
 )
 
-# %% ../../../nbs/datasets/own/table_layout.ipynb #200c2478
+# %% ../../../nbs/datasets/own/table_layout.ipynb #a34673f5
 @dataclass
 class Table:
     "Named columns, and what there is to say about how they were read."
@@ -45,15 +42,18 @@ class Table:
     name: str
     columns: dict[str, np.ndarray]  # a numeric array, or cells as in a `Grid`
     rows: np.ndarray  # each row's number in its file, or its label in a DataFrame
-    remarks: dict[str, dict[str, None]] = field(default_factory=dict)
+    remarks: dict[Note, dict[str, None]] = field(default_factory=dict)  # each with its distinct items, in order
     categorical: set[str] = field(default_factory=set)  # columns that their source declares to be categories
 
-    def say(self, remark: str, *items: str) -> None:
-        self.remarks.setdefault(remark, {}).update(dict.fromkeys(items))
+    def say(self, remark: str, *items: str, level: Literal["info", "warning"] = "info") -> None:
+        self.remarks.setdefault(Note(remark, level), {}).update(dict.fromkeys(items))
 
     @property
-    def notes(self) -> list[str]:
-        return [f"{remark}: {some_of([*items])}." if items else remark for remark, items in self.remarks.items()]
+    def notes(self) -> list[Note]:
+        return [
+            Note(f"{remark.text}: {some_of([*items])}.", remark.level) if items else remark
+            for remark, items in self.remarks.items()
+        ]
 
     def error(self, column: str, index: int, problem: str) -> InputError:
         "The error for one cell. `problem` continues a sentence that starts with its content."
@@ -72,60 +72,13 @@ class Table:
         "The decimal marks that the table is seen to use."
         return decimal_marks(chain.from_iterable(c[:200] for c in self.columns.values() if c.dtype == object))
 
-# %% ../../../nbs/datasets/own/table_layout.ipynb #1d38dbff
-def find_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
-    "For each of `names` that the table has, its spelling there."
-    spellings: dict[str, list[str]] = {}
-    for column in table.columns:
-        spellings.setdefault(" ".join(words_of(column)), []).append(column)
-    found = {name: tidy(name) for name in names if tidy(name) in table.columns}
-    taken = set(found.values())
-    for name in names:
-        alike = spellings.get(" ".join(words_of(name)), [])
-        if name not in found and len(alike) == 1 and alike[0] not in taken:
-            found[name] = alike[0]
-            taken.add(alike[0])
-    return found
-
-
-def find_column(table: Table, name: str, option: str) -> str:
-    "The column that the user's `option` names."
-    if found := find_columns(table, [name]):
-        return found[name]
-    known = some_of([quoted(column) for column in table.columns], most=30)
-    raise InputError(f"{table.name} has no column {quoted(name)} for {option}. Choose one of {known}.")
-
-# %% ../../../nbs/datasets/own/table_layout.ipynb #0ef814eb
-ROW_NAMES = "(row names)"
-
-
-def add_columns(table: Table, header: Iterable[Any], columns: Iterable[np.ndarray]) -> None:
-    "Put `columns` into `table` under distinct names."
-    leading = True
-    for position, (cell, cells) in enumerate(zip(header, columns, strict=True), start=1):
-        name = tidy(cell)
-        if not name or name.startswith("Unnamed: "):
-            values = [value for value in map(tidy, cells) if value]
-            if not values:
-                continue
-            index = leading and len(values) == len(cells) and not any("." in v and is_number(v) for v in values)
-            name = ROW_NAMES if index else f"column {position}"
-            if len(values) < len(cells) / 2:
-                table.say("Left out as remarks in the margin", name)
-                continue
-        else:
-            leading = False
-        if name in table.columns:
-            name = f"{name} (column {position})"
-            table.say("Renamed, as the name occurs twice", quoted(name))
-        table.columns[name] = cells
-
 # %% ../../../nbs/datasets/own/table_layout.ipynb #fb573736
 class Pattern:
     "What the rows of samples in `cells` look like."
 
     def __init__(self, cells: np.ndarray) -> None:
-        body, width = cells[len(cells[:40]) // 2 : 40], cells.shape[1]
+        body = cells[min(len(cells), 40) // 2 : 40]  # the second half of the first 40 rows
+        width = cells.shape[1]
         outer = [j for j in range(width) if j < 50 or j >= width - 50]  # ids and labels stand at either end
         present = {j: [cell for cell in body[:, j] if key_of(cell) not in NO_NUMBER] for j in outer}
         self.numeric = [j for j, column in present.items() if sum(map(is_number, column)) > len(column) / 2]
@@ -133,23 +86,23 @@ class Pattern:
         counts = {j: Counter(map(key_of, cells[:2000, j])) for j in texts}
         self.words = {j: count for j, count in counts.items() if len(count) <= count.total() / 2}
 
-    def signs(self, row: np.ndarray) -> list[bool]:
+    def matches(self, row: np.ndarray) -> list[bool]:
         "For each cell that tells anything, whether it is like those of the samples."
         numbers = [is_number(row[j]) for j in self.numeric if key_of(row[j]) not in NO_NUMBER]
         return numbers + [count[key_of(row[j])] > 1 for j, count in self.words.items() if row[j] != ""]
 
     def is_sample(self, row: np.ndarray) -> bool:
-        "Whether `row` fits. Numbers that name columns, such as wavelengths, give themselves away by their order."
+        "Whether `row` fits. Numbers in sorted order, such as wavelengths, are more likely names of columns."
         values = [next(iter(readings(tidy(row[j])).values()), np.nan) for j in self.numeric]
         ordered = sorted(set(values))
         if len(values) > 3 and not np.isnan(values).any() and values not in (ordered, ordered[::-1]):
             return True
         numbered = len(row) > 3 and all(tidy(cell) == str(j) for j, cell in enumerate(row[:-1]))
-        return bool(signs := self.signs(row)) and all(signs) and not numbered
+        return bool(matches := self.matches(row)) and all(matches) and not numbered
 
     def is_caption(self, row: np.ndarray) -> bool:
         "Whether `row` has text above the columns of numbers, and nothing of a sample."
-        return not any(self.signs(row)) and any(row[j] not in NO_VALUE for j in self.numeric)
+        return not any(self.matches(row)) and any(row[j] not in NO_VALUE for j in self.numeric)
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #9a50912f
 def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> tuple[int, bool]:
@@ -163,7 +116,7 @@ def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> t
         if above:
             return max(above, key=lambda i: width[i]), True
         return next(i for i in range(top + 1) if pattern.is_sample(cells[i])), False
-    while top + 2 < len(cells) and not any(pattern.signs(cells[top + 1])):
+    while top + 2 < len(cells) and not any(pattern.matches(cells[top + 1])):
         if len(set(cells[top + 1]) - {""}) <= len(set(cells[top]) - {""}) or not pattern.is_caption(cells[top + 1]):
             break
         top += 1
@@ -176,12 +129,13 @@ TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median", 
 def is_footer(row: np.ndarray, pattern: Pattern, table_width: int) -> bool:
     "Whether one of the last rows is a total or a footnote."
     filled = np.flatnonzero(row != "")
-    first, word = filled[0], key_of(row[filled[0]])
+    first = filled[0]
+    word = key_of(row[first])
     if is_number(row[first]) or pattern.words.get(first, Counter())[word] > 1:
         return False
     return word.rstrip(":") in TOTALS or (len(filled) == 1 and table_width > 2)
 
-
+# %% ../../../nbs/datasets/own/table_layout.ipynb #81236963
 def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern) -> dict[int, str]:
     "The rows that are not samples, each with what it is."
     others = dict.fromkeys(range(top), "above the table")
@@ -191,7 +145,8 @@ def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern) -> di
         alike = np.flatnonzero(cells[:, -1] == cells[top, -1]).tolist()
         if not all(map(is_number, cells[top])):
             others |= {i: "as a repeat of the header" for i in alike if i > top and (cells[i] == cells[top]).all()}
-    last, width = len(cells) - 1, int((cells[top] != "").sum())
+    last = len(cells) - 1
+    width = int((cells[top] != "").sum())
     while last > top + 1 and is_footer(cells[last], pattern, width):
         others[last] = "below the table"
         last -= 1
@@ -216,7 +171,32 @@ def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray) -> np.
         table.say("Shorter than the header, so the last cells are read as empty", *(f"row {row}" for row in short))
     return header
 
-# %% ../../../nbs/datasets/own/table_layout.ipynb #d67f5960
+# %% ../../../nbs/datasets/own/table_layout.ipynb #47954f14
+ROW_NAMES = "(row names)"
+
+
+def add_columns(table: Table, header: Iterable[object], columns: Iterable[np.ndarray]) -> None:
+    "Put `columns` into `table` under distinct names."
+    leading = True
+    for position, (cell, cells) in enumerate(zip(header, columns, strict=True), start=1):
+        name = tidy(cell)
+        if not name or name.startswith("Unnamed: "):
+            values = [value for value in map(tidy, cells) if value]
+            if not values:
+                continue
+            index = leading and len(values) == len(cells) and not any("." in v and is_number(v) for v in values)
+            name = ROW_NAMES if index else f"column {position}"
+            if len(values) < len(cells) / 2:
+                table.say("Left out as remarks in the margin", name)
+                continue
+        else:
+            leading = False
+        if name in table.columns:
+            name = f"{name} (column {position})"
+            table.say("Renamed, as the name occurs twice", quoted(name))
+        table.columns[name] = cells
+
+# %% ../../../nbs/datasets/own/table_layout.ipynb #8d8409e1
 def from_grid(grid: Grid, wanted: Sequence[str] = ()) -> Table:
     "The table among the cells of a file. `wanted` are names of columns that it should have."
     if len(grid.rows) < 2:
@@ -224,13 +204,13 @@ def from_grid(grid: Grid, wanted: Sequence[str] = ()) -> Table:
     pattern = Pattern(grid.cells)
     top, named = find_header(grid.cells, pattern, wanted)
     others = other_rows(grid.cells, top, named, pattern)
-    samples = np.delete(np.arange(len(grid.rows)), [*others, *[top] * named])
+    samples = np.delete(np.arange(len(grid.rows)), [*others, top] if named else [*others])
     if not len(samples):
         raise InputError(f"{grid.name} has no rows of data below the column names in row {grid.rows[top]}.")
-    table = Table(grid.name, {}, grid.rows[samples], {note: {} for note in grid.notes})
+    table = Table(grid.name, {}, grid.rows[samples], {Note(note): {} for note in grid.notes})
     for i, what in sorted(others.items()):
         table.say(f"Skipped {what}", f"row {grid.rows[i]} ({quoted(next(c for c in grid.cells[i] if c != ''))})")
-    header: Iterable[Any] = check_widths(table, grid, top, samples)
+    header: Iterable[object] = check_widths(table, grid, top, samples)
     if not named:
         table.say(f"Row {grid.rows[top]} looks like a sample, so the columns are named 'column 1', 'column 2', ...")
         header = [f"column {j}" if any(cells != "") else "" for j, cells in enumerate(grid.cells.T, start=1)]
@@ -244,7 +224,7 @@ def frame_cells(column: pd.Series) -> np.ndarray:
         return column.to_numpy()
     return np.array([plain_cell(value) for value in column.tolist()], dtype=object)
 
-# %% ../../../nbs/datasets/own/table_layout.ipynb #2e52893b
+# %% ../../../nbs/datasets/own/table_layout.ipynb #a3a2a703
 def from_frame(frame: pd.DataFrame, name: str) -> Table:
     "The table in a DataFrame."
     check_size(name, *frame.shape)
@@ -258,7 +238,7 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
     table.categorical = {tidy(label) for label, kind in zip(header, frame.dtypes, strict=True) if kind == "category"}
     return table
 
-
+# %% ../../../nbs/datasets/own/table_layout.ipynb #aee48f49
 def open_table(source: str | Path | pd.DataFrame, wanted: Sequence[str] = (), encoding: str | None = None) -> Table:
     "The table in a file or a DataFrame. `wanted` are names of columns that it should have."
     if isinstance(source, pd.DataFrame):
