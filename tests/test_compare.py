@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import benford_research as br
 from benford_research.cli import app
+from benford_research.experiments.compare import make_study
 
 QUICK = ["--seeds", 2, "--epochs", 3, "--jobs", 1]
 MINE = """
@@ -131,6 +132,30 @@ def test_tuning_gives_every_method_the_same_budget(tmp_path):
     assert runs.family.value_counts().to_dict() == {"l2": 9, "benford": 9}
     chosen = runs.loc[runs.groupby("family", sort=False).valid_score.idxmin()]
     assert result.summary.score.tolist() == chosen.test_log_loss.tolist()
+
+
+def test_python_and_both_commands_ask_for_the_same_run(tmp_path):
+    options = {"model": "mlp", "epochs": 2, "lr": 0.02, "weight_decay": 0.1, "batch_size": 16, "metric": "log-loss"}
+    flags = [text for name, value in options.items() for text in (f"--{name.replace('_', '-')}", value)]
+    br.compare("iris", methods=[], baseline="benford", seeds=1, first_seed=3, out=tmp_path, verbose=False, **options)
+    (record,) = [json.loads(path.read_text()) for path in (tmp_path / "runs").iterdir()]
+    alone = ["--methods", "benford", "--baseline", "benford", "--seeds", 1, "--first-seed", 3]
+    (row,) = json.loads(run("compare", "iris", *flags, *alone, "--dry-run", "--json").stdout)
+    run("fit", "iris", *flags, "--method", "benford", "--seed", 3, "--out", tmp_path / "model")
+    assert row["run_id"] == record["id"]
+    assert br.load_model(tmp_path / "model").info["training"]["spec"] == record["spec"]
+
+
+def test_a_named_encoding_reaches_every_reader(tmp_path):
+    "Mac Roman has its Æ where the commoner code pages have ®."
+    table, named = tmp_path / "table.csv", ["--encoding", "mac-roman"]
+    table.write_text("\n".join(["Æ,label", *(f"{n},{'ab'[n % 2]}Æ" for n in range(40))]), encoding="mac-roman")
+    study, _ = make_study(table, target="label", encoding="mac-roman")
+    assert study.setups[0].source.load().classes == ("aÆ", "bÆ")  # as a worker reads it
+    assert "aÆ (20)" in run("compare", table, "--target", "label", *named, "--dry-run").stdout
+    run("fit", table, "--target", "label", *named, "--epochs", 1, "--out", tmp_path / "model")
+    assert run("predict", tmp_path / "model", table, *named).stdout.startswith("sample,prediction,p_aÆ,p_bÆ")
+    assert "no-such-code" in run("predict", tmp_path / "model", table, "--encoding", "no-such-code", status=2).stderr
 
 
 def write_table(folder):

@@ -12,72 +12,72 @@ from typing import Any
 
 from benford_research.core.errors import unknown
 from benford_research.core.parts import Choice
+from benford_research.datasets.load import DATASETS
 from benford_research.experiments.compare import as_tuple, changed
-from benford_research.experiments.study import VARYING, Setup, Study, seed_range
+from benford_research.experiments.study import VARYING, Part, Setup, Study, seed_range
 from benford_research.methods.catalog import Method
 from benford_research.models.catalog import choose_model
 
-# %% ../../nbs/experiments/narrow.ipynb #6095ef01
-def _is_transformer(model: Any) -> bool:
-    choice = choose_model(model)
-    return isinstance(choice, Choice) and choice.entry.family == "transformer" and not choice.entry.pretrained
-
-
-def _akin(setups: tuple[Setup, ...], model: str) -> list[Setup]:
-    akin = [s for s in setups if _is_transformer(s.model) == _is_transformer(model)] or list(setups)
-    return [s for s in akin if s.model == next(first.model for first in akin if first.source == s.source)]
-
-
-def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Setup, ...]:
-    chosen: dict[tuple[Any, ...], Setup] = {}
-    for text in models:
-        wanted = choose_model(text)
-        family = [setup for setup in setups if choose_model(setup.model).name == wanted.name]
-        same = family if text == wanted.name else [s for s in family if str(choose_model(s.model)) == str(wanted)]
-        for setup in same or [replace(setup, model=text) for setup in family or _akin(setups, text)]:
-            variant = (getattr(setup.recipe, name) for name in VARYING)
-            chosen.setdefault((setup.source, str(choose_model(setup.model)), *variant), setup)
-    return tuple(chosen.values())
-
-
+# %% ../../nbs/experiments/narrow.ipynb #382fa318
 def _with_datasets(setups: tuple[Setup, ...], names: tuple[str, ...]) -> tuple[Setup, ...]:
-    known = [str(setup.source).split(":")[0] for setup in setups]
+    known = [DATASETS.choose(str(setup.source)).name for setup in setups]
     for name in names:
         if name not in known:
             raise unknown("data set of this study", name, dict.fromkeys(known))
     return tuple(setup for setup, name in zip(setups, known, strict=True) if name in names)
 
-# %% ../../nbs/experiments/narrow.ipynb #382fa318
+# %% ../../nbs/experiments/narrow.ipynb #826920fb
+def _is_transformer(model: Part) -> bool:
+    choice = choose_model(model)
+    return isinstance(choice, Choice) and choice.entry.family == "transformer" and not choice.entry.pretrained
+
+
+def _lenders(setups: tuple[Setup, ...], model: str) -> list[Setup]:
+    "The setups whose recipes `model` takes."
+    alike = [s for s in setups if _is_transformer(s.model) == _is_transformer(model)] or list(setups)
+    first_model = {s.source: s.model for s in reversed(alike)}
+    return [s for s in alike if s.model == first_model[s.source]]
+
+# %% ../../nbs/experiments/narrow.ipynb #f7b48c99
+def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Setup, ...]:
+    chosen: dict[tuple[object, ...], Setup] = {}
+    for text in models:
+        wanted = choose_model(text)
+        family = [setup for setup in setups if choose_model(setup.model).name == wanted.name]
+        same = family if text == wanted.name else [s for s in family if str(choose_model(s.model)) == str(wanted)]
+        for setup in same or [replace(setup, model=text) for setup in family or _lenders(setups, text)]:
+            variant = (getattr(setup.recipe, name) for name in VARYING)
+            chosen.setdefault((setup.source, str(choose_model(setup.model)), *variant), setup)
+    return tuple(chosen.values())
+
+# %% ../../nbs/experiments/narrow.ipynb #3ae996f3
 def _inheriting(part: Choice, known: list[Choice]) -> str:
-    "`part` with those options that it leaves open, and that the study always gives it."
+    "`part` with those options that it leaves open, and on which its like among the `known` parts agree."
     family = [other.options for other in known if other.name == part.name]
     if not family and part.entry.shares_scale:
         family = [other.options for other in known if other.entry.shares_scale]
-    shared = {
-        key: value
-        for options in family[:1]
-        for key, value in options.items()
-        if all(key in o and o[key] == value for o in family)
-    }
+    first = family[0] if family else {}
+    shared = {key: value for key, value in first.items() if all((key, value) in other.items() for other in family)}
     return ":".join([str(part), *(f"{key}={value}" for key, value in shared.items() if key not in part.given)])
 
-
+# %% ../../nbs/experiments/narrow.ipynb #878ed4fa
 def _choices(method: Method) -> list[Choice]:
     return [part for part in method.parts if isinstance(part, Choice)]
 
 
-def _meaning(text: str, among: Sequence[object]) -> list[str]:
+def _meaning(text: str, among: Sequence[Part]) -> list[str]:
     "The methods that `text` stands for, `among` those of a study."
-    wanted, own = Method.of(text), [Method.of(method) for method in among if isinstance(method, str)]
+    wanted = Method.of(text)
     if len(_choices(wanted)) < len(wanted.parts):
         return [text]  # the user's own code
+    own = [Method.of(method) for method in among if isinstance(method, str)]
     named = [method for method in own if method.parts[-1].name == text]
     if found := [method for method in named if len(method.parts) == 1] or named:
         return list(map(str, found))
     known = [part for method in own for part in _choices(method)]
     return ["+".join(_inheriting(part, known) for part in _choices(wanted))]
 
-
+# %% ../../nbs/experiments/narrow.ipynb #53dbbe3f
 def _with_methods(study: Study, texts: tuple[str, ...]) -> Study:
     def meant(own: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(method for text in texts for method in _meaning(text, (*study.methods, *own)))
@@ -94,7 +94,7 @@ def _merged(setups: Iterable[Setup]) -> tuple[Setup, ...]:
         methods[bare] = methods.get(bare, ()) + setup.methods
     return tuple(replace(setup, methods=own) for setup, own in methods.items())
 
-# %% ../../nbs/experiments/narrow.ipynb #99141dd1
+# %% ../../nbs/experiments/narrow.ipynb #511493e4
 def narrowed(
     study: Study,
     *,
@@ -108,31 +108,26 @@ def narrowed(
     metric: str | None = None,
     tune: bool | None = None,
     threads: int | None = None,
-    **recipe: Any,
+    **recipe: Any,  # fields of `Recipe`
 ) -> Study:
     "`study` with those arguments that are not `None`, and a note of them."
-    whole = {"metric": metric, "tune": tune, "threads": threads}
-    grid = {
-        "dataset": dataset,
-        "model": model,
-        "methods": methods,
-        "baseline": baseline,
-        "fractions": fractions,
-        "seeds": seeds,
-        "first_seed": first_seed,
-    }
-    given: dict[str, Any] = {name: value for name, value in (grid | whole | recipe).items() if value is not None}
+    names = {"dataset": dataset, "model": model, "methods": methods, "baseline": baseline}
+    sizes = {"fractions": fractions, "seeds": seeds, "first_seed": first_seed}
+    fields = {"metric": metric, "tune": tune, "threads": threads}
+    given: dict[str, Any] = {name: v for name, v in (names | sizes | fields | recipe).items() if v is not None}
     setups = _with_datasets(study.setups, as_tuple(dataset)) if dataset else study.setups
     setups = _with_models(setups, as_tuple(model)) if model else setups
     setups = _merged(replace(s, fractions=fractions or s.fractions, recipe=changed(s.recipe, **recipe)) for s in setups)
-    listed = "; ".join(
-        f"{name.replace('_', ' ')} {', '.join(map(str, as_tuple(value)))}" for name, value in given.items()
-    )
-    narrow, first = replace(study, setups=setups), study.seeds[0] if first_seed is None else first_seed
+    narrow = replace(study, setups=setups)
+    if methods:
+        narrow = _with_methods(narrow, as_tuple(methods))
+    if baseline and baseline != "l2":
+        baseline = _meaning(baseline, study.methods)[0]
+    listed = "; ".join(f"{name.replace('_', ' ')} {', '.join(map(str, as_tuple(v)))}" for name, v in given.items())
     return replace(
-        _with_methods(narrow, as_tuple(methods)) if methods else narrow,
-        baseline=_meaning(baseline, study.methods)[0] if baseline and baseline != "l2" else baseline or study.baseline,
-        seeds=seed_range(len(study.seeds) if seeds is None else seeds, first),
-        notes=study.notes + (f"Changed from the protocol as noted above: {listed}.",) * bool(given),
-        **{name: given[name] for name in whole if name in given},
+        narrow,
+        baseline=baseline or study.baseline,
+        seeds=seed_range(given.get("seeds", len(study.seeds)), given.get("first_seed", study.seeds[0])),
+        notes=(*study.notes, f"Changed from the protocol as noted above: {listed}.") if given else study.notes,
+        **{name: given[name] for name in fields if name in given},
     )

@@ -18,7 +18,7 @@ from benford_research.datasets.batches import Normalizer, augmentation
 from benford_research.datasets.data import Data
 from benford_research.datasets.load import DATASETS
 from benford_research.datasets.splits import Split, leak_warning, split
-from benford_research.experiments.records import FORMAT, Record
+from benford_research.experiments.records import FORMAT, StudyRecord
 from benford_research.experiments.study import MAX_RUNS, TRIES, Run, Source, Study, candidates, digest, list_runs
 from benford_research.methods.catalog import Setting
 from benford_research.models.catalog import MODELS
@@ -26,7 +26,7 @@ from benford_research.training.metrics import METRICS
 from benford_research.training.recipe import Recipe, Timetable
 from benford_research.training.train import HERE, Plan, make_optimizer
 
-# %% ../../nbs/experiments/prepare.ipynb #003fef60
+# %% ../../nbs/experiments/prepare.ipynb #a22b56f4
 def _check_kinds(plan: Plan, kind: str) -> None:
     if isinstance(plan.model, Choice) and kind not in plan.model.entry.kinds:
         fitting = ", ".join(name for name, entry in MODELS.items() if kind in entry.kinds)
@@ -36,20 +36,21 @@ def _check_kinds(plan: Plan, kind: str) -> None:
             raise InputError(f"The method {part.name} is for {' or '.join(part.entry.kinds)} data, not {kind} data.")
     augmentation(plan.recipe.augment, kind)
 
-
+# %% ../../nbs/experiments/prepare.ipynb #dba370e1
 @torch.no_grad()
 def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     pair = torch.arange(2)
-    x, wanted = Normalizer.fit(data, pair)(data.inputs[pair]), (2, len(data.classes))
+    x = Normalizer.fit(data, pair)(data.inputs[pair])
     try:
         output = model.eval()(x)
     except Exception as error:
         raise InputError(f"The model {name} cannot take a batch of shape {tuple(x.shape)}: {error}") from error
+    wanted = (2, len(data.classes))
     got = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
     if got != wanted:
         raise InputError(f"For 2 samples the model {name} must return logits of shape {wanted}, not {got}.")
 
-
+# %% ../../nbs/experiments/prepare.ipynb #c30bebc5
 def check_plan(plan: Plan, data: Data) -> None:
     _check_kinds(plan, data.kind)
     with HERE.entered():
@@ -59,16 +60,21 @@ def check_plan(plan: Plan, data: Data) -> None:
     if plan.recipe.batch_size == 1 and any(isinstance(layer, torch.nn.BatchNorm1d) for layer in model.modules()):
         raise InputError(f"The model {plan.model} has batch norm, which needs a batch size of at least 2.")
 
-# %% ../../nbs/experiments/prepare.ipynb #a22b56f4
+# %% ../../nbs/experiments/prepare.ipynb #b7e2281b
+def _one_of_each(runs: list[Run]) -> list[Run]:
+    "A run for each data set, model and method: the last of them."
+    return list({(run.source, str(run.plan.model), run.label): run for run in runs}.values())
+
+
 def check_without_data(runs: list[Run]) -> None:
     toy = Setting(torch.nn.Linear(2, 2), (2,), 2, torch.Generator())
-    for run in {(run.source, str(run.plan.model), run.label): run for run in runs}.values():
+    for run in _one_of_each(runs):
         _check_kinds(run.plan, DATASETS.choose(str(run.source)).entry.kinds[0])
         for part in run.plan.method.parts:
             if isinstance(part, Choice) and "table" in part.entry.kinds:
                 part(toy)
 
-# %% ../../nbs/experiments/prepare.ipynb #dba370e1
+# %% ../../nbs/experiments/prepare.ipynb #3650eed2
 def _listed(items: list[str], most: int = 12) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
@@ -77,47 +83,51 @@ def describe_data(data: Data, parts: Split) -> Iterator[tuple[str, str]]:
     counts = data.labels.bincount().tolist()
     yield "Data", repr(data)
     yield "Classes", _listed([f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)])
-    yield from (("Read", note) for note in data.notes if not note.startswith("Warning"))
+    yield from (("Read", note.text) for note in data.notes if note.level != "warning")
     sizes = f"{len(parts.train):,} for training, {len(parts.valid):,} for validation, {len(parts.test):,} for testing."
     test = "All seeds share the test set." if data.fixed_test else "Each seed draws its own split."
     groups = "Samples are taken as independent: no groups were given." if data.groups is None else "Groups stay whole."
     yield "Split", f"{sizes} {test} {groups}"
 
-
+# %% ../../nbs/experiments/prepare.ipynb #dc9619e9
 def describe_recipe(recipe: Recipe) -> str:
     momentum = "Nesterov momentum" if recipe.nesterov else "momentum"
     optimizer = f"sgd with {momentum} {recipe.momentum:g}" if recipe.optimizer == "sgd" else recipe.optimizer
     steps = f"times {recipe.gamma:g} after epoch {' and '.join(map(str, recipe.milestones))}"
-    schedule = (steps if recipe.schedule == "step" else recipe.schedule) + ", with warm-up" * bool(recipe.warmup)
+    schedule = (steps if recipe.schedule == "step" else recipe.schedule) + (", with warm-up" if recipe.warmup else "")
+    precision = ", mixed precision" if recipe.amp else ""
     epoch = f"the best of up to {recipe.checks} validation checks" if recipe.report == "best" else "the last epoch"
     limit = f", on at most {recipe.eval_limit:,} samples" if recipe.eval_limit else ""
     return (
         f"{optimizer}, learning rate {recipe.lr:g} ({schedule}), weight decay {recipe.weight_decay:g}, "
-        f"batch {recipe.batch_size}, augmentation {recipe.augment}{', mixed precision' * recipe.amp}; "
-        f"scores {epoch}{limit}"
+        f"batch {recipe.batch_size}, augmentation {recipe.augment}{precision}; scores {epoch}{limit}"
     )
 
-
+# %% ../../nbs/experiments/prepare.ipynb #ec66331d
 def outline(study: Study, runs: int) -> list[tuple[str, str]]:
-    "What can be said of a study without its data."
     lines = [("Study", f"{study.name}, at the {study.budget} budget: {runs:,} runs")]
     for setup in study.setups:
-        length = f"{setup.recipe.epochs:,} epochs" + f" (at least {setup.recipe.min_steps:,} steps)" * bool(
-            setup.recipe.min_steps
-        )
-        length = f"{setup.recipe.max_steps} steps" if setup.recipe.max_steps else length
-        lines += [
-            ("Model", f"{setup.model} on {setup.source}"),
-            ("Recipe", f"{length} of {describe_recipe(setup.recipe)}"),
-        ]
+        recipe = setup.recipe
+        at_least = f" (at least {recipe.min_steps:,} steps)" if recipe.min_steps else ""
+        length = f"{recipe.max_steps} steps" if recipe.max_steps else f"{recipe.epochs:,} epochs{at_least}"
+        lines.append(("Model", f"{setup.model} on {setup.source}"))
+        lines.append(("Recipe", f"{length} of {describe_recipe(recipe)}"))
     return [*lines, *(("Note", note) for note in study.notes)]
 
-
+# %% ../../nbs/experiments/prepare.ipynb #66699662
 def timetable(recipe: Recipe, samples: int) -> Timetable:
     whole, rest = divmod(samples, recipe.batch_size)
     return Timetable(recipe, max(1, whole + (rest > 1)))  # a last batch of one joins the one before
 
-# %% ../../nbs/experiments/prepare.ipynb #044641a1
+# %% ../../nbs/experiments/prepare.ipynb #5de53fb6
+def study_runs(study: Study) -> list[Run]:
+    "Every run of `study`, with the tries of a tuned one."
+    runs = list_runs(study)
+    if study.tune and len(runs) * TRIES > MAX_RUNS:
+        raise InputError(f"Tuning makes that {len(runs) * TRIES:,} runs, and a study holds at most {MAX_RUNS:,}.")
+    return [candidate for run in runs for candidate in candidates(run)] if study.tune else runs
+
+# %% ../../nbs/experiments/prepare.ipynb #724253cb
 @dataclass(frozen=True)
 class Prepared:
     "A study whose data has been read and whose parts have been tried."
@@ -132,48 +142,33 @@ class Prepared:
 
     def work(self, run: Run) -> int:
         "How many samples the run will see, as a measure of its length."
-        recipe, samples = run.plan.recipe, self.samples(run)
-        return timetable(recipe, samples).steps * min(samples, recipe.batch_size)
+        samples = self.samples(run)
+        return timetable(run.plan.recipe, samples).steps * min(samples, run.plan.recipe.batch_size)
 
     def warnings(self) -> list[str]:
-        notes = [note for data in self.data.values() for note in data.notes if note.startswith("Warning")]
+        notes = [note for data in self.data.values() for note in data.notes if note.level == "warning"]
         leaks = (leak_warning(data, split(data, self.study.seeds[0])) for data in self.data.values())
-        return [*notes, *filter(None, leaks)]
+        return [str(warning) for warning in (*notes, *leaks) if warning]
 
     def about(self) -> list[tuple[str, str]]:
         study = self.study
         lines = [line for data in self.data.values() for line in describe_data(data, split(data, study.seeds[0]))]
-        for (name, model), runs in self._by_model().items():
+        by_model: dict[str, list[Run]] = {}
+        for run in self.runs:
+            by_model.setdefault("{model} on {dataset}".format_map(run.row()), []).append(run)
+        for title, runs in by_model.items():
             recipe = runs[0].plan.recipe
             sizes = {run.fraction: self.samples(run) for run in runs}
-            lengths = [
+            subsets = (
                 f"{100 * f:g}% is {n:,} samples for {timetable(recipe, n).epochs:,} epochs" for f, n in sizes.items()
-            ]
-            lines += [
-                ("Model", f"{model} on {name}"),
-                ("Recipe", describe_recipe(recipe)),
-                ("Subsets", "; ".join(lengths)),
-            ]
-        tuned = f", each tuned in {TRIES} tries on validation data" * study.tune
+            )
+            lines += [("Model", title), ("Recipe", describe_recipe(recipe)), ("Subsets", "; ".join(subsets))]
+        tuned = f", each tuned in {TRIES} tries on validation data" if study.tune else ""
         lines.append(("Methods", ", ".join(dict.fromkeys(run.label for run in self.runs)) + tuned))
         lines.append(("Metric", METRICS[self.runs[0].plan.metric].title))
         return [*lines, ("Runs", f"{len(self.runs):,}, over seeds {_listed(list(map(str, study.seeds)), 15)}")]
 
-    def _by_model(self) -> dict[tuple[str, str], list[Run]]:
-        found: dict[tuple[str, str], list[Run]] = {}
-        for run in self.runs:
-            found.setdefault((run.data["name"], run.row()["model"]), []).append(run)
-        return found
-
-# %% ../../nbs/experiments/prepare.ipynb #c30bebc5
-def study_runs(study: Study) -> list[Run]:
-    "Every run of `study`, with the tries of a tuned one."
-    runs = list_runs(study)
-    if study.tune and len(runs) * TRIES > MAX_RUNS:
-        raise InputError(f"Tuning makes that {len(runs) * TRIES:,} runs, and a study holds at most {MAX_RUNS:,}.")
-    return [candidate for run in runs for candidate in candidates(run)] if study.tune else runs
-
-
+# %% ../../nbs/experiments/prepare.ipynb #a0f1d9ac
 def prepare(study: Study, ranks: int = 1, known: dict[Source, Data] | None = None) -> Prepared:
     "Read and check all that `study` needs. `known` holds data that has been read already."
     runs = study_runs(study)
@@ -181,17 +176,27 @@ def prepare(study: Study, ranks: int = 1, known: dict[Source, Data] | None = Non
     splits: dict[tuple[Source, float], Split] = {}
     for source, fraction, seed in dict.fromkeys((run.source, run.fraction, run.plan.seed) for run in runs):
         splits.setdefault((source, fraction), split(data[source], seed, fraction))
-    for run in {(run.source, str(run.plan.model), run.label): run for run in reversed(runs)}.values():
+    for run in _one_of_each(runs[::-1]):  # the first of each, which in a tuned study is the untuned try
         check_plan(run.plan, data[run.source])
         if run.plan.recipe.batch_size % ranks:
             raise InputError(f"A batch of {run.plan.recipe.batch_size} cannot be shared evenly by {ranks} processes.")
     return Prepared(study, [replace(run.on(data[run.source]), ranks=ranks) for run in runs], data, splits)
 
-
-def study_record(prepared: Prepared) -> Record:
+# %% ../../nbs/experiments/prepare.ipynb #5f097f47
+def study_record(prepared: Prepared) -> StudyRecord:
     "What was asked, as the store keeps it."
-    study, first = prepared.study, prepared.runs[0]
-    asked = {"name": study.name, "budget": study.budget, "baseline": first.label, "metric": first.plan.metric}
-    asked_runs = asked | {"runs": [run.row() for run in prepared.runs]}
-    words = {"notes": list(study.notes), "about": prepared.about(), "warnings": prepared.warnings()}
-    return {"format": FORMAT, "id": digest(asked_runs), "asked": datetime.now(UTC).isoformat(), **asked_runs, **words}
+    record: StudyRecord = {
+        "format": FORMAT,
+        "id": "",
+        "asked": datetime.now(UTC).isoformat(),
+        "name": prepared.study.name,
+        "budget": prepared.study.budget,
+        "baseline": prepared.runs[0].label,
+        "metric": prepared.runs[0].plan.metric,
+        "runs": [run.row() for run in prepared.runs],
+        "notes": list(prepared.study.notes),
+        "about": prepared.about(),
+        "warnings": prepared.warnings(),
+    }
+    record["id"] = digest({key: record.get(key) for key in ("name", "budget", "baseline", "metric", "runs")})
+    return record
