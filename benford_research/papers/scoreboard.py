@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from benford_research.analysis.conformity import mlh_from_counts
 from benford_research.analysis.spectra import unions
@@ -83,13 +84,18 @@ def plot_claims(contrasts: list[Contrast]) -> Figure:
     for place, evidence in enumerate(shown.values()):
         verdict, share = judge(evidence)[0], evidence.effect.mean / evidence.claimed
         ax.hlines(place, *np.divide(evidence.interval(), evidence.claimed), color=colors[verdict])
-        ax.plot(min(share, limit), place, ">" if share > limit else "o", color=colors[verdict], label=verdict)
+        ax.plot(min(share, limit), place, ">" if share > limit else "o", color=colors[verdict])
     for share in (0, 1):
         ax.axvline(share, color=LAW, linewidth=0.7)
     ax.set_yticks(range(len(shown)), [f"{key}. {CLAIMS[key]}" for key in shown], fontsize=9)
     ax.set_xticks([-1, 0, 1, 2, 3], ["-1", "0\nnone", "1\nclaimed", "2", "3"])
     ax.set(xlabel="our effect over the claimed one", xlim=(-1.5, limit + 0.1), ylim=(len(shown) - 0.5, -0.5))
-    handles = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)
-    figure.suptitle("What we measured beside what was claimed, with 95% intervals; several at a smaller scale")
+    figure.legend(
+        [Patch(color=color) for color in colors.values()],
+        list(colors),
+        loc="outside lower center",
+        ncols=3,
+        frameon=False,
+    )
+    figure.suptitle("Our effects beside the claims, with 95% intervals (several are scaled down)")
     return figure
