@@ -127,7 +127,9 @@ class BenfordPenalty:
         "The penalty, as a differentiable scalar to add to the loss."
         weights, task = self._plan()
         if not self.scale:  # Even a gradient of zeros would wake the optimiser's decay on an unused parameter.
-            return sweep(weights, weights, task, 0.0).requires_grad_(torch.is_grad_enabled())
+            zero = sweep(weights, weights, task, 0.0)
+            # A compiled graph cannot make a leaf, and needs none once the zero is added to a loss.
+            return zero if torch.compiler.is_compiling() else zero.requires_grad_(torch.is_grad_enabled())
         return QuantileLoss.apply(task, *self._inputs(weights))
 
     def add_grad_(
