@@ -14,17 +14,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError
-from benford_research.experiments.records import Record, Store, is_finished
+from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished
 from benford_research.experiments.report import plot_effects
 from benford_research.experiments.summary import runs_table, study_text, summarize
 
-# %% ../../nbs/experiments/result.ipynb #43e02801
+# %% ../../nbs/experiments/result.ipynb #4dc6126c
 class Result:
     "The outcome of one study. Printing it gives the terminal's table."
 
-    def __init__(self, study: Record, records: dict[str, Record], report: Path | None = None) -> None:
-        ids = dict.fromkeys(row["run_id"] for row in study["runs"])
-        self._study, self._records = study, {run_id: records[run_id] for run_id in ids if run_id in records}
+    def __init__(self, study: StudyRecord, records: dict[str, RunRecord], report: Path | None = None) -> None:
+        self._study = study
+        self._records = {row["run_id"]: records[row["run_id"]] for row in study["runs"] if row["run_id"] in records}
         self.report = report  # the path of report.html
 
     @cached_property
@@ -44,12 +44,12 @@ class Result:
     def __repr__(self) -> str:
         return study_text(self._study, self._records)
 
-# %% ../../nbs/experiments/result.ipynb #046dce04
-def read_folders(folders: Sequence[str | Path]) -> tuple[list[Record], dict[str, Record], list[str]]:
+# %% ../../nbs/experiments/result.ipynb #5b1891b3
+def read_folders(folders: Sequence[str | Path]) -> tuple[list[StudyRecord], dict[str, RunRecord], list[str]]:
     "The studies (latest first), the runs and the damaged places of some output folders."
-    studies: dict[str, Record] = {}
+    studies: dict[str, StudyRecord] = {}
+    runs: dict[str, RunRecord] = {}
     damaged: list[str] = []
-    runs: dict[str, Record] = {}
     for folder in folders:
         store = Store(Path(folder))
         if not (store.folder / "studies").is_dir():
@@ -60,14 +60,16 @@ def read_folders(folders: Sequence[str | Path]) -> tuple[list[Record], dict[str,
         damaged += store.damaged
     return sorted(studies.values(), key=lambda study: study["asked"], reverse=True), runs, damaged
 
-
-def merge_into(store: Store, studies: list[Record], runs: dict[str, Record]) -> tuple[list[Record], dict[str, Record]]:
+# %% ../../nbs/experiments/result.ipynb #2cf99d49
+def merge_into(
+    store: Store, studies: list[StudyRecord], runs: dict[str, RunRecord]
+) -> tuple[list[StudyRecord], dict[str, RunRecord]]:
     "Add to `store` what it lacks, and return all its studies and runs."
     known_studies, known_runs = {study["id"] for study in store.studies()}, store.runs()
     for study in studies:
         if study["id"] not in known_studies:
             store.save(study, "studies")
     for run_id, record in runs.items():
-        if run_id not in known_runs or is_finished(record) > is_finished(known_runs[run_id]):
+        if run_id not in known_runs or (is_finished(record) and not is_finished(known_runs[run_id])):
             store.save(record)
     return store.studies(), store.runs()

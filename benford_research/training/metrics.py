@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/training/metrics.ipynb #c6775ef1
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -158,7 +158,7 @@ class Evaluator:
 NORM_LAYERS = (nn.modules.batchnorm._NormBase, nn.LayerNorm, nn.GroupNorm, nn.RMSNorm)
 
 
-def _quantiles(name: str, tensors: list[Tensor]) -> dict[str, float]:
+def _quantiles(name: str, tensors: Sequence[Tensor]) -> dict[str, float]:
     if not tensors:
         return {}
     sizes = torch.cat([tensor.flatten() for tensor in tensors]).abs().sort().values
