@@ -226,9 +226,7 @@ class Batches:
         self.indices, self.normalizer, self.batch_size = indices, normalizer, batch_size
         self.device = torch.device(device)
         self._reader = _Reader(data.inputs, data.labels, steps)
-        self._schedule = _Schedule(
-            indices.numpy(), batch_size, shuffle, n_steps=len(steps), seed=seed, rank=rank, world_size=world_size
-        )
+        self._schedule = _Schedule(indices.numpy(), batch_size, shuffle, len(steps), seed, rank, world_size)
         self._loader = None
         if workers and not isinstance(data.inputs, Tensor):
             # With a generator of its own, the loader leaves the global one alone.

@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from benford_research.core.errors import InputError, unknown
-from benford_research.core.parts import Catalog, Choice, Entry
+from benford_research.core.parts import Choice, Entry, read_choice
 from benford_research.datasets.data import Data
 from benford_research.datasets.known.catalog import DATASETS, DatasetEntry
 from benford_research.datasets.known.downloads import Missing, data_folder, download, how_to_get, offline
 from benford_research.datasets.own.decoding import resized
 from benford_research.datasets.own.files import medium_of, refuse_foreign
-from benford_research.datasets.own.folders import read_folder
 from benford_research.datasets.own.objects import from_object
 from benford_research.datasets.own.tables import read_table
 
@@ -51,6 +50,9 @@ def _known(choice: Choice[DatasetEntry], data_dir: str | Path | None) -> Data:
     return replace(data, name=data.name + options, revision=choice.entry.revision)
 
 # %% ../../nbs/datasets/load.ipynb #c1fc1a97
+FOLDER = Entry("A folder for each class", target="benford_research.datasets.own.folders:read_folder")
+
+
 def _from_folder(text: str, target: str | None, group: Any, image_size: int | None) -> Data:
     folder = text if os.path.isdir(text) else re.sub(r"(:[\w-]+=[^:]*)+$", "", text)
     if not os.path.isdir(folder):
@@ -59,9 +61,8 @@ def _from_folder(text: str, target: str | None, group: Any, image_size: int | No
         raise InputError(f"{unknown('data set', folder, DATASETS)} There is no file or folder of that name either.")
     if target is not None:
         raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column.")
-    readers: Catalog[Entry] = Catalog("data")
-    readers.add("folder", Entry("A folder for each class"))(read_folder)
-    return readers.choose("folder" + text.removeprefix(folder))(Path(folder), group, image_size)
+    pairs = text.removeprefix(folder).split(":")[1:]
+    return read_choice("data", "folder", FOLDER, pairs)(Path(folder), group, image_size)
 
 # %% ../../nbs/datasets/load.ipynb #a2f41690
 def load_data(

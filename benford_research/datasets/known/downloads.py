@@ -86,10 +86,8 @@ def download(name: str, root: Path) -> Path:
     if not entry.downloads or offline():
         cause = "BENFORD_OFFLINE is set." if entry.downloads else entry.terms
         raise InputError(f"{name} cannot be downloaded. {cause} Put {entry.layout} in {target}.")
-    advice = (
-        f"Try again, or put {entry.layout} in {target}. "
-        f"On a machine with a network, `benford fetch {name}` gathers them."
-    )
+    elsewhere = f"On a machine with a network, `benford fetch {name}` gathers them."
+    advice = f"Try again, or put {entry.layout} in {target}. {elsewhere}"
     with FileLock(writable_folder(root) / f".{name}.lock"):
         if not is_present(target):
             print(f"Downloading {name} to {target}. {entry.terms}", file=sys.stderr)
@@ -128,11 +126,9 @@ def at_hand(name: str) -> bool:
 # %% ../../../nbs/datasets/known/downloads.ipynb #bd0a0886
 def incomplete(name: str, folder: Path, fault: str) -> InputError:
     "The error for a copy that is there, but cannot be used."
-    entry = DATASETS[name]
-    fetch = f" To start afresh, remove it and run `benford fetch {name}`." if entry.downloads else ""
-    return InputError(
-        f"{name} in {folder} is incomplete or wrongly laid out: {fault}. It should hold {entry.layout}.{fetch}"
-    )
+    fetch = f" To start afresh, remove it and run `benford fetch {name}`." if DATASETS[name].downloads else ""
+    cure = f"It should hold {DATASETS[name].layout}.{fetch}"
+    return InputError(f"{name} in {folder} is incomplete or wrongly laid out: {fault}. {cure}")
 
 # %% ../../../nbs/datasets/known/downloads.ipynb #fc8082cf
 def class_files(

@@ -82,15 +82,13 @@ MNIST_FILES = {
     "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
 }
 MNIST = DatasetEntry(
-    "70,000 handwritten digits of 28x28 pixels",
-    ("image",),
+    "70,000 handwritten digits of 28x28 pixels", ("image",),
     folder="MNIST/raw",
     layout=f"the files {', '.join(MNIST_FILES)} (gzipped or not)",
     terms="CC BY-SA 3.0. By Y. LeCun, C. Cortes and C. Burges.",
     downloads=tuple(Download(f"{MNIST_URL}/{name}", checksum) for name, checksum in MNIST_FILES.items()),
-    write=_write_mnist,
-    stand_in=partial(enlarged_digits, channels=1, side=28),
-)
+    write=_write_mnist, stand_in=partial(enlarged_digits, channels=1, side=28),
+)  # fmt: skip
 
 # %% ../../../nbs/datasets/known/images.ipynb #bc976f82
 LABELS_HASH = "671ff9d70b481111"

@@ -35,20 +35,15 @@ def _write_medical_mnist(folder: Path, n_train: int, n_test: int, rng: Rng) -> N
 
 
 MEDICAL_MNIST = DatasetEntry(
-    "58,954 CT, MRI and X-ray images, in 6 classes",
-    ("image",),
+    "58,954 CT, MRI and X-ray images, in 6 classes", ("image",),
     layout="the folders AbdomenCT, BreastMRI, CXR, ChestCT, Hand and HeadCT",
     terms="CC BY-SA 4.0. By B. J. Erickson (Mayo Clinic), from TCIA, the RSNA Bone Age Challenge and NIH Chest X-ray.",
-    downloads=(
-        Download(
-            "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/MedNIST.tar.gz",
-            "md5:0bc7306e7427e00ad1c5526a6677552d",
-            inside="MedNIST",
-        ),
-    ),
-    write=_write_medical_mnist,
-    stand_in=partial(enlarged_digits, channels=1, side=64),
-)
+    downloads=(Download(
+        "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/MedNIST.tar.gz",
+        "md5:0bc7306e7427e00ad1c5526a6677552d", inside="MedNIST",
+    ),),
+    write=_write_medical_mnist, stand_in=partial(enlarged_digits, channels=1, side=64),
+)  # fmt: skip
 
 # %% ../../../nbs/datasets/known/medical.ipynb #0eff0858
 def _by_position(labels: np.ndarray) -> np.ndarray:
@@ -124,21 +119,14 @@ def _diagnosis(folder: Path, image: str, row: list[str]) -> int:
     return marks.index("1")
 
 # %% ../../../nbs/datasets/known/medical.ipynb #552af0e0
-ISIC_URL = "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training"
+URL = "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_"
 ISIC = DatasetEntry(
-    "25,331 images of skin lesions, in 8 classes",
-    ("image",),
+    "25,331 images of skin lesions, in 8 classes", ("image",),
     layout="ISIC_2019_Training_Input/, ISIC_2019_Training_GroundTruth.csv and ISIC_2019_Training_Metadata.csv",
     terms="CC BY-NC 4.0: non-commercial use only. For the credits, see https://challenge.isic-archive.com/data.",
-    downloads=(
-        Download(f"{ISIC_URL}_GroundTruth.csv"),
-        Download(f"{ISIC_URL}_Metadata.csv"),
-        Download(f"{ISIC_URL}_Input.zip", inside=""),
-    ),
-    automatic=False,
-    write=_write_isic2019,
-    stand_in=partial(enlarged_digits, channels=3, side=224),
-)
+    downloads=(Download(URL + "GroundTruth.csv"), Download(URL + "Metadata.csv"), Download(URL + "Input.zip", "")),
+    automatic=False, write=_write_isic2019, stand_in=partial(enlarged_digits, channels=3, side=224),
+)  # fmt: skip
 
 
 @DATASETS.add("isic2019", ISIC)

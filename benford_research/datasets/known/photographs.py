@@ -19,16 +19,8 @@ from torch import Tensor
 from benford_research.core.errors import Note
 from benford_research.datasets.batches import zoom_boxes
 from benford_research.datasets.data import TEST, TRAIN, Data, make_data
-from benford_research.datasets.known.catalog import (
-    DATASETS,
-    DatasetEntry,
-    Download,
-    Rng,
-    is_present,
-    is_synthetic,
-    new_file,
-    picture,
-)
+from benford_research.datasets.known import catalog
+from benford_research.datasets.known.catalog import DATASETS, DatasetEntry, Download, Rng, is_present, new_file, picture
 from benford_research.datasets.known.downloads import class_files, flatten, incomplete, locate, name_copy
 from benford_research.datasets.known.images import enlarged_digits
 from benford_research.datasets.own.decoding import Files, decode_files, reading_of
@@ -46,10 +38,9 @@ class Layout(NamedTuple):
     prefix: str  # of the keys that hold labels
 
 
+TRAINING_BATCHES = [f"data_batch_{n}" for n in range(1, 6)]
 LAYOUTS = {
-    "cifar10": Layout(
-        10, "cifar-10-batches-py", [*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"], "batches.meta", ""
-    ),
+    "cifar10": Layout(10, "cifar-10-batches-py", [*TRAINING_BATCHES, "test_batch"], "batches.meta", ""),
     "cifar100": Layout(100, "cifar-100-python", ["train", "test"], "meta", "fine_"),
 }
 
@@ -93,8 +84,9 @@ def _test_last(count: int, n_test: int) -> np.ndarray:
     return np.repeat([TRAIN, TEST], [count - n_test, n_test])
 
 
-def _from_batches(name: str, home: Path, folder: Path) -> Data:
+def _from_batches(name: str, home: Path) -> Data:
     layout = LAYOUTS[name]
+    folder = home if (home / layout.meta).exists() else home / layout.folder
     (classes,) = _unpickle(name, folder / layout.meta, f"{layout.prefix}label_names")
     batches = [_unpickle(name, folder / file, "data", f"{layout.prefix}labels") for file in layout.batches]
     for file, (rows, labels) in zip(layout.batches, batches, strict=True):
@@ -112,7 +104,7 @@ def _from_folders(name: str, folder: Path, needs_test: bool) -> Data:
     test = class_files(name, folder, "test", list(train)) if needs_test or (folder / "test").exists() else {}
     paths, labels = flatten(train, test)
     lossless = {suffix_of(path) for path in paths} <= {"png", "bmp", "ppm"}
-    copy = name if is_synthetic(folder) else f"{name}-{'png' if lossless else 'jpeg'}"
+    copy = name if catalog.is_synthetic(folder) else f"{name}-{'png' if lossless else 'jpeg'}"
     title, notes = name_copy(copy, folder, len(paths), 60_000)
     if not lossless:
         notes.append(Note("These are re-encoded images, so scores on them are not comparable with published ones."))
@@ -128,24 +120,20 @@ def _cifar(name: str, root: Path, folder: str | None) -> Data:
     if not folder and not is_present(root / name) and is_present(root / layout.folder):
         folder = layout.folder
     home = locate(name, root, folder)
-    if (home / layout.meta).exists():
-        return _from_batches(name, home, home)
-    if (home / layout.folder).is_dir():
-        return _from_batches(name, home, home / layout.folder)
+    if (home / layout.meta).exists() or (home / layout.folder).is_dir():
+        return _from_batches(name, home)
     return _from_folders(name, home, needs_test=not folder)
 
 
 def _cifar_entry(layout: Layout, checksum: str) -> DatasetEntry:
     archive = f"cifar-{layout.n_classes}-python.tar.gz"
     return DatasetEntry(
-        f"60,000 colour images of 32x32 pixels, in {layout.n_classes} classes",
-        ("image",),
+        f"60,000 colour images of 32x32 pixels, in {layout.n_classes} classes", ("image",),
         layout=f"the unpacked {archive}, or images as train/CLASS/ and test/CLASS/",
         terms="No licence is stated. Cite A. Krizhevsky, Learning Multiple Layers of Features from Tiny Images, 2009.",
         downloads=(Download(f"https://www.cs.toronto.edu/~kriz/{archive}", checksum, inside=""),),
-        write=partial(_write_cifar, layout),
-        stand_in=partial(enlarged_digits, channels=3, side=32),
-    )
+        write=partial(_write_cifar, layout), stand_in=partial(enlarged_digits, channels=3, side=32),
+    )  # fmt: skip
 
 
 @DATASETS.add("cifar10", _cifar_entry(LAYOUTS["cifar10"], "md5:c58f30108f718f92721af3b95e74349a"))
@@ -183,14 +171,11 @@ class Photographs(Files):
 
 # %% ../../../nbs/datasets/known/photographs.ipynb #76786c21
 IMAGENET = DatasetEntry(
-    "1.3 million photographs in 1,000 classes",
-    ("image",),
+    "1.3 million photographs in 1,000 classes", ("image",),
     layout="ILSVRC 2012 as train/WNID/ and val/WNID/, the way that torchvision.datasets.ImageNet unpacks it",
     terms="Its terms allow non-commercial research only, and must be accepted at https://image-net.org.",
-    automatic=False,
-    write=_write_imagenet,
-    stand_in=partial(enlarged_digits, channels=3, side=224),
-)
+    automatic=False, write=_write_imagenet, stand_in=partial(enlarged_digits, channels=3, side=224),
+)  # fmt: skip
 
 
 @DATASETS.add("imagenet", IMAGENET)
@@ -198,7 +183,7 @@ def imagenet(root: Path, *, size: int = 224) -> Data:
     "ImageNet-1k, from `train` and `val` with a folder for each class."
     form = ImageFormat(3, square(size), crop=0.875)
     folder = locate("imagenet", root)
-    train = class_files("imagenet", folder, "train", None if is_synthetic(folder) else 1000)
+    train = class_files("imagenet", folder, "train", None if catalog.is_synthetic(folder) else 1000)
     test = class_files("imagenet", folder, "val", list(train))
     paths, labels = flatten(train, test)
     name, notes = name_copy("imagenet", folder, len(paths), 1_281_167 + 50_000)

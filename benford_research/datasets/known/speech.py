@@ -68,20 +68,15 @@ def _listed(folder: Path) -> dict[str, int]:
 
 # %% ../../../nbs/datasets/known/speech.ipynb #a0f926a7
 SPEECH_COMMANDS = DatasetEntry(
-    "105,829 clips of 35 spoken words",
-    ("audio",),
+    "105,829 clips of 35 spoken words", ("audio",),
     layout="a folder of clips for each word, validation_list.txt and testing_list.txt",
     terms="CC BY 4.0. By P. Warden (Google).",
-    downloads=(
-        Download(
-            "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz",
-            "sha256:af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58",
-            inside="",
-        ),
-    ),
-    write=_write_speech_commands,
-    stand_in=tones,
-)
+    downloads=(Download(
+        "https://storage.googleapis.com/download.tensorflow.org/data/speech_commands_v0.02.tar.gz",
+        "sha256:af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58", inside="",
+    ),),
+    write=_write_speech_commands, stand_in=tones,
+)  # fmt: skip
 
 
 @DATASETS.add("speech-commands", SPEECH_COMMANDS)
@@ -117,20 +112,15 @@ def _write_fsdd(folder: Path, n_train: int, n_test: int, rng: Rng) -> None:
 
 # %% ../../../nbs/datasets/known/speech.ipynb #55337a24
 FSDD = DatasetEntry(
-    "3,000 spoken digits from 6 speakers",
-    ("audio",),
+    "3,000 spoken digits from 6 speakers", ("audio",),
     layout="the clips as recordings/DIGIT_SPEAKER_INDEX.wav",
     terms="CC BY-SA 4.0. By Z. Jackson and contributors.",
-    downloads=(
-        Download(
-            "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/refs/tags/v1.0.10.tar.gz",
-            inside="free-spoken-digit-dataset-1.0.10/recordings",
-            to="recordings",
-        ),
-    ),
-    write=_write_fsdd,
-    stand_in=tones,
-)
+    downloads=(Download(
+        "https://github.com/Jakobovski/free-spoken-digit-dataset/archive/refs/tags/v1.0.10.tar.gz",
+        inside="free-spoken-digit-dataset-1.0.10/recordings", to="recordings",
+    ),),
+    write=_write_fsdd, stand_in=tones,
+)  # fmt: skip
 
 
 @DATASETS.add("fsdd", FSDD)
