@@ -14,11 +14,10 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from benford_research.experiments.records import Outcomes, RunRecord, is_finished
 from benford_research.experiments.result import Result
-from benford_research.experiments.stats import LEVEL, Effect, shared_test_effect
+from benford_research.experiments.stats import Effect, shared_test_effect
 from benford_research.experiments.summary import UNDERFIT, is_unstable, paired_effect
 from benford_research.methods.catalog import Method
 from benford_research.papers.evidence import is_whole, recorded
@@ -87,9 +86,8 @@ class Evidence:
     train_error: float = 0.0
     beside: str = ""  # a second opinion on the interval
 
-    def interval(self, comparisons: int = 1) -> tuple[float, float]:
-        half = self.effect.error * stats.t.ppf(1 - LEVEL / (2 * comparisons), self.effect.df)
-        return self.effect.mean - half, self.effect.mean + half
+    def interval(self) -> tuple[float, float]:
+        return self.effect.mean - self.effect.margin, self.effect.mean + self.effect.margin
 
     def __str__(self) -> str:
         if math.isnan(self.effect.margin):
@@ -107,9 +105,14 @@ def paired(mine: Seeds, other: Seeds) -> Pairs:
 
 def error_evidence(mine: Seeds, other: Seeds, claimed: float) -> Evidence:
     pairs = paired(mine, other)
-    errors = {name: mean_of(other, name) for name in ("test_error", "train_error")}
-    evidence = Evidence(paired_effect(pairs), len(pairs), claimed, unstable=is_unstable(pairs))
-    return replace(evidence, test_error=errors["test_error"], train_error=errors["train_error"])
+    return Evidence(
+        paired_effect(pairs),
+        len(pairs),
+        claimed,
+        unstable=is_unstable(pairs),
+        test_error=mean_of(other, "test_error"),
+        train_error=mean_of(other, "train_error"),
+    )
 
 # %% ../../nbs/papers/judging.ipynb #ecb490b3
 def scores(runs: Seeds) -> np.ndarray:
@@ -170,11 +173,11 @@ def ratio_evidence(mine: Seeds, other: Seeds, measure: Callable[[RunRecord], flo
 UNLEARNED = 80.0  # percent of test error
 
 
-def judge(evidence: Evidence, comparisons: int = 1) -> tuple[str, str]:
+def judge(evidence: Evidence) -> tuple[str, str]:
     "The verdict, and what must be said with it."
     if not evidence.n:
         return "not run", ""
-    low, high = evidence.interval(comparisons)
+    low, high = evidence.interval()
     if evidence.test_error > UNLEARNED:
         return "undecided", f"the baseline gets {evidence.test_error:.0f}% of the test samples wrong"
     if evidence.train_error > UNDERFIT:
@@ -199,18 +202,12 @@ class Contrast:
     cost: str = ""  # of settling it, where it is open
 
 
-def judged(contrasts: Iterable[Contrast]) -> list[tuple[Contrast, str, str]]:
-    "Each contrast with its verdict and remark, the primary ones first."
-    ordered = sorted(contrasts, key=lambda contrast: not contrast.primary)
-    secondary = [contrast.claim for contrast in ordered if not contrast.primary and contrast.evidence.n]
-    return [(c, *judge(c.evidence, 1 if c.primary else secondary.count(c.claim))) for c in ordered]
-
-
 class ContrastTable:
     "Contrasts, which a page shows as a table."
 
     def __init__(self, contrasts: Iterable[Contrast]) -> None:
-        self.rows = judged(contrasts)
+        primary_first = sorted(contrasts, key=lambda contrast: not contrast.primary)
+        self.rows = [(contrast, *judge(contrast.evidence)) for contrast in primary_first]
 
     def __repr__(self) -> str:
         return "\n".join(f"{c.claim}, {c.case}: {verdict}" for c, verdict, _ in self.rows)

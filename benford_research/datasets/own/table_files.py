@@ -80,6 +80,11 @@ def decode(name: str, raw: bytes, encoding: str | None = None) -> tuple[str, lis
         encoding = chardet.detect(sample, include_encodings=UNICODE + CODE_PAGES, compat_names=False)["encoding"]
         if encoding is None:
             raise InputError(f"{name} is not text, a workbook or Parquet. Unpack it, or save the table as CSV.")
+        head = raw[:1_000_000].decode(errors="replace").partition("\ufffd")[0]
+        if (
+            len(head.encode()) > len(head) + 8
+        ):  # so much sound UTF-8 is no chance: a later fault is a mix, and is refused
+            encoding = "utf-8"
         if encoding not in ("ascii", "utf-8", "utf-8-sig"):
             example = quoted(sample[:400].decode(encoding, "ignore").partition("\n")[0])
             cure = "If that looks wrong, name another with --encoding."
