@@ -74,8 +74,7 @@ def medical_mnist(root: Path, *, size: int = 64, split: Literal["ordered", "rand
     else:
         inputs = found.inputs[torch.from_numpy(kept)]
     if split == "random":
-        leak = "a random split puts neighbouring slices on both sides, which flatters the scores."
-        notes.append(Note(leak, "warning"))
+        notes += [Note("a random split puts neighbouring slices on both sides, which flatters the scores.", "warning")]
     labels = np.array(every_label)[kept]
     return make_data(
         name, "image", inputs, labels, MEDICAL_CLASSES, reading=found.reading, content=found.content, notes=notes,
@@ -119,12 +118,13 @@ def _diagnosis(folder: Path, image: str, row: list[str]) -> int:
     return marks.index("1")
 
 # %% ../../../nbs/datasets/known/medical.ipynb #552af0e0
-URL = "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_"
+ISIC_URL = "https://isic-archive.s3.amazonaws.com/challenges/2019/ISIC_2019_Training_"
 ISIC = DatasetEntry(
     "25,331 images of skin lesions, in 8 classes", ("image",),
     layout="ISIC_2019_Training_Input/, ISIC_2019_Training_GroundTruth.csv and ISIC_2019_Training_Metadata.csv",
     terms="CC BY-NC 4.0: non-commercial use only. For the credits, see https://challenge.isic-archive.com/data.",
-    downloads=(Download(URL + "GroundTruth.csv"), Download(URL + "Metadata.csv"), Download(URL + "Input.zip", "")),
+    downloads=(Download(ISIC_URL + "GroundTruth.csv"), Download(ISIC_URL + "Metadata.csv"),
+               Download(ISIC_URL + "Input.zip", inside="")),
     automatic=False, write=_write_isic2019, stand_in=partial(enlarged_digits, channels=3, side=224),
 )  # fmt: skip
 
