@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from PIL import Image
 
-from benford_research.commands.spectrum import spectrum
+from benford_research.cli.tools import spectrum
 from benford_research.core.errors import InputError
 
 
