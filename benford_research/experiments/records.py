@@ -23,7 +23,6 @@ from benford_research.training.metrics import METRICS
 
 # %% ../../nbs/experiments/records.ipynb #594317b2
 FORMAT = 1
-Record = dict[str, Any]
 
 
 class RunLabel(TypedDict):
