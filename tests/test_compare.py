@@ -60,7 +60,7 @@ def test_compare_prints_a_table_and_repeats_itself(benford, tmp_path):
         ("compare digits --methods benfrod", "Did you mean 'benford'"),
         ("compare digits --methods benford:scal=1", "Did you mean 'scale'"),
         ("compare digits --model lent", "Did you mean 'lenet'"),
-        ("compare digits --model m5", "These do: mlp, lenet"),
+        ("compare digits --model m5", "These do: convnet, densenet121, lenet"),
         ("compare digits --fractions 0", "above 0 and at most 1"),
         ("compare digits --fractions 1,10", "above 0 and at most 1"),
         ("compare digits --fractions 0.001", "too small to hold all 10 classes"),
@@ -149,7 +149,7 @@ def test_python_and_both_commands_ask_for_the_same_run(tmp_path):
 def test_a_named_encoding_reaches_every_reader(tmp_path):
     "Mac Roman has its Æ where the commoner code pages have ®."
     table, named = tmp_path / "table.csv", ["--encoding", "mac-roman"]
-    table.write_text("\n".join(["Æ,label", *(f"{n},{'ab'[n % 2]}Æ" for n in range(40))]), encoding="mac-roman")
+    table.write_text("\n".join(["Æ,label", *(f"{n**0.5:.2f},{'ab'[n % 2]}Æ" for n in range(40))]), encoding="mac-roman")
     study, _ = make_study(table, target="label", encoding="mac-roman")
     assert study.setups[0].source.load().classes == ("aÆ", "bÆ")  # as a worker reads it
     assert "aÆ (20)" in run("compare", table, "--target", "label", *named, "--dry-run").stdout

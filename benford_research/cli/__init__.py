@@ -17,8 +17,7 @@ import typer
 from benford_research import __version__
 from benford_research.cli.options import say
 from benford_research.cli.studies import compare, fit, predict, report, reproduce
-from benford_research.cli.tools import audit, bench, spectrum
-from benford_research.commands.fetch import fetch
+from benford_research.cli.tools import audit, bench, fetch, spectrum
 from benford_research.core.errors import InputError, Terminated
 from benford_research.core.io import keep_freed_memory
 

@@ -113,7 +113,7 @@ def plot_saver(path: Path) -> Callable[["Axes"], None]:
 
     def save(ax: "Axes") -> None:
         with replacing(path) as scratch:
-            ax.figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=150)
+            ax.figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=150)  # type: ignore[union-attr]
         say(f"Plot: {path}")
 
     return save

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/cli/studies.ipynb #3c90c8e3
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, echo
 
@@ -20,6 +20,7 @@ from benford_research.papers.studies import STUDIES, load_study
 if TYPE_CHECKING:
     from benford_research.experiments.result import Result
     from benford_research.experiments.study import Run
+    from benford_research.training.saved import Training
 
 # %% ../../nbs/cli/studies.ipynb #60b6b5ee
 def show(result: "Result | None", as_json: bool) -> None:
@@ -204,7 +205,7 @@ def report(
     echo(f"Report: {page}")
 
 # %% ../../nbs/cli/studies.ipynb #e42d5640
-def _scores(training: dict[str, Any]) -> str:
+def _scores(training: "Training") -> str:
     from benford_research.training.metrics import METRICS
 
     spec, metrics, sizes = training["spec"], training["metrics"], training["sizes"]

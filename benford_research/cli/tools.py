@@ -56,7 +56,7 @@ def _warn_of_jpeg(name: str, share: str) -> None:
     o.say(f"Warning: {share} of {name} are JPEGs, whose compression distorts these digits. Prefer lossless copies.")
 
 
-def _known(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["Tensor"]]:
+def _known(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["Tensor | ndarray"]]:
     import torch
 
     from benford_research.analysis.spectra import in_batches
@@ -70,7 +70,7 @@ def _known(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["
     return data.name, data.kind, len(data), in_batches(data.inputs, torch.arange(len(data)))
 
 
-def _opened(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["Tensor"]]:
+def _opened(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["Tensor | ndarray"]]:
     "The name of `source`, its kind, its number of samples, and the samples in batches."
     from benford_research.datasets.load import DATASETS
     from benford_research.datasets.new import find_samples, read_native
@@ -98,7 +98,7 @@ def _union_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     from benford_research.analysis.spectra import unions
     from benford_research.theory.laws import benford_pmf
 
-    total = {key: sum(row[key] for row in rows) for key in ("samples", "counts", "excluded")}
+    total: dict[str, Any] = {key: sum(row[key] for row in rows) for key in ("samples", "counts", "excluded")}
     pooled = _row("union, pooled", None, total["samples"], total["counts"], total["excluded"])
     shares = unions([row["counts"] for row in rows])["union, equal weights"]
     equal = {"name": "union, equal weights", "samples": total["samples"], "shares": shares}
@@ -148,6 +148,28 @@ def spectrum(
     echo(to_json(rows) if json else o.plain_table(shown, SPECTRUM_COLUMNS))
     if save:
         save(_plot(rows))
+
+# %% ../../nbs/cli/tools.ipynb #61939065
+def fetch(
+    names: Annotated[list[str], Argument(metavar="NAME...", help="Known data sets, such as mnist or cifar10.")],
+    data_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to put them. Default: BENFORD_DATA, or your cache folder.")
+    ] = None,
+) -> None:
+    "Download known data sets, and check that they can be read."
+    from benford_research.datasets.known.downloads import Missing, data_folder, download
+    from benford_research.datasets.load import DATASETS, load_data
+
+    root = data_folder(data_dir)
+    for choice in [DATASETS.choose(name) for name in names]:
+        try:
+            data = load_data(str(choice), data_dir=root)
+        except Missing:
+            if "folder" in choice.options:
+                raise
+            download(choice.name, root)
+            data = load_data(str(choice), data_dir=root)
+        print(data, *(f"  {note}" for note in data.notes), sep="\n")
 
 # %% ../../nbs/cli/tools.ipynb #4c150bf5
 def print_tables(rows: list[dict[str, Any]]) -> None:

@@ -33,7 +33,7 @@ from benford_research.experiments.summary import validation_loss
 from benford_research.methods.catalog import Method
 from benford_research.models.catalog import choose_model
 from benford_research.training.recipe import Recipe
-from benford_research.training.saved import DESCRIPTION, Classifier, classifier_of
+from benford_research.training.saved import DESCRIPTION, Classifier, Training, classifier_of
 from benford_research.training.train import Runtime
 
 # %% ../../nbs/experiments/compare.ipynb #59e2a5ad
@@ -238,7 +238,7 @@ def fit_model(
     kept = ("train_error", "valid_score", "epoch", "steps", *(("test", "gap") if keep_test else ()))
     scores = {name: value for name, value in record["metrics"].items() if name.startswith(kept)}
     sizes = record["data"]["sizes"] | ({} if keep_test else {"test": 0})
-    training = {"spec": record["spec"], "sizes": sizes, "metrics": scores, "versions": record["versions"]}
+    training: Training = {"spec": record["spec"], "sizes": sizes, "metrics": scores, "versions": record["versions"]}
     return classifier_of(trained.model, run.plan.model, data, trained.evaluate.normalizer, training)
 
 # %% ../../nbs/experiments/compare.ipynb #7de412b9
