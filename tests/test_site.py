@@ -169,7 +169,7 @@ def test_search_finds_patchmix(browser, site):
 
 def test_published_tables_keep_their_bold_type(browser, site):
     with visiting(browser, site, DESKTOP) as tab:
-        tab.page.goto(tab.home + "papers/cifar10.html")
+        tab.page.goto(tab.home + "papers/cifar.html")
         cells = tab.page.locator("table", has_text="Published").first.locator("td")
         assert set(cells.evaluate_all("cells => cells.map((cell) => getComputedStyle(cell).fontWeight)")) == {
             "400",
