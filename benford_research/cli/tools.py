@@ -191,7 +191,8 @@ def print_tables(rows: list[dict[str, Any]]) -> None:
 
 # %% ../../nbs/cli/tools.ipynb #80464cff
 GROUPS_HELP = (
-    "Comma-separated, from kernel, steps, loop, patchmix, digits, audit, tables, files, startup. Default: all."
+    "Comma-separated, from kernel, steps, allocator, loop, patchmix, digits, audit, tables, files, startup. "
+    "Default: all."
 )
 
 
