@@ -167,7 +167,7 @@ def test_analysis_loads_neither_fastai_nor_matplotlib():
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="a process's peak memory can be reset only on Linux")
 def test_an_audit_of_safetensors_holds_one_tensor_at_a_time(tmp_path):
-    from benford_research.bench.audit import prepare_audit, write_checkpoint
+    from benford_research.bench.data import prepare_audit, write_checkpoint
     from benford_research.bench.timing import peak_memory
 
     path = write_checkpoint(tmp_path / "large.safetensors", tensors=12, side=2048)

@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from torchvision.datasets import CIFAR10, CIFAR100, MNIST
 
-from benford_research.commands.fetch import fetch
+from benford_research.cli.tools import fetch
 from benford_research.core.errors import InputError
 from benford_research.datasets.known import downloads
 from benford_research.datasets.known.catalog import DATASETS, write_synthetic

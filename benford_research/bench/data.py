@@ -102,7 +102,8 @@ def audit_rows() -> Iterator[Row]:
             long, short = race(partial(audit, large), partial(audit, small), rounds=5)
             linear = Sample(tuple(8 * seconds for seconds in short.values))
             yield Row(work, long, "8 audits of an eighth of it", linear, None if quick() else Target("cost", 1.3))
-            if not quick():  # a fresh process takes seconds to start
+            # A fresh process takes seconds to start. A .pt file is mapped, and its pages count as held until needed.
+            if suffix == ".safetensors" and not quick():
                 peak = peak_memory(prepare_audit, large)
                 yield Row(f"{work}, peak memory", peak, "one of its 32 tensors", one, Target("cost", 1.5), "bytes")
 

@@ -89,7 +89,7 @@ class Choice(Generic[E]):
         return ":".join([self.name, *(f"{key}={value}" for key, value in self.options.items())])
 
 # %% ../../nbs/core/parts.ipynb #e557537b
-def read_choice(kind: str, name: str, entry: E, pairs: list[str]) -> Choice[E]:
+def read_choice(kind: str, name: str, entry: Entry, pairs: list[str]) -> Choice[Any]:
     "The part `name` with the options in `pairs`, each written `key=value`."
     defaults, types = defaults_of(entry.load()), typing.get_type_hints(entry.load())
     given: dict[str, Any] = {}

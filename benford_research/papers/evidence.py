@@ -278,8 +278,8 @@ class PageResult:
         )
 
 # %% ../../nbs/papers/evidence.ipynb #ad2210fb
-def _is_scaled(name: str, budget: str) -> bool:
-    if name not in STUDIES:
+def _is_scaled(name: str, budget: str | None) -> bool:
+    if name not in STUDIES or budget is None:
         return budget != "paper"
     ours, paper = load_study(name, budget), load_study(name, "paper")
     return (ours.setups, ours.seeds) != (paper.setups, paper.seeds)

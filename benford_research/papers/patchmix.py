@@ -191,6 +191,6 @@ def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
     isic = error_ratio_evidence({}, {}, errors["isic2019", 8, "patchmix"] / errors["isic2019", 8, "l2"])
     case = "Error of PatchMix over no regularizer, ISIC 2019, patch 8"
     yield Contrast("P1", case, isic, "the paper's size", Runs("patchmix", None), cost=cost)
-    mine, rival = (first.of(method, dataset="cifar10-jpeg") for method in (EQ_6, "l2"))
+    mine, plain = (first.of(method, dataset="cifar10-jpeg") for method in (EQ_6, "l2"))
     case = "PatchMix on 2.5% of CIFAR-10"
-    yield Contrast("other", case, error_evidence(mine, rival, 0), "that ViT, on a JPEG copy", first)
+    yield Contrast("other", case, error_evidence(mine, plain, 0), "that ViT, on a JPEG copy", first)

@@ -40,18 +40,19 @@ CLAIMS = {
 
 # %% ../../nbs/papers/scoreboard.ipynb #38bb46b1
 def spectra_contrasts(results: str | Path) -> Iterator[Contrast]:
-    "Gaussian noise already correlates with the law, so the union's shortfall from 1 is set against the noise's."
+    "Gaussian noise already correlates with the law, so the union is set against noise of the scale that does best."
     datasets = json.loads(Path(results, "spectra/figure1.json").read_text())["datasets"]
     folds = np.array([entry["folds"]["whole image"] for entry in datasets.values()])
+    noise = max(map(mlh_from_counts, normal_shares(np.logspace(0, 1, 200))))
     for union, title in {"union, pooled": "pooled", "union, equal weights": "equally weighted"}.items():
 
         def shortfall(kept: list[int], union: str = union) -> float:
             link = mlh_from_counts(unions(folds[:, kept].sum(axis=1))[union])
-            return math.log((1 - link) / (1 - mlh_from_counts(normal_shares(1.0))))
+            return math.log((1 - link) / (1 - noise))
 
         effect = over_seeds(shortfall, range(folds.shape[1]))
         evidence = Evidence(effect, folds.shape[1], math.log(1 - NOTABLE), as_ratio, beside="over folds of the data")
-        case = f"1 less the correlation with the law: the {title} union's over standard Gaussian noise's"
+        case = f"1 less the correlation with the law: the {title} union's over Gaussian noise's best"
         scale = "all of MNIST, and samples of CIFAR and speech"
         yield Contrast("B1", case, evidence, scale, Runs("figure1", None), primary=title == "pooled")
 
