@@ -60,12 +60,12 @@ def _known(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["
     import torch
 
     from benford_research.analysis.spectra import in_batches
-    from benford_research.datasets.load import load_data
+    from benford_research.datasets.load import DATASETS, load_data
 
-    data = load_data("speech-commands:rate=16000" if source == "speech-commands" else source, data_dir=data_dir)
+    data = load_data(source + DATASETS[source].native if source in DATASETS else source, data_dir=data_dir)
     if data.kind == "table":
         raise InputError(f"{source} is a table, which has no spectrum. Give images or sounds.")
-    if "jpeg" in data.name or data.name.startswith(("imagenet", "isic2019", "medical-mnist")):
+    if "jpeg" in data.name or DATASETS.choose(source).entry.jpeg:
         _warn_of_jpeg(data.name, "the images")
     return data.name, data.kind, len(data), in_batches(data.inputs, torch.arange(len(data)))
 

@@ -58,6 +58,7 @@ _last_read: dict[str, Data] = {}
 
 def _data_of(run: Run) -> Data:
     "The run's data. A worker keeps the last few sets, since the next run probably wants one of them."
+    assert run.data, "A run is handed out once its data is read."
     mark = run.data["fingerprint"]
     if mark not in _last_read:
         data = run.source.load()

@@ -11,9 +11,11 @@ from dataclasses import replace
 import pandas as pd
 
 from benford_research.experiments.compare import CONVOLUTIONAL, FINE_TUNING
+from benford_research.experiments.records import RunSpec
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import cells, regrouped, smoke
+from benford_research.models.catalog import MODELS
+from benford_research.papers.evidence import cells, renamed, smoke
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/best_recipe.ipynb #85325e3a
@@ -78,15 +80,15 @@ def search(budget: str) -> Study:
     return smoke(offline(whole), steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else whole
 
 # %% ../../nbs/papers/best_recipe.ipynb #ddcd9ac7
-def start_of(model: str) -> str:
-    return "pretrained" if model.startswith("timm") else "from scratch"
+def start_of(spec: RunSpec) -> str:
+    return "pretrained" if MODELS[spec["parts"]["model"]["name"]].pretrained else "from scratch"
 
 
 def searched(result: Result) -> pd.DataFrame:
     "The mean validation and training error of each setting that has run."
     rows = [
         {
-            "start": start_of(cell.model),
+            "start": start_of(record["spec"]),
             "rate": record["spec"]["recipe"]["lr"],
             "decay": record["spec"]["recipe"]["weight_decay"],
             "method": method,
@@ -131,4 +133,4 @@ def study(budget: str) -> Study:
 
 # %% ../../nbs/papers/best_recipe.ipynb #5ebb7830
 def by_start(result: Result) -> Result:
-    return regrouped(result, lambda row: {"model": start_of(row["model"])})
+    return renamed(result, start_of)

@@ -25,7 +25,7 @@ from benford_research.core.style import subplots
 from benford_research.datasets.load import example_data, load_data
 from benford_research.datasets.own.decoding import Resized
 from benford_research.experiments.narrow import narrowed
-from benford_research.experiments.records import RunRow, Store, is_finished
+from benford_research.experiments.records import RunRow, RunSpec, Store, is_finished
 from benford_research.experiments.report import colors_of
 from benford_research.experiments.result import Result, read_folders
 from benford_research.experiments.runner import Options, run_study
@@ -118,6 +118,12 @@ def regrouped(result: Result, change: Callable[[RunRow], Any], baseline: str | N
     paired = {(row["dataset"], row["model"], row["fraction"]) for row in rows if row["method"] == baseline}
     rows = [row for row in rows if (row["dataset"], row["model"], row["fraction"]) in paired]
     return Result(result._study | {"baseline": baseline, "runs": rows}, result._records)
+
+
+def renamed(result: Result, name: Callable[[RunSpec], object]) -> Result:
+    "`result` with each model called by `name` of its runs' settings."
+    names = {cell.model: name(cell.spec) for cell in cells(result) if cell.spec}
+    return regrouped(result, lambda row: {"model": names.get(row["model"], row["model"])})
 
 # %% ../../nbs/papers/evidence.ipynb #5643cd26
 def is_bold(mean: float, sd: float, other_mean: float, other_sd: float) -> bool:

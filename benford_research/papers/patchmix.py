@@ -13,11 +13,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from benford_research.experiments.records import RunRow
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.models.catalog import MODELS
-from benford_research.papers.evidence import fresh_seeds, is_whole, regrouped, smoke
+from benford_research.papers.evidence import fresh_seeds, is_whole, regrouped, renamed, smoke
 from benford_research.papers.judging import (
     NOTABLE,
     RESULTS,
@@ -132,11 +130,8 @@ def study(budget: str) -> Study:
 
 # %% ../../nbs/papers/patchmix.ipynb #ca47e160
 def by_patch(result: Result) -> Result:
-    def change(row: RunRow) -> dict[str, object]:
-        patch = MODELS.choose(row["model"]).resolved.get("patch")
-        return {"model": patch or row["model"], "method": row["method"].removesuffix(":rounded=False")}
-
-    return regrouped(result, change)
+    by_size = renamed(result, lambda spec: spec["parts"]["model"]["options"].get("patch") or spec["model"])
+    return regrouped(by_size, lambda row: {"method": row["method"].removesuffix(":rounded=False")})
 
 # %% ../../nbs/papers/patchmix.ipynb #f4db82c9
 def scores(summary: pd.DataFrame) -> pd.DataFrame:

@@ -42,6 +42,8 @@ class DatasetEntry(Entry):
     automatic: bool = True  # it may be downloaded without being asked for
     write: Callable[[Path, int, int, Rng], None] | None = None  # writes a synthetic copy
     stand_in: Callable[[], Data] | None = None  # makes data of the same shape, for pages that lack the files
+    jpeg: bool = False  # it is published as JPEG files, whose compression distorts a spectrum
+    native: str = ""  # the options that read its files unchanged, such as `:rate=16000`
 
 
 DATASETS: Catalog[DatasetEntry] = Catalog("data set", "benford_research.datasets.known")

@@ -43,6 +43,7 @@ MEDICAL_MNIST = DatasetEntry(
         "md5:0bc7306e7427e00ad1c5526a6677552d", inside="MedNIST",
     ),),
     write=_write_medical_mnist, stand_in=partial(enlarged_digits, channels=1, side=64),
+    jpeg=True,
 )  # fmt: skip
 
 # %% ../../../nbs/datasets/known/medical.ipynb #0eff0858
@@ -126,6 +127,7 @@ ISIC = DatasetEntry(
     downloads=(Download(ISIC_URL + "GroundTruth.csv"), Download(ISIC_URL + "Metadata.csv"),
                Download(ISIC_URL + "Input.zip", inside="")),
     automatic=False, write=_write_isic2019, stand_in=partial(enlarged_digits, channels=3, side=224),
+    jpeg=True,
 )  # fmt: skip
 
 

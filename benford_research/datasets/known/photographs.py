@@ -175,6 +175,7 @@ IMAGENET = DatasetEntry(
     layout="ILSVRC 2012 as train/WNID/ and val/WNID/, the way that torchvision.datasets.ImageNet unpacks it",
     terms="Its terms allow non-commercial research only, and must be accepted at https://image-net.org.",
     automatic=False, write=_write_imagenet, stand_in=partial(enlarged_digits, channels=3, side=224),
+    jpeg=True,
 )  # fmt: skip
 
 

@@ -76,6 +76,7 @@ SPEECH_COMMANDS = DatasetEntry(
         "sha256:af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58", inside="",
     ),),
     write=_write_speech_commands, stand_in=tones,
+    native=":rate=16000",
 )  # fmt: skip
 
 
