@@ -84,7 +84,7 @@ def test_every_parameter_is_explained(name):
 
 
 def test_parameter_table():
-    assert '| `reduction` | `"mean"` | How the tensors' in pages.documentation("BenfordPenalty")
+    assert '| `reduction` | `"mean"` | The `"mean"` or `"sum"` of' in pages.documentation("BenfordPenalty")
 
 
 def page(name):

@@ -82,7 +82,11 @@ def test_nbdev_writes_our_readme(copy):
 def test_nbdev_test_gives_each_notebook_a_process(tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     (tmp_path / "nbs").mkdir()
-    cell = nbformat.v4.new_code_cell("import sys\nassert not hasattr(sys, 'used')\nsys.used = True")
+    cell = nbformat.v4.new_code_cell(
+        "import multiprocessing, sys\n"
+        "assert not hasattr(sys, 'used') and multiprocessing.get_start_method(allow_none=True) is None\n"
+        "sys.used = True"
+    )
     for name in "abcde":
         nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / f"nbs/{name}.ipynb")
     nbdev("test", tmp_path, "--n-workers", "2")
