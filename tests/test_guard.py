@@ -63,7 +63,7 @@ def pattern(*shape, shift=0):
 
 @pytest.mark.parametrize("name", DATASETS)
 def test_known_readers_keep_their_fingerprints(name, tmp_path):
-    if name not in ("digits", "iris"):
+    if DATASETS[name].write:
         folder = write_synthetic(name, tmp_path, 4)
         # A fingerprint covers a file's bytes, and those of a JPEG depend on the encoder's version.
         for number, path in enumerate(sorted(p for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))):

@@ -52,7 +52,7 @@ def _with_models(setups: tuple[Setup, ...], models: tuple[str, ...]) -> tuple[Se
 
 # %% ../../nbs/experiments/narrow.ipynb #3ae996f3
 def _inheriting(part: Choice, known: list[Choice]) -> str:
-    "`part` with those options that it leaves open, and on which its like among the `known` parts agree."
+    "`part` with the study's options: `benford-sum` in a study of `benford:scale=0.001` gets that scale."
     family = [other.options for other in known if other.name == part.name]
     if not family and part.entry.shares_scale:
         family = [other.options for other in known if other.entry.shares_scale]

@@ -66,6 +66,9 @@ def arms(runs: Runs) -> Iterator[Contrast]:
             evidence = error_evidence(runs.of(method, lr=rate), runs.of("l2", lr=rate), FIRST_GAIN)
             primary = (method, rate) == ("wide-biases", PAPER_RATE)
             yield Contrast("cause", f"`{method}` at rate {rate:g}", evidence, "a narrow DenseNet", runs, primary)
+    duel = error_evidence(runs.of("wide-biases", lr=PAPER_RATE), runs.of("benford-sum", lr=PAPER_RATE), 0)
+    case = f"`wide-biases` against `benford-sum`, at rate {PAPER_RATE:g}"
+    yield Contrast("cause", case, replace(duel, train_error=0), "a narrow DenseNet", runs)  # the sum is no baseline
 
 # %% ../../nbs/papers/cause.ipynb #39a627d5
 NARROW = "a narrow DenseNet at 16 pixels, 30 epochs, no augmentation"

@@ -18,7 +18,7 @@ import numpy as np
 from benford_research.experiments.records import Outcomes, RunRecord, is_finished
 from benford_research.experiments.result import Result
 from benford_research.experiments.stats import Effect, shared_test_effect
-from benford_research.experiments.summary import UNDERFIT, is_unstable, paired_effect
+from benford_research.experiments.summary import UNDERFIT, paired_effect
 from benford_research.methods.catalog import Method
 from benford_research.papers.evidence import is_whole, recorded
 
@@ -82,7 +82,7 @@ class Evidence:
     claimed: float = 0.0
     form: Callable[[float], str] = in_points
     unstable: bool = False  # a run diverged where its partner did not
-    test_error: float = 0.0  # of the baseline, where the effect is one on the error
+    test_error: float = 0.0  # of the baseline
     train_error: float = 0.0
     beside: str = ""  # a second opinion on the interval
 
@@ -109,7 +109,7 @@ def error_evidence(mine: Seeds, other: Seeds, claimed: float) -> Evidence:
         paired_effect(pairs),
         len(pairs),
         claimed,
-        unstable=is_unstable(pairs),
+        unstable=any(a["status"] != b["status"] for a, b in pairs),
         test_error=mean_of(other, "test_error"),
         train_error=mean_of(other, "train_error"),
     )
@@ -163,11 +163,10 @@ def bl_kl_of(record: RunRecord) -> float:
 
 def ratio_evidence(mine: Seeds, other: Seeds, measure: Callable[[RunRecord], float] = bl_kl_of) -> Evidence:
     "The geometric mean of `measure` in `mine` over that in `other`, on the pairs in which neither run diverged."
-    pairs = paired(mine, other)
-    sound = [(a, b) for a, b in pairs if a["status"] == "ok" and b["status"] == "ok"]
+    sound = [(a, b) for a, b in paired(mine, other) if a["status"] == "ok" and b["status"] == "ok"]
     logs = np.array([math.log(measure(a) / measure(b)) for a, b in sound])
     effect = over_seeds(lambda places: logs[places].mean(), range(len(logs)))
-    return Evidence(effect, len(sound), math.log(1 - NOTABLE), as_ratio, is_unstable(pairs))
+    return replace(error_evidence(mine, other, math.log(1 - NOTABLE)), effect=effect, n=len(sound), form=as_ratio)
 
 # %% ../../nbs/papers/judging.ipynb #60a79f73
 UNLEARNED = 80.0  # percent of test error
@@ -182,6 +181,8 @@ def judge(evidence: Evidence) -> tuple[str, str]:
         return "undecided", f"the baseline gets {evidence.test_error:.0f}% of the test samples wrong"
     if evidence.train_error > UNDERFIT:
         return "undecided", f"the baseline gets {evidence.train_error:.0f}% of its training data wrong"
+    if 0 < low - evidence.claimed < evidence.effect.margin / 10:
+        return "contradicted", "narrowly"
     if low > evidence.claimed:
         return "contradicted", "a smaller effect is real" if high < 0 else ""
     if evidence.unstable:

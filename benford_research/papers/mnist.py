@@ -67,7 +67,9 @@ def early_error(record: RunRecord) -> float:
 def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
     first, fresh = first_runs("mnist", results), fresh_runs("mnist", results)
     less_data = ratio_evidence(first.of("l2", fraction=1.0), first.of("l2", fraction=0.01))
-    yield Contrast("B2", "BL KL on all of MNIST over that on 1%", less_data, LENET, first, primary=True)
+    yield Contrast(
+        "B2", "BL KL on all of MNIST (5,500 steps) over that on 1% (3,000)", less_data, LENET, first, primary=True
+    )
 
     cases = [(fresh, RELEASED, reading, 0.01) for reading in ("benford-pooled", "benford", "benford-sum")]
     cases += [(first, LENET, "benford", fraction) for fraction in (0.01, 0.1, 1.0)]

@@ -188,4 +188,7 @@ def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
     yield Contrast("P1", case, isic, "the paper's size", Runs("patchmix", None), cost=cost)
     mine, plain = (first.of(method, dataset="cifar10-jpeg") for method in (EQ_6, "l2"))
     case = "PatchMix on 2.5% of CIFAR-10"
-    yield Contrast("other", case, error_evidence(mine, plain, 0), "that ViT, on a JPEG copy", first)
+    scale, dropout = "that ViT, on a JPEG copy", first.of("dropout:p=0.3", dataset="cifar10-jpeg")
+    yield Contrast("other", case, error_evidence(mine, plain, 0), scale, first)
+    gaps = gap_evidence(mine, dropout, -NOTABLE * mean_of(dropout, "gap"))
+    yield Contrast("other", f"Train-test gap of {case}, less Dropout's", gaps, scale, first)

@@ -71,7 +71,8 @@ def claims_table(contrasts: list[Contrast]) -> str:
     "A line of Markdown for each claim."
     lines = ["| Claim | Verdict | At this scale | Fresh seeds |", "|-----|--|----|-|"]
     for key, contrast in primaries(contrasts).items():
-        verdict, _ = judge(contrast.evidence)
+        verdict, remark = judge(contrast.evidence)
+        verdict += f" ({remark})" if remark else ""
         scale, fresh = (contrast.scale, "yes" if contrast.runs.fresh else "no") if contrast.evidence.n else ("", "")
         lines.append(f"| {key}. {CLAIMS[key]} | {verdict} | {scale} | {fresh} |")
     return "\n".join(lines)
