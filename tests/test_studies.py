@@ -46,7 +46,16 @@ GRIDS = {
     "weight-decay": ({"cifar100"}, {"vit-sd"}, DECAYS, {0.8, 0.4, 0.1}, 15),
     "patchmix": ({"medical-mnist", "isic2019"}, {"vit:patch=8", "vit:patch=16", "vit:patch=32"}, RIVALS, {1}, 5),
 }
-OUR_STUDIES = ("mechanism", "generalization", "recipe-search", "best-recipe")
+OUR_STUDIES = (
+    "mechanism",
+    "cause",
+    "rate",
+    "strong-baseline",
+    "patchmix-true-size",
+    "generalization",
+    "recipe-search",
+    "best-recipe",
+)
 
 
 def run(*args, status=0):
