@@ -142,6 +142,7 @@ website:
           - experiments/parallel.ipynb
           - experiments/records.ipynb
           - experiments/stats.ipynb
+          - experiments/calibration.ipynb
           - experiments/summary.ipynb
           - experiments/result.ipynb
           - experiments/report.ipynb

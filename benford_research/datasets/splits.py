@@ -8,7 +8,7 @@ __all__ = []
 
 # %% ../../nbs/datasets/splits.ipynb #30b7611e
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -55,16 +55,22 @@ class Queue:
         return int(self.ends[np.abs(self.ends - count).argmin()])
 
 
-def _queue(data: Data, samples: np.ndarray, rng: np.random.Generator) -> Queue:
+def _shuffled_units(data: Data, samples: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    "Each sample's unit, numbered at random, and each unit's stratum."
     labels = data.labels.numpy()[samples]
     units = np.arange(len(samples)) if data.groups is None else np.unique(data.groups[samples], return_inverse=True)[1]
     units = rng.permutation(units.max() + 1)[units]
     # Classes of equal size take their turns in a random order, so that none is favoured.
     rarity = np.lexsort((rng.random(len(data.classes)), np.bincount(labels, minlength=len(data.classes)))).argsort()
-    sizes = np.bincount(units)
-    strata = np.full(len(sizes), len(rarity))
+    strata = np.full(units.max() + 1, len(rarity))
     np.minimum.at(strata, units, rarity[labels])
-    cover = _cover(units, labels)
+    return units, strata
+
+
+def _queue(data: Data, samples: np.ndarray, rng: np.random.Generator) -> Queue:
+    units, strata = _shuffled_units(data, samples, rng)
+    sizes = np.bincount(units)
+    cover = _cover(units, data.labels.numpy()[samples])
     order = _interleave(strata, sizes)
     order = np.concatenate([cover, order[~np.isin(order, cover)]])
     place = np.empty_like(order)
@@ -73,6 +79,14 @@ def _queue(data: Data, samples: np.ndarray, rng: np.random.Generator) -> Queue:
     return Queue(samples[np.argsort(place[units], kind="stable")], ends, int(ends[len(cover)]))
 
 # %% ../../nbs/datasets/splits.ipynb #2b2e3141
+def _too_few(data: Data) -> InputError:
+    units = "samples" if data.groups is None else "groups"
+    return InputError(
+        f"{data.name} has too few {units} for a training, a validation and a test set. "
+        f"Each class should be in at least three {units}."
+    )
+
+
 def _draw_parts(data: Data, rng: np.random.Generator) -> np.ndarray:
     parts = data.parts.copy()
     if not any(data.held):
@@ -83,16 +97,29 @@ def _draw_parts(data: Data, rng: np.random.Generator) -> np.ndarray:
         if not count:
             continue
         if not len(free):
-            units = "samples" if data.groups is None else "groups"
-            raise InputError(
-                f"{data.name} has too few {units} for a training, a validation and a test set. "
-                f"Each class should be in at least three {units}."
-            )
+            raise _too_few(data)
         queue = _queue(data, free, rng)
         length = max(queue.nearest(count), queue.least)
         parts[queue.samples[:length]] = part
         free = queue.samples[length:]
     return parts
+
+# %% ../../nbs/datasets/splits.ipynb #25732920
+FOLDS = 5
+
+
+def _holding_out_fold(data: Data, seed: int) -> Data:
+    "`data` with the fold that `seed` tests as its test set."
+    pool = np.flatnonzero(data.parts == TRAIN)
+    count = min(FOLDS, len(pool if data.groups is None else np.unique(data.groups[pool])))
+    if count < 3:
+        raise _too_few(data)
+    shuffle, fold = divmod(seed, count)
+    units, strata = _shuffled_units(data, pool, np.random.default_rng([shuffle, FOLDS]))
+    piles = np.argsort(strata, kind="stable").argsort() % count
+    parts = data.parts.copy()
+    parts[pool[piles[units] == fold]] = TEST
+    return replace(data, parts=parts, held=(data.held[0], 0))
 
 # %% ../../nbs/datasets/splits.ipynb #b9c81edb
 @dataclass(frozen=True, eq=False)
@@ -104,12 +131,12 @@ class Split:
     test: Tensor
 
 
-def split(data: Data, seed: int, fraction: float = 1.0) -> Split:
-    "The split of `data` for a `seed`, with a `fraction` of its training set."
+def split(data: Data, seed: int, fraction: float = 1.0, folds: bool = False) -> Split:
+    "The split of `data` for a `seed`, with a `fraction` of its training set. An official test set overrules `folds`."
     if not 0 < fraction <= 1:
         raise InputError(f"A fraction must be above 0 and at most 1, not {fraction:g}. For 10%, write 0.1.")
     rng = np.random.default_rng(seed)
-    parts = _draw_parts(data, rng)
+    parts = _draw_parts(_holding_out_fold(data, seed) if folds and not data.fixed_test else data, rng)
     train, valid, test = (np.flatnonzero(parts == part) for part in (TRAIN, VALID, TEST))
     if fraction < 1:
         queue = _queue(data, train, rng)

@@ -22,7 +22,7 @@ from rich.text import Text
 
 from benford_research.core.errors import printable
 from benford_research.experiments.records import Outcomes, RunLabel, RunRecord, RunSpec, StudyRecord, is_finished
-from benford_research.experiments.stats import Effect, holm, resplit_effect, shared_test_effect, verdict
+from benford_research.experiments.stats import Effect, holm, per_sample_effect, resplit_effect, verdict
 from benford_research.training.metrics import METRICS
 
 # %% ../../nbs/experiments/summary.ipynb #fe5e4be1
@@ -91,7 +91,7 @@ def paired_effect(pairs: list[tuple[RunRecord, RunRecord]]) -> Effect:
     records = [mine for mine, _ in pairs]
     grain = float(np.mean([METRICS[records[0]["spec"]["metric"]].grain(mine.class_sizes) for mine, _ in outcomes]))
     if records[0]["data"]["fixed_test"]:
-        return shared_test_effect(np.stack(differences), grain, outcomes[0][0].groups)
+        return per_sample_effect(np.stack(differences), grain, outcomes[0][0].groups)
     share = float(np.mean([record["data"]["sizes"]["test"] / record["data"]["sizes"]["all"] for record in records]))
     return resplit_effect(np.array([difference.mean() for difference in differences]), grain, share)
 
@@ -125,8 +125,8 @@ def _compare(pairs: list[tuple[RunRecord, RunRecord]], comparisons: int) -> dict
     return {
         "pairs": len(pairs),
         "difference": effect.mean,
-        "low": effect.mean - effect.margin,
-        "high": effect.mean + effect.margin,
+        "low": effect.mean - effect.half_width,
+        "high": effect.mean + effect.half_width,
         "p": effect.p,
         "detectable": effect.detectable(comparisons),
         "verdict": "unstable" if is_unstable(pairs) else None,

@@ -17,7 +17,7 @@ import numpy as np
 
 from benford_research.experiments.records import Outcomes, RunRecord, is_finished
 from benford_research.experiments.result import Result
-from benford_research.experiments.stats import Effect, shared_test_effect
+from benford_research.experiments.stats import Effect, per_sample_effect
 from benford_research.experiments.summary import UNDERFIT, paired_effect
 from benford_research.methods.catalog import Method
 from benford_research.papers.evidence import is_whole, recorded
@@ -87,10 +87,10 @@ class Evidence:
     beside: str = ""  # a second opinion on the interval
 
     def interval(self) -> tuple[float, float]:
-        return self.effect.mean - self.effect.margin, self.effect.mean + self.effect.margin
+        return self.effect.mean - self.effect.half_width, self.effect.mean + self.effect.half_width
 
     def __str__(self) -> str:
-        if math.isnan(self.effect.margin):
+        if math.isnan(self.effect.half_width):
             return "too few runs"
         ends = sorted(map(self.form, self.interval()), key=lambda end: float(end.lstrip("×")))
         return f"{self.form(self.effect.mean)} [{', '.join(ends)}]"
@@ -122,7 +122,7 @@ def scores(runs: Seeds) -> np.ndarray:
 
 def sample_effect(values: np.ndarray, unit: float = 1.0) -> Effect:
     "The mean of `values`, in which one mistake on one sample counts 100 / `unit`."
-    return shared_test_effect(values, 100 / unit / values.shape[1]) if values.size else Effect(math.nan)
+    return per_sample_effect(values, 100 / unit / values.shape[1]) if values.size else Effect(math.nan)
 
 
 def error_ratio_evidence(mine: Seeds, other: Seeds, claimed: float) -> Evidence:
@@ -181,7 +181,7 @@ def judge(evidence: Evidence) -> tuple[str, str]:
         return "undecided", f"the baseline gets {evidence.test_error:.0f}% of the test samples wrong"
     if evidence.train_error > UNDERFIT:
         return "undecided", f"the baseline gets {evidence.train_error:.0f}% of its training data wrong"
-    if 0 < low - evidence.claimed < evidence.effect.margin / 10:
+    if 0 < low - evidence.claimed < evidence.effect.half_width / 10:
         return "contradicted", "narrowly"
     if low > evidence.claimed:
         return "contradicted", "a smaller effect is real" if high < 0 else ""
