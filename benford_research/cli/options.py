@@ -29,7 +29,7 @@ def _option(panel: str, text: str, metavar: str | None = None, *names: str) -> A
 
 _ASK = "The question"
 DataName = Annotated[
-    str, Argument(metavar="DATA", help="A known data set, a folder of images or audio, or a table file.")
+    str, Argument(metavar="DATA", help="A known data set, a folder of images or audio, a table, or an .npz.")
 ]
 Model = Annotated[
     str | None, _option(_ASK, "Such as lenet, vit:depth=4, timm/resnet18.a1_in1k or file.py:function.", "NAME")
@@ -51,6 +51,10 @@ Group = Annotated[str | None, _option(_DATA, "Keep a patient or speaker on one s
 Encoding = Annotated[
     str | None, _option(_DATA, "Of a table's text, such as cp1252; by default it is detected.", "NAME")
 ]
+Ignore = Annotated[list[str] | None, _option(_DATA, "A table's columns to leave out.", "A,B")]
+Keep = Annotated[list[str] | None, _option(_DATA, "Columns to use as features, even if they look like ids.", "A,B")]
+AsTyped = Annotated[bool, _option(_DATA, "Take names, labels and categories literally.", None, "--as-typed")]
+Files = Annotated[str | None, _option(_DATA, "A table's column of file names, or their folder.", "COLUMN|DIR")]
 ImageSize = Annotated[int | None, _option(_DATA, "Resize images to this side.", "PIXELS")]
 DataDir = Annotated[str | None, _option(_DATA, "Where the known data sets are; by default BENFORD_DATA.", "DIR")]
 Epochs = Annotated[int | None, _option(_TRAIN, "Passes over the training data.", "N")]

@@ -64,6 +64,10 @@ def compare(
     target: o.Target = None,
     group: o.Group = None,
     encoding: o.Encoding = None,
+    ignore: o.Ignore = None,
+    keep: o.Keep = None,
+    as_typed: o.AsTyped = False,
+    files: o.Files = None,
     image_size: o.ImageSize = None,
     data_dir: o.DataDir = None,
     epochs: o.Epochs = None,
@@ -234,6 +238,10 @@ def fit(
     target: o.Target = None,
     group: o.Group = None,
     encoding: o.Encoding = None,
+    ignore: o.Ignore = None,
+    keep: o.Keep = None,
+    as_typed: o.AsTyped = False,
+    files: o.Files = None,
     image_size: o.ImageSize = None,
     data_dir: o.DataDir = None,
     epochs: o.Epochs = None,
@@ -268,12 +276,19 @@ def predict(
         str | None, Option(metavar="FILE.py:NAME", help="Your own model, if it was fitted with one.")
     ] = None,
     encoding: o.Encoding = None,
+    files: o.Files = None,
     as_json: o.Json = False,
 ) -> None:
     "Print a saved model's class probabilities for new data."
+    from benford_research.datasets.own.tables import listed_files
     from benford_research.training.saved import load_model
 
-    table = load_model(folder, model).predict(data[0] if len(data) == 1 else data, encoding=encoding)
+    classifier = load_model(folder, model)
+    if files is not None:
+        if classifier.info["reading"]["kind"] == "table":
+            raise InputError("The model takes the rows of a table, and no files. Leave out --files.")
+        data = [str(path) for listing in data for path in listed_files(listing, encoding, files)]
+    table = classifier.predict(data[0] if len(data) == 1 else data, encoding=encoding)
     likeliest = table.idxmax(axis=1)
     if as_json:
         rows = zip(table.index, likeliest, table.to_dict("records"), strict=True)

@@ -8,19 +8,25 @@ __all__ = []
 # %% ../../nbs/datasets/load.ipynb #15c3dd1b
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benford_research.core.errors import InputError, unknown
+import numpy as np
+import pandas as pd
+
+from benford_research.core.errors import InputError, Note, unknown
 from benford_research.core.parts import Choice, Entry, read_choice
 from benford_research.datasets.data import Data
 from benford_research.datasets.known.catalog import DATASETS, DatasetEntry
 from benford_research.datasets.known.downloads import Missing, data_folder, download, how_to_get, offline
+from benford_research.datasets.own.arrays import is_npz, read_npz
 from benford_research.datasets.own.decoding import resized
 from benford_research.datasets.own.files import medium_of, refuse_foreign
-from benford_research.datasets.own.objects import from_object
-from benford_research.datasets.own.tables import read_table
+from benford_research.datasets.own.objects import check_order, flat_labels, from_object, from_pair
+from benford_research.datasets.own.table_layout import open_table
+from benford_research.datasets.own.tables import NO_OPTIONS, TableOptions, as_column, from_table, read_table
 
 # %% ../../nbs/datasets/load.ipynb #8b7a1c0a
 def _choose(text: str, group: object, image_size: int | None) -> Choice[DatasetEntry]:
@@ -53,7 +59,7 @@ def _known(choice: Choice[DatasetEntry], data_dir: str | Path | None) -> Data:
 FOLDER = Entry("A folder for each class", target="benford_research.datasets.own.folders:read_folder")
 
 
-def _from_folder(text: str, target: str | None, group: Any, image_size: int | None) -> Data:
+def _from_folder(text: str, target: str | None, group: Any, image_size: int | None, as_typed: bool = False) -> Data:
     folder = text if os.path.isdir(text) else re.sub(r"(:[\w-]+=[^:]*)+$", "", text)
     if not os.path.isdir(folder):
         if re.search(r"[./\\]", folder):
@@ -62,9 +68,64 @@ def _from_folder(text: str, target: str | None, group: Any, image_size: int | No
     if target is not None:
         raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column.")
     pairs = text.removeprefix(folder).split(":")[1:]
-    return read_choice("data", "folder", FOLDER, pairs)(Path(folder), group, image_size)
+    return read_choice("data", "folder", FOLDER, pairs)(Path(folder), group, image_size, as_typed)
+
+# %% ../../nbs/datasets/load.ipynb #f3b531b8
+def _from_arrays(x: Any, y: Any, group: Any, image_size: int | None, as_typed: bool, **known: Any) -> Data:
+    labels = flat_labels(y) if as_typed else None
+    if labels is not None and labels.dtype.kind in "OU":  # numbered here, so that no spelling is judged
+        y, names = pd.factorize(pd.Series(labels).replace("", None), sort=True)
+        if y.min() < 0:
+            raise InputError(f"Sample {y.argmin()} has no label. Give it one, or leave it out.")
+        known["names"] = names.tolist()
+    return from_pair(x, y, group, image_size, **known)
+
+
+def _from_npz(path: Path, target: str | None, group: Any, image_size: int | None, as_typed: bool = False) -> Data:
+    (x, y, *groups), parts, notes = read_npz(path, target, group if isinstance(group, str) else None)
+    group = groups[0].ravel() if groups else group
+    data = _from_arrays(x, y, group, image_size, as_typed, name=path.stem, parts=parts)
+    return replace(data, notes=(*map(Note, notes), *data.notes))
+
+# %% ../../nbs/datasets/load.ipynb #e1ef9763
+def _from_frame(frame: pd.DataFrame, target: Any, group: Any, image_size: int | None, options: TableOptions) -> Data:
+    check_order(frame, group, "groups")
+    table = open_table(frame, as_typed=options.as_typed)
+    target = as_column(table, target, "(label)")
+    group = as_column(table, group, "(group)")
+    return from_table(table, "dataframe", Path(), target=target, group=group, image_size=image_size, options=options)
+
+
+def _from_python(source: Any, target: Any, group: Any, image_size: int | None, options: TableOptions) -> Data:
+    if options == NO_OPTIONS:
+        return from_object(source, target=target, group=group, image_size=image_size)
+    if isinstance(source, pd.DataFrame):
+        check_order(source, target, "labels")
+        return _from_frame(source, target, group, image_size, options)
+    if not isinstance(source, tuple | list) or len(source) != 2 or target is not None:
+        raise InputError("The options of a table fit a file, a DataFrame, or (X, y) with no target. Leave them out.")
+    x, y = source
+    if isinstance(x, pd.DataFrame):
+        check_order(x, y, "labels")
+        return _from_frame(x, flat_labels(y), group, image_size, options)
+    if np.asarray(x[:1] if isinstance(x, list | tuple | np.ndarray) else []).dtype.kind in "OU":
+        raise InputError("Give these inputs as a DataFrame, or leave out the options of a table.")
+    _refuse_columns(options, "This data")
+    return _from_arrays(x, y, group, image_size, options.as_typed)
+
+
+def _refuse_columns(options: TableOptions, name: object) -> None:
+    if given := [option for option in ("ignore", "keep", "files") if getattr(options, option)]:
+        raise InputError(f"{name} is no table with named columns, so it takes no --{given[0]}.")
 
 # %% ../../nbs/datasets/load.ipynb #a2f41690
+def column_names(names: Any) -> tuple[str, ...]:
+    "The columns that `ignore` or `keep` names: none, one or several."
+    if names is None:
+        return ()
+    return tuple(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else (str(names),)
+
+
 def load_data(
     source: Any,  # `name[:key=value]...`, a path, Python objects, or a `Data`
     *,
@@ -73,12 +134,20 @@ def load_data(
     group: Any = None,  # a table's column of groups, or a regular expression on a folder's paths
     image_size: int | None = None,  # the side of the square that images are resized to
     encoding: str | None = None,  # of a table's text, such as `cp1252`; by default it is detected
+    ignore: Iterable[str] = (),  # a table's columns to leave out
+    keep: Iterable[str] = (),  # a table's columns to use as features, whatever they look like
+    as_typed: bool = False,  # take names, labels and categories literally
+    files: str | Path | None = None,  # a table's column of file names, or the folder that holds the files
 ) -> Data:
     "The data that `source` names or holds."
+    options = TableOptions(column_names(ignore), column_names(keep), as_typed, None if files is None else str(files))
     known = isinstance(source, str) and source.partition(":")[0].strip() in DATASETS
     path = os.path.expanduser(source) if isinstance(source, str | os.PathLike) and not known else None
     if encoding is not None and not os.path.isfile(path or ""):
         raise InputError(f"Only a table in a text file takes an encoding, and {path or 'this data'} is no such file.")
+    has_arrays = path is not None and os.path.isfile(path) and is_npz(path)
+    if known or has_arrays or isinstance(source, Data):
+        _refuse_columns(options, path or source)
     if known:
         if target is not None:
             raise InputError(f"{source} comes with its labels, so it takes no target column.")
@@ -86,14 +155,20 @@ def load_data(
     if isinstance(source, Data):
         return source if image_size is None else resized(source, image_size)
     if path is None:
-        data = from_object(source, target=target, group=group, image_size=image_size)
+        data = _from_python(source, target, group, image_size, options)
+    elif has_arrays:
+        data = _from_npz(Path(path), target, group, image_size, as_typed)
     elif os.path.isfile(path):
         refuse_foreign(path)
         if medium_of(path):
             raise InputError(f"{path} is a single sample. Give the folder that has a folder for each class.")
-        data = read_table(Path(path), target=target, group=group, image_size=image_size, encoding=encoding)
+        data = read_table(
+            Path(path), target=target, group=group, image_size=image_size, encoding=encoding, options=options
+        )
     else:
-        data = _from_folder(path, target, group, image_size)
+        if options.ignore or options.keep or options.files:
+            raise InputError(f"Only a table takes --ignore, --keep and --files, and {path} is no table file.")
+        data = _from_folder(path, target, group, image_size, as_typed)
     # A user's files are not the known data set, whatever they are called.
     return replace(data, name=f"{data.name}-own") if data.name in DATASETS else data
 

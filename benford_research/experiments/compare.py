@@ -21,7 +21,7 @@ from benford_research.core.errors import InputError
 from benford_research.core.io import writable_folder
 from benford_research.core.parts import Choice
 from benford_research.datasets.data import Data
-from benford_research.datasets.load import load_data
+from benford_research.datasets.load import column_names, load_data
 from benford_research.datasets.splits import Split, split
 from benford_research.experiments.execute import execute
 from benford_research.experiments.parallel import choose_device
@@ -44,12 +44,19 @@ def read_source(
     group: Any = None,
     image_size: int | None = None,
     encoding: str | None = None,
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    as_typed: bool = False,
+    files: str | Path | None = None,
 ) -> tuple[Source, Data]:
     "How a worker gets the data, and the data itself."
-    loaded = load_data(data, data_dir=data_dir, target=target, group=group, image_size=image_size, encoding=encoding)
+    options: dict[str, Any] = {"target": target, "group": group, "image_size": image_size, "encoding": encoding}
+    options |= {"ignore": column_names(ignore), "keep": column_names(keep), "as_typed": as_typed}
+    options["files"] = None if files is None else str(files)
+    loaded = load_data(data, data_dir=data_dir, **options)
     if isinstance(data, str | os.PathLike) and isinstance(group, str | None):
         name = data if isinstance(data, str) else str(Path(data).absolute())
-        return Source(name, data_dir, target=target, group=group, image_size=image_size, encoding=encoding), loaded
+        return Source(name, data_dir, **options), loaded
     return Source(loaded), loaded
 
 # %% ../../nbs/experiments/compare.ipynb #757a7c76
@@ -147,6 +154,10 @@ def make_study(
     group: Any = None,
     image_size: int | None = None,
     encoding: str | None = None,
+    ignore: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    as_typed: bool = False,
+    files: str | Path | None = None,
 ) -> tuple[Study, dict[Source, Data]]:
     "The study that the arguments of `compare` ask for, and its data."
     seed_list = seed_range(seeds, first_seed)
@@ -155,7 +166,10 @@ def make_study(
         choose_model(model)
     for method in (baseline, *methods):
         Method.of(method)
-    source, loaded = read_source(data, data_dir, target=target, group=group, image_size=image_size, encoding=encoding)
+    source, loaded = read_source(
+        data, data_dir, target=target, group=group, image_size=image_size, encoding=encoding,
+        ignore=ignore, keep=keep, as_typed=as_typed, files=files,
+    )  # fmt: skip
     recipe = {"epochs": epochs, "lr": lr, "weight_decay": weight_decay, "batch_size": batch_size, "augment": augment}
     setup = make_setup(source, loaded, model, fractions, freeze=freeze, amp=amp, **recipe)
     metric = metric or default_metric(loaded)
@@ -184,6 +198,10 @@ def compare(
     target: str | None = None,  # A table's label column
     group: Any = None,  # A column, a regular expression on file paths, or a value per sample
     encoding: str | None = None,  # Of a table file's text, such as `"cp1252"`; by default it is detected
+    ignore: Iterable[str] = (),  # A table's columns to leave out
+    keep: Iterable[str] = (),  # A table's columns to use as features, even if they look like ids, dates or free text
+    as_typed: bool = False,  # Take names, labels and categories literally: merge no spellings, and read `NA` as a value
+    files: str | Path | None = None,  # A table's column of file names, or the folder that holds those files
     epochs: int | None = None,  # By default, enough to fit even a small subset
     lr: float | None = None,  # The peak learning rate
     weight_decay: float | None = None,  # Shared by all methods

@@ -38,6 +38,10 @@ class Source:
     group: str | None = None
     image_size: int | None = None
     encoding: str | None = None
+    ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    as_typed: bool = False
+    files: str | None = None
 
     def load(self) -> Data:
         if isinstance(self.data, Data):

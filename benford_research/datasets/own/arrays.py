@@ -7,6 +7,9 @@ __all__ = []
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #3a051b09
 import math
+import re
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,9 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from benford_research.core.errors import InputError
+from benford_research.datasets.data import TEST, TRAIN, VALID
 from benford_research.datasets.own.images import ImageFormat, square
+from benford_research.datasets.own.table_files import opening, quoted, some_of, words_of
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #5e331f85
 def to_array(values: Any) -> np.ndarray:
@@ -127,3 +132,84 @@ def conform(batch: np.ndarray, reading: dict[str, Any], start: int = 0) -> Tenso
         lengths = f"Sample {start} is {batch.shape[-1]:,} values long, not {reading['length']:,}"
         raise InputError(f"{lengths}. Pad or cut all clips to one length, or give them as files.")
     return torch.from_numpy(batch)
+
+# %% ../../../nbs/datasets/own/arrays.ipynb #4fcbae79
+MAX_UNPACKED = 8_000_000_000
+
+
+def is_npz(path: str | Path) -> bool:
+    "Whether a file is an archive of NumPy arrays, whatever it is called."
+    with open(path, "rb") as file:
+        start = file.read(300)
+    name = start[30 : 30 + int.from_bytes(start[26:28], "little")]  # of the first member
+    return start.startswith(b"PK\x03\x04") and name.endswith(b".npy")
+
+
+def open_npz(path: Path) -> dict[str, np.ndarray]:
+    "The arrays in an `.npz` file."
+    with opening(path, "NumPy arrays of numbers or text"):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_UNPACKED:
+            cure = "Pass a memory-mapped array or a torch Dataset from Python."
+            raise InputError(f"{path.name} holds more than {MAX_UNPACKED:,} bytes, which is the limit. {cure}")
+        with np.load(path, allow_pickle=False) as arrays:
+            return {name: np.asarray(arrays[name]) for name in arrays}
+
+# %% ../../../nbs/datasets/own/arrays.ipynb #6dc9b955
+PART_WORDS = {TRAIN: "training|train", VALID: "validation|valid|val|dev", TEST: "testing|test"}
+INPUT_NAMES = {"x", "images", "image", "imgs", "data", "inputs", "features", "samples", "audio", "arr 0"}
+LABEL_NAMES = {"y", "labels", "label", "targets", "target", "arr 1"}
+
+
+def part_and_role(name: str) -> tuple[int | None, str]:
+    "The part of the split that an array's name mentions, and the rest of the name."
+    text = " ".join(words_of(name))
+    for part, words in PART_WORDS.items():
+        if found := re.fullmatch(rf"(?:{words})(?: (.+)|([xy]))|(?:(.+) |([xy]))(?:{words})", text):
+            return part, next(filter(None, found.groups()))
+    return None, text
+
+# %% ../../../nbs/datasets/own/arrays.ipynb #f13875e9
+def read_npz(
+    path: Path, target: str | None = None, group: str | None = None
+) -> tuple[list[np.ndarray], np.ndarray | None, list[str]]:
+    "The inputs, the labels and any groups in an `.npz` file; each sample's part, if it is split; and notes."
+    arrays = open_npz(path)
+    roles = {name: part_and_role(name) for name in arrays}
+    held = f"It holds {some_of([f'{quoted(name)} {array.shape}' for name, array in arrays.items()], 12)}."
+    wanted = {"inputs": INPUT_NAMES, "labels": LABEL_NAMES if target is None else {part_and_role(target)[1]}}
+    wanted |= {} if group is None else {"groups": {part_and_role(group)[1]}}
+    parts = {part for part, role in roles.values() if role in INPUT_NAMES} or {None}
+    if None in parts and len(parts) > 1:
+        raise InputError(f"{path.name} has inputs both with and without a split. {held} Keep one kind.")
+    chosen: dict[int | None, list[str]] = {part: [] for part in (None, TRAIN, VALID, TEST) if part in parts}
+    for part, names in chosen.items():
+        for what, usual in wanted.items():
+            found = [name for name, role in roles.items() if role[0] == part and role[1] in usual]
+            if len(found) != 1:
+                cure = "Name them x and y, or train_images, train_labels and so on; or give the labels as --target."
+                raise InputError(f"{path.name}: cannot tell which array holds the {what}. {held} {cure}")
+            names += found
+        if len({arrays[name].shape[:1] for name in names} | {()}) != 2 or not arrays[names[0]].ndim:
+            raise InputError(f"{path.name}: {' and '.join(map(quoted, names))} differ in length. {held}")
+    columns = [[arrays[name] for name in names] for names in zip(*chosen.values(), strict=True)]
+    if any(len({(array.shape[1:], array.dtype.kind) for array in column}) > 1 for column in columns):
+        raise InputError(f"{path.name}: the parts of the split differ in shape or type. {held}")
+    used = [name for names in chosen.values() for name in names]
+    notes = [f"Read the arrays {some_of([*map(quoted, used)], 9)}."]
+    if unused := [quoted(name) for name in arrays if name not in used]:
+        notes.append(f"Not used: {some_of(unused)}.")
+    split = None if None in parts else np.repeat([part or TRAIN for part in chosen], [*map(len, columns[0])])
+    joined = [np.concatenate(column) for column in columns]
+    return [array.astype(str) if array.dtype.kind == "S" else array for array in joined], split, notes
+
+# %% ../../../nbs/datasets/own/arrays.ipynb #ce1000a1
+def npz_inputs(path: Path) -> np.ndarray:
+    "The one array of samples in an `.npz` file."
+    arrays = open_npz(path)
+    found = [name for name in arrays if len(arrays) == 1 or part_and_role(name)[1] in INPUT_NAMES]
+    if len(found) != 1:
+        held = some_of([*map(quoted, arrays)], 12)
+        raise InputError(f"{path.name} holds the arrays {held}. Save the one to predict for as a file of its own.")
+    return arrays[found[0]]

@@ -9,6 +9,7 @@ __all__ = []
 import hashlib
 import os
 import pickle
+import re
 import stat
 import time
 from collections import Counter
@@ -66,6 +67,10 @@ def refuse_foreign(path: str) -> None:
     for name, (suffixes, cure) in FOREIGN.items():
         if suffix in suffixes.split():
             raise InputError(f"{path} is a {name} file, which cannot be read directly. Convert such files {cure}")
+
+# %% ../../../nbs/datasets/own/files.ipynb #aadfac4a
+ENDINGS = sorted({*SUFFIXES["image"], *SUFFIXES["audio"], *" ".join(ends for ends, _ in FOREIGN.values()).split()})
+MEDIA = re.compile(rf"\.({'|'.join(ENDINGS)}|nii\.gz)$", re.IGNORECASE)
 
 # %% ../../../nbs/datasets/own/files.ipynb #c87cb900
 def some(names: Sequence[str], limit: int = 3) -> str:

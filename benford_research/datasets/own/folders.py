@@ -20,6 +20,7 @@ from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
 from benford_research.datasets.own.decoding import decode_files
 from benford_research.datasets.own.files import common_medium, list_files, some
+from benford_research.datasets.own.table_files import fold_words
 
 # %% ../../../nbs/datasets/own/folders.ipynb #7a7bd7e6
 def _plain(label: str) -> str:
@@ -30,14 +31,19 @@ def _natural(text: str) -> list[str | tuple[int, str]]:
     return [(int(piece), piece) if index % 2 else piece for index, piece in enumerate(re.split("([0-9]+)", text))]
 
 
-def number_labels(labels: Sequence[str]) -> tuple[list[int], list[str], list[str]]:
-    "The index of each label, the classes, and notes on the spellings that were merged."
+def number_labels(labels: Sequence[str], as_typed: bool = False) -> tuple[list[int], list[str], list[Note]]:
+    "The index of each label, the classes, and notes on spellings that are alike."
+    literal = as_typed or len({fold_words(_plain(label)) for label in set(labels)}) == 1
     spellings: dict[str, list[str]] = {}
     for label, _ in Counter(sorted(labels)).most_common():
-        spellings.setdefault(_plain(label).casefold(), []).append(label)
-    classes = [spellings[key] for key in sorted(spellings, key=_natural)]
+        spellings.setdefault(_plain(label) if literal else fold_words(_plain(label)), []).append(label)
+    classes = [spellings[key] for key in sorted(spellings, key=lambda key: (_natural(key.casefold()), key))]
     index = {label: number for number, forms in enumerate(classes) for label in forms}
-    notes = [f"Read {some(forms, 5)} as one class." for forms in classes if len(forms) > 1]
+    cure = "" if as_typed else ", unless you give --as-typed"
+    notes = [Note(f"Read {some(forms, 5)} as one class{cure}.") for forms in classes if len(forms) > 1]
+    folded = Counter(key.casefold() for key in spellings)
+    if not as_typed and (alike := sorted(key for key in spellings if folded[key.casefold()] > 1)):
+        notes.append(Note(f"the classes {some(alike, 6)} are told apart. If some are one, name them alike.", "warning"))
     return [index[label] for label in labels], [_plain(forms[0]) for forms in classes], notes
 
 # %% ../../../nbs/datasets/own/folders.ipynb #57fcda18
@@ -50,6 +56,7 @@ def from_files(
     parts: ArrayLike | None = None,  # TRAIN, VALID or TEST for each file
     image_size: int | None = None,
     notes: Sequence[Note | str] = (),
+    as_typed: bool = False,
     rate: int | None = None,
     seconds: float | None = None,
 ) -> Data:
@@ -62,7 +69,7 @@ def from_files(
         raise InputError(f"{name} holds sounds, so it takes no image size.")
     if medium == "image" and sound:
         raise InputError(f"{name} holds images, so it takes no option {some(list(sound))}.")
-    indices, classes, merged = number_labels([str(label) for label in labels])
+    indices, classes, merged = number_labels([str(label) for label in labels], as_typed)
     options: dict[str, Any] = {"side": image_size} if medium == "image" else sound
     found = decode_files(files, **options)
     croppable = medium == "image" and min(found.reading["size"]) >= 16
@@ -78,7 +85,7 @@ def _found(expression: re.Pattern[str], text: str) -> str:
     return "/".join(filter(None, match.groups())) if expression.groups else match[0]
 
 
-def groups_from_paths(pattern: str, paths: Sequence[str]) -> list[str]:
+def groups_from_paths(pattern: str, paths: Sequence[str], as_typed: bool = False) -> list[str]:
     "The group of each of the relative `paths`."
     example = r"For files such as benign/patient12_left.jpg, write --group 'patient(\d+)'."
     try:
@@ -92,7 +99,7 @@ def groups_from_paths(pattern: str, paths: Sequence[str]) -> list[str]:
         groups = by_name if by_name.count("") <= groups.count("") else groups
     if missed := [path for path, group in zip(paths, groups, strict=True) if not group]:
         raise InputError(f"The group pattern '{expression.pattern}' finds nothing in {some(missed)}. {example}")
-    return [_plain(group).casefold() for group in groups]
+    return [_plain(group) if as_typed else _plain(group).casefold() for group in groups]
 
 # %% ../../../nbs/datasets/own/folders.ipynb #3b77f933
 PART_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
@@ -132,7 +139,7 @@ def _parts(folder: Path, rows: Rows) -> tuple[dict[str, int], list[str]]:
 # %% ../../../nbs/datasets/own/folders.ipynb #c50cd785
 def _check_classes(folder: Path, rows: Rows, depth: int) -> None:
     "Raise if the training files, which are `rows`, are all in one folder."
-    if len({_plain(row[depth]).casefold() for row in rows}) == 1:
+    if len({_plain(row[depth]) for row in rows}) == 1:
         inner = folder.joinpath(*rows[0][: depth + 1])
         deeper = f"Move the folders in {inner} up one level." if depth else f"Did you mean {inner}?"
         cure = deeper if len(rows[0]) > depth + 2 else LAYOUT
@@ -163,6 +170,7 @@ def read_folder(
     folder: Path,
     group: str | None = None,
     image_size: int | None = None,
+    as_typed: bool = False,
     *,
     rate: int | None = None,
     seconds: float | None = None,
@@ -184,6 +192,6 @@ def read_folder(
     return from_files(
         [os.path.join(folder, *row) for row in rows], [row[depth] for row in rows],
         name=_plain(Path(os.path.abspath(folder)).name), parts=[parts[row[0]] for row in rows] if parts else None,
-        groups=None if group is None else groups_from_paths(group, ["/".join(row) for row in rows]),
-        image_size=image_size, notes=[*skipped, *unlabelled, *doubts], rate=rate, seconds=seconds,
+        groups=None if group is None else groups_from_paths(group, ["/".join(row) for row in rows], as_typed),
+        image_size=image_size, notes=[*skipped, *unlabelled, *doubts], as_typed=as_typed, rate=rate, seconds=seconds,
     )  # fmt: skip

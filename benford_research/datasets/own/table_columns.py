@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../../nbs/datasets/own/table_columns.ipynb #8e2b5000
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Literal, NotRequired, TypedDict
 
@@ -19,9 +19,11 @@ from benford_research.core.errors import InputError
 from benford_research.datasets.data import TEST, TRAIN, VALID
 from benford_research.datasets.own.table_files import (
     DATE,
+    DOUBTFUL,
     NO_NUMBER,
     NO_VALUE,
     Cell,
+    Percentage,
     decimal_marks,
     is_number,
     key_of,
@@ -29,9 +31,27 @@ from benford_research.datasets.own.table_files import (
     readings,
     some_of,
     tidy,
+    value_key,
     words_of,
 )
 from benford_research.datasets.own.table_layout import ROW_NAMES, Table
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #ebb19a98
+Match = Literal["loose", "words", "exact"]
+
+
+class Plan(TypedDict):
+    "How one column becomes features."
+
+    name: str
+    gaps: NotRequired[bool]  # for numbers: whether some training cells were empty
+    unit: NotRequired[str]  # a per cent or currency sign, or ""; if absent, it is not known
+    decimal: NotRequired[str]  # the decimal mark, if it is a comma or there were thousands marks
+    thousands: NotRequired[bool]  # whether there were such marks
+    fractions: NotRequired[bool]  # whether some numbers were not whole
+    categories: NotRequired[list[str]]  # for words: the key of each category
+    match: NotRequired[Match]  # which key that is; if absent, the loose one
+    real: NotRequired[list[str]]  # marks for a missing value that are categories here
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #c489b691
 def read_number(table: Table, name: str, cell: Cell, marks: set[str]) -> float:
@@ -71,6 +91,23 @@ def plain_numbers(table: Table, cells: np.ndarray) -> np.ndarray | None:
     return None
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #4eae319e
+def marks_for(table: Table, cells: Collection[Cell], plan: Plan | None = None) -> set[str]:
+    "The decimal marks that `cells` may have."
+    own = decimal_marks(cells)
+    if own or plan is None:
+        return own or table.marks
+    if "decimal" not in plan:  # the training table had decimal points, or showed no mark
+        clash = (
+            table.marks == {","}
+            and plan.get("fractions")
+            and any(isinstance(cell, str) and "." in cell for cell in cells)
+        )
+        return {".", ","} if clash else table.marks
+    if not table.marks or plan["decimal"] in table.marks:
+        return {plan["decimal"]}
+    return {".", ","} if plan.get("thousands") else table.marks
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #e86a4abe
 def says_plainly(cell: str, value: float) -> bool:
     "Whether `cell` is `value` as a program would write it."
     with suppress(ValueError):
@@ -78,18 +115,22 @@ def says_plainly(cell: str, value: float) -> bool:
     return False
 
 
-def read_numbers(table: Table, name: str) -> np.ndarray:
+def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarray:
     "The values of a column, with NaN for each cell that says that there is none."
-    if (values := plain_numbers(table, table.columns[name])) is not None:
+    disagree = plan is not None and "decimal" in plan and bool(table.marks - {plan["decimal"]})
+    if not disagree and (values := plain_numbers(table, table.columns[name])) is not None:
         return values
-    codes, cells = pd.factorize(table.columns[name])
-    marks = decimal_marks(cells) or table.marks
+    codes, cells = pd.factorize(table.columns[name], use_na_sentinel=False)
+    marks = marks_for(table, cells, plan)
+    unsure = (len(set(readings(cell).values())) > 1 for cell in cells if isinstance(cell, str))
+    if plan and "decimal" in plan and marks != {plan["decimal"]} and any(unsure):
+        table.say("The decimal mark is not that of the training table, so check", quoted(name))
     values = np.array([read_number(table, name, cell, marks) for cell in cells], float)
     for i in np.flatnonzero(np.isnan(values)):
         if key_of(cells[i]) not in NO_NUMBER:
             problem = "is not a number. Correct or empty the cell, or remove the column."
             raise table.error(name, int(np.argmax(codes == i)), problem)
-        if cells[i]:
+        if tidy(cells[i]):
             table.say("Read as empty", f"{quoted(cells[i])} in {quoted(name)}")
     for cell, value in zip(cells, values, strict=True):
         if isinstance(cell, str) and not np.isnan(value) and not says_plainly(cell, value):
@@ -98,12 +139,72 @@ def read_numbers(table: Table, name: str) -> np.ndarray:
     return values[codes]
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #5f18bfb6
-def read_words(table: Table, name: str) -> tuple[np.ndarray, dict[str, str]]:
+def unit_of(cell: Cell) -> str:
+    "The per cent or currency sign of a cell."
+    if isinstance(cell, str):
+        return next((sign for sign in "%$€£¥" if sign in cell), "")
+    return "%" if isinstance(cell, Percentage) else ""
+
+
+def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None = None) -> str:
+    "The one unit of a column's `values`. It must be the one that a model was `trained` with."
+    cells = table.columns[name].tolist()
+    shown_as_percentages = Percentage in set(map(type, cells))
+    signed = shown_as_percentages or unit_of("".join([cell for cell in cells if isinstance(cell, str)]))
+    if not signed and trained != "%":
+        return ""
+    units = [unit_of(cell) or ("%" if shown_as_percentages and not isinstance(cell, str) else "") for cell in cells]
+    unit = next(filter(None, units), "") if trained is None else trained
+    for i in np.flatnonzero(np.abs(values) > 0).tolist():
+        if units[i] != unit and ("%" in (units[i], unit) or (units[i] and unit)):
+            others = "other cells have" if trained is None else "the model was trained with"
+            signs = [f"the sign {sign}" if sign else "no sign" for sign in (units[i], unit)]
+            raise table.error(name, i, f"has {signs[0]}, but {others} {signs[1]}. Write all in the same way.")
+    return unit
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #3ca492b1
+LOOKALIKES = {"NA": re.compile("[A-Z]{2}"), "?": re.compile(r"\W")}
+
+
+def is_literal(table: Table, name: str) -> bool:
+    "Whether the values of a column are to be taken just as they are."
+    return table.as_typed or name in table.categorical
+
+
+def real_marks(table: Table, name: str, by_size: bool = False) -> set[str]:
+    "The marks for a missing value that are real values in a column."
+    counts: Counter[str] = Counter()
+    for cell, count in Counter(table.columns[name].tolist()).items():
+        counts[tidy(cell)] += count
+    if is_literal(table, name):
+        return (set(counts) & NO_VALUE) - {""}
+    others = {text: count for text, count in counts.items() if text not in NO_VALUE}
+    if not set(counts) & DOUBTFUL or all(map(is_number, others)):
+        return set()
+    alike = {mark for mark, form in LOOKALIKES.items() if np.mean([bool(form.fullmatch(t)) for t in others]) > 0.5}
+    common = {mark for mark in DOUBTFUL if by_size and counts[mark] >= max(3, np.median([*others.values()]) / 2)}
+    return (alike | common) & set(counts)
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #79906015
+KEYS: dict[Match, Callable[[object], str]] = {"loose": key_of, "words": value_key, "exact": tidy}
+
+
+def match_of(table: Table, name: str) -> Match:
+    "How the values of a column are compared."
+    return "exact" if is_literal(table, name) else "words"
+
+
+def read_words(
+    table: Table, name: str, match: Match | None = None, real: Collection[str] | None = None
+) -> tuple[np.ndarray, dict[str, str]]:
     "A number for each cell, or -1 if it is empty, and the categories so numbered: their spellings by their keys."
+    key_for = KEYS[match or match_of(table, name)]
+    empty = NO_VALUE.difference(real_marks(table, name) if real is None else real)
     codes, cells = pd.factorize(table.columns[name], use_na_sentinel=False)
     texts = [tidy(cell) for cell in cells.tolist()]
-    keys = ["" if text in NO_VALUE else key_of(text) for text in texts]
-    spellings: dict[str, Counter[str]] = {key: Counter() for key in sorted(set(keys) - {""})}
+    keys = ["" if text in empty else key_for(text) for text in texts]
+    ordered = sorted(set(keys) - {""}, key=lambda key: (key_of(key), key))
+    spellings: dict[str, Counter[str]] = {key: Counter() for key in ordered}
     for text, key, count in zip(texts, keys, np.bincount(codes), strict=True):
         if key:
             spellings[key][text] += count
@@ -112,9 +213,20 @@ def read_words(table: Table, name: str) -> tuple[np.ndarray, dict[str, str]]:
     names = {key: min(seen, key=lambda text: (-seen[text], text)) for key, seen in spellings.items()}
     for key, seen in spellings.items():
         for text in sorted(set(seen) - {names[key]}):
-            table.say("Read as the same", f"{quoted(text)} and {quoted(names[key])} in {quoted(name)}")
+            pair = f"{quoted(text)} and {quoted(names[key])} in {quoted(name)}"
+            table.say("Read as the same, unless you give --as-typed", pair)
     numbers = {key: number for number, key in enumerate(names)}
     return np.array([numbers.get(key, -1) for key in keys])[codes], names
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #cf8dada4
+def say_lookalikes(table: Table, name: str, texts: Iterable[str], level: Literal["info", "warning"] = "info") -> None:
+    "Name those of a column's categories that could be spellings of one."
+    families: dict[object, list[str]] = {}
+    for text in texts:
+        families.setdefault(frozenset(readings(text).values()) or key_of(text), []).append(quoted(text))
+    alike = [f"{' and '.join(family)} in {quoted(name)}" for family in families.values() if len(family) > 1]
+    if alike and not is_literal(table, name):
+        table.say("These are told apart. If they are the same, spell them alike", *alike, level=level)
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #e9ddb75a
 ColumnType = Literal["numbers", "words", "dates", "nothing"]
@@ -124,7 +236,8 @@ def type_of(table: Table, name: str) -> ColumnType:
     "What a column holds."
     counts = {cell: n for cell, n in Counter(table.columns[name]).items() if key_of(cell) not in NO_NUMBER}
     if not counts:
-        return "nothing" if {tidy(cell) for cell in set(table.columns[name])} <= NO_VALUE else "words"
+        empty = {""} if is_literal(table, name) else NO_VALUE
+        return "nothing" if {tidy(cell) for cell in set(table.columns[name])} <= empty else "words"
     if name in table.categorical:
         return "words"
     numbers = [n for cell, n in counts.items() if is_number(cell)]
@@ -153,31 +266,45 @@ def type_of_numbers(table: Table, name: str, values: np.ndarray) -> ColumnType:
     return "numbers"
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #b12af130
-ID_NAMES = {"index", "idx", "row", "no", "nr", "patient", "subject", "participant", "speaker"}
-
-
-def is_identifier(name: str, values: np.ndarray | None) -> bool:
-    "Whether a column names its rows. `values` are its numbers, if it holds numbers."
-    words = words_of(name) or [""]
-    named = bool({words[0], words[-1]} & {"id", "uuid", "guid"}) or " ".join(words) in ID_NAMES
-    if name.startswith(ROW_NAMES):
-        return True
-    if values is None:
-        return named
-    if (values > np.floor(values)).any():
+def numbers_the_rows(values: np.ndarray) -> bool:
+    "Whether `values` look like the numbers of the samples, in any order."
+    values = values[np.isfinite(values)]
+    if len(values) < 10:
         return False
-    steps = np.diff(values[np.isfinite(values)])
-    counting = len(steps) >= 9 and (steps > 0).all() and (steps == 1).mean() > 0.8
-    serial = words[-1] in ("no", "nr", "number") and len(np.unique(values)) == len(values)
-    return bool(named or counting or serial)
+    steps = np.diff(values)
+    if (steps > 0).all() or (steps < 0).all() or (steps == 1).mean() > 0.9:
+        return True
+    steps = np.diff(np.sort(values))
+    step = np.median(steps)
+    if step == 0 or (values > np.floor(values)).any():
+        return False
+    return bool((steps == step).mean() > 0.8 or (steps.min() > 0 and len(values) >= 15 * step))
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #c9f85197
-class Plan(TypedDict):
-    "How one column becomes features."
+PEOPLE = {"patient", "subject", "participant", "speaker"}
+COUNTERS = {"index", "idx", "row", "no", "nr", "number", "#"}
+NUMBERED = PEOPLE | {"sample", "serial", "case", "record", "row", "s", "sl", "sr"}
 
-    name: str
-    gaps: NotRequired[bool]  # for numbers: whether some training cells were empty
-    categories: NotRequired[list[str]]  # for words: the key of each category
+
+def has_id_name(name: str) -> bool:
+    "Whether a column's name could be that of an identifier."
+    words = words_of(name) or [name]
+    numbered = len(words) == 2 and words[0] in NUMBERED and words[1] in COUNTERS
+    is_id = bool({words[0], words[-1]} & {"id", "uuid", "guid"})
+    return name.startswith(ROW_NAMES) or is_id or numbered or " ".join(words) in PEOPLE | COUNTERS
+
+
+def is_identifier(name: str, cells: np.ndarray, values: np.ndarray | None) -> bool:
+    "Whether a column plainly names its rows or their sources. `values` are its numbers, if it holds numbers."
+    if not has_id_name(name) or (values is not None and (values > np.floor(values)).any()):
+        return False
+    words = " ".join(words_of(name)) or name
+    if words in COUNTERS:
+        return values is not None and numbers_the_rows(values)
+    if words in PEOPLE:  # a subject may be maths, and a patient yes or no
+        texts = {tidy(cell) for cell in set(cells.tolist())} - NO_VALUE
+        return len(texts) > 2 and all(re.search(r"\d", text) for text in texts)
+    return True
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #c0bc281e
 def feature_names(plan: Plan) -> list[str]:
@@ -203,7 +330,8 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
 def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
     "The features of a column of text. They are all 0 for an empty cell, and for a category that the plan lacks."
     name = plan["name"]
-    codes, names = read_words(table, name)
+    match = plan.get("match", "loose")
+    codes, names = read_words(table, name, match, plan.get("real", []))
     places = {key: place for place, key in enumerate(plan["categories"])}
     if (codes < 0).any():
         table.say("Empty cells belong to no category", f"{(codes < 0).sum():,} in {quoted(name)}")
@@ -220,39 +348,60 @@ def plan_words(table: Table, name: str) -> Plan | None:
     "The plan for a column of text, unless it is free text or never varies."
     codes, names = read_words(table, name)
     counts = np.bincount(codes[codes >= 0])
-    if len(names) > max(5, counts.sum() / 2):
-        table.say("Left out as names or free text", quoted(name))
+    if name not in table.kept and len(names) > max(5, counts.sum() / 2):
+        table.say("Left out as names or free text, unless you give --keep", quoted(name))
         return None
-    if counts.max() == len(codes):
+    if name not in table.kept and counts.max() == len(codes):
         table.say("Left out as the same text in every row", quoted(name))
         return None
+    say_lookalikes(table, name, names.values())
     if len(names) > MAX_CATEGORIES:
         table.say(f"Only the {MAX_CATEGORIES} commonest categories are told apart in", quoted(name))
     keys = list(names)
     kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])
     table.say("Text, read as one 0/1 feature for each category", f"{quoted(name)} ({len(kept)})")
-    return {"name": name, "categories": [keys[i] for i in kept]}
+    plan = Plan(name=name, categories=[keys[i] for i in kept], match=match_of(table, name))
+    if real := sorted(real_marks(table, name)):
+        table.say("Read as a category, and not as empty", *(f"{quoted(mark)} in {quoted(name)}" for mark in real))
+        plan["real"] = real
+    return plan
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #cdc7793d
+def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = False) -> Plan:
+    "The plan for a column with these `values`. `plain` cells have no thousands marks."
+    plan = Plan(name=name, gaps=bool(np.isnan(values).any()), unit=check_unit(table, name, values))
+    plan["fractions"] = bool((values > np.floor(values)).any())
+    texts = [] if plain else [cell for cell in set(table.columns[name]) if isinstance(cell, str) and is_number(cell)]
+    marks = marks_for(table, texts)
+    for decimal, other in [(".", ","), (",", ".")]:
+        if marks == {decimal} and any(other in text for text in texts):
+            plan["decimal"] = decimal
+            plan["thousands"] = True
+    if marks == {","}:
+        plan["decimal"] = ","
+    return plan
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #008fe42c
 def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
     "How to encode a column, and its features; or nothing, if it is left out."
-    values = None if name in table.categorical else plain_numbers(table, table.columns[name])
+    cells, kept = table.columns[name], name in table.kept
+    values = None if name in table.categorical else plain_numbers(table, cells)
+    plain = values is not None
     kind = type_of(table, name) if values is None else type_of_numbers(table, name, values)
-    if kind in ("nothing", "dates"):
-        dates = "Left out as dates or times (a number, such as an age, would be used)"
+    if kind == "nothing" or (kind == "dates" and not kept):
+        dates = "Left out as dates or times, unless you give --keep (a number, such as an age, would be used)"
         table.say(dates if kind == "dates" else "Left out as empty", quoted(name))
         return None
-    if values is None and kind == "numbers" and "id" not in words_of(name):  # an id may be 7 or 7b
-        values = read_numbers(table, name)
-    if is_identifier(name, values):
-        table.say("Left out as identifiers", quoted(name))
-        if len(set(table.columns[name])) < 0.9 * len(table.rows):
-            table.say("If rows that share a value belong together, give --group one of", quoted(name))
+    if values is None and kind == "numbers":
+        stray = any(not is_number(cell) and key_of(cell) not in NO_NUMBER for cell in set(cells))
+        values = None if stray and has_id_name(name) else read_numbers(table, name)  # an id may be 7 or 7b
+    if not kept and is_identifier(name, cells, values):
+        table.say("Left out as identifiers, unless you give --keep", quoted(name))
         return None
     if values is None:
         plan = plan_words(table, name)
         return (plan, encode_words(table, plan, new=False)) if plan else None
-    plan = {"name": name, "gaps": bool(np.isnan(values).any())}
+    plan = plan_numbers(table, name, values, plain)
     return plan, encode_numbers(table, plan, values)
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #bb83c611
@@ -290,7 +439,9 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
     def features(plan: Plan) -> np.ndarray:
         if "categories" in plan:
             return encode_words(table, plan)
-        return encode_numbers(table, plan, read_numbers(table, plan["name"]))
+        values = read_numbers(table, plan["name"], plan)
+        check_unit(table, plan["name"], values, plan.get("unit"))
+        return encode_numbers(table, plan, values)
 
     return join_features(table, map(features, plans))
 
@@ -338,17 +489,37 @@ def numeric_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     return labels, [tidy(float(number)) if whole else f"{number:.7g}" for number in numbers]
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #931479bc
+def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tuple[np.ndarray, list[str]]:
+    "Each row's class, or -1, and the classes, in a column of these `texts`. `real` are marks that count as texts."
+    if all(map(NUMERAL.fullmatch, texts)) and all(map(is_number, texts)):
+        before = dict(table.remarks)
+        labels, classes = numeric_labels(table, name)
+        spelled = {key_of(text) for text in texts if "e" not in text.lower()}
+        if set(classes) == texts if table.as_typed else len(spelled) <= len(classes):
+            return labels, classes
+        table.remarks = before
+    merges_all = len({value_key(text) for text in texts}) == 1
+    match: Match = "exact" if merges_all else match_of(table, name)
+    labels, spellings = read_words(table, name, match, real)
+    say_lookalikes(table, name, spellings.values(), "warning")
+    titled = () if match == "exact" else ("true", "false")
+    return labels, [key.title() if key in titled else text for key, text in spellings.items()]
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #4dcc90b5
 def read_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     "Each row's class and the names of the classes. Rows with no label leave the table."
-    texts = {tidy(cell) for cell in pd.unique(table.columns[name]).tolist()} - NO_VALUE
-    if not texts:
+    real = real_marks(table, name, by_size=True)
+    texts = {tidy(cell) for cell in pd.unique(table.columns[name]).tolist()}
+    if not texts - (NO_VALUE - real):
         cure = "If it holds formulas, open and save the file in a spreadsheet program."
         raise InputError(f"{table.name} has no labels: the column {quoted(name)} is empty. {cure}")
-    if all(map(NUMERAL.fullmatch, texts)) and all(map(is_number, texts)):
-        labels, classes = numeric_labels(table, name)
-    else:
-        labels, spellings = read_words(table, name)
-        classes = [key.title() if key in ("true", "false") else text for key, text in spellings.items()]
+    labels, classes = label_codes(table, name, texts - (NO_VALUE - real), real)
+    if real and not is_literal(table, name):
+        remark = "these labels are read as classes. If they mean that there is none, empty their cells"
+        table.say(remark, *map(quoted, sorted(real)), level="warning")
+    if dropped := sorted((texts & NO_VALUE) - real - {""}):
+        remark = "rows with these labels are left out. If they are classes, give --as-typed"
+        table.say(remark, *map(quoted, dropped), level="warning")
     table.drop(labels < 0, "for having no label")
     labels = labels[labels >= 0]
     if len(classes) > max(10, len(labels) / 2):
@@ -377,17 +548,76 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
     for name in names:
         cells = table.columns[name]
         if all(np.array_equal(pd.factorize(cells[:n])[0], pattern[:n]) for n in (100, len(cells))):
-            table.say("the label can be read off a column. If it is a copy, remove it", quoted(name), level="warning")
+            table.say(
+                "the label can be read off a column. If it is a copy, give --ignore", quoted(name), level="warning"
+            )
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #414247a0
+def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
+    "How far rows with one code share their label, or 0 if too few rows share a code to tell."
+    chance = ((np.bincount(labels) / len(labels)) ** 2).sum()
+    fellows = np.bincount(codes)[codes] - 1
+    if (len(codes) - len(set(codes.tolist()))) * (1 - chance) < 4:
+        return 0.0
+    pairs = pd.factorize(codes * (labels.max() + 1) + labels)[0]
+    alike = np.bincount(pairs)[pairs] - 1
+    return float(((alike[fellows > 0] / fellows[fellows > 0]).mean() - chance) / (1 - chance))
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #3b21103e
+def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarray) -> bool:
+    "Whether a column may say where each row came from. `values` are its numbers, if it holds numbers."
+    if values is not None and (values > np.floor(values)).any():
+        return False
+    present = cells != "" if values is None else ~np.isnan(values)
+    codes, distinct = pd.factorize((cells if values is None else values)[present], use_na_sentinel=False)
+    counts = np.bincount(codes)
+    if len(distinct) < 3 or len(codes) - len(distinct) < 5 or counts.max() > len(codes) / 2:
+        return False
+    kappa = agreement(codes, labels[present])
+    if len(distinct) < 8:
+        return kappa > 0.95 and len(distinct) > labels.max() + 1
+    in_blocks = np.count_nonzero(np.diff(codes)) == len(distinct) - 1
+    if in_blocks or counts.min() == counts.max():
+        return True
+    if values is not None:  # a measurement may agree with the label too, but then so do its quartiles
+        quartiles = np.searchsorted(np.quantile(values[present], [0.25, 0.5, 0.75]), values[present])
+        return kappa > 0.95 or (kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4)
+    return kappa > 0.4 or all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #93652b9a
+def warn_of_leaks(
+    table: Table, names: Sequence[str], plans: Sequence[Plan], labels: np.ndarray, groups: np.ndarray | None = None
+) -> None:
+    "Say which of the columns `names` may number the rows or name their sources. Those with `plans` are features."
+    used = {plan["name"] for plan in plans}
+    numeric = {plan["name"] for plan in plans if "categories" not in plan}
+    rows = np.arange(len(labels)) if groups is None else np.sort(np.unique(groups, return_index=True)[1])
+    outer = {*names[:100], *names[-100:]}  # among thousands of measurements, ids stand at either end
+    for name in names:
+        if name in table.kept or name.startswith(ROW_NAMES) or (name in numeric and name not in outer):
+            continue
+        cells = table.columns[name]
+        values = read_numbers(table, name) if name in numeric else cells if cells.dtype != object else None
+        if name in numeric and values is not None and numbers_the_rows(values):
+            remark = "a feature may only number the samples. If so give --ignore, and if it is a measurement --keep"
+            table.say(remark, quoted(name), level="warning")
+            continue
+        filled = [cell for cell in cells[rows].tolist() if tidy(cell)] if has_id_name(name) else []
+        repeated_id = len(set(filled)) < len(filled) and name not in numeric and len(set(filled)) > 2
+        if repeated_id or names_sources(cells[rows], None if values is None else values[rows], labels[rows]):
+            remark = "a column may name each sample's source. To test on new sources, give it as --group"
+            table.say(remark + (", or else --ignore or --keep" if name in used else ""), quoted(name), level="warning")
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #faaab07d
 def read_groups(table: Table, name: str) -> np.ndarray:
     "The name of each row's group."
-    codes, spellings = read_words(table, name)
+    match: Match = "exact" if table.as_typed else "loose"
+    codes, spellings = read_words(table, name, match, real_marks(table, name, by_size=True))
     if not spellings:
         raise InputError(f"{table.name}: the column {quoted(name)} is empty. Choose another for --group.")
     groups = np.array(list(spellings), object)[codes]
     for i in np.flatnonzero(codes < 0):
-        groups[i] = f"Sample {i}"  # no key has a capital
+        groups[i] = f"Sample  {i}"  # no key has two spaces in a row
         table.say(f"with no {quoted(name)}, a row is a group of its own", f"row {table.rows[i]}", level="warning")
     return groups
 
@@ -421,7 +651,9 @@ def find_split(table: Table, names: Sequence[str]) -> str | None:
     "The one of the columns `names` that splits the rows, if there is one."
     found = [name for name in names if read_parts(table, name) is not None]
     if len(found) > 1:
-        raise InputError(f"{table.name} has several splits: {some_of([*map(quoted, found)])}. Keep one of them.")
+        raise InputError(
+            f"{table.name} has several splits: {some_of([*map(quoted, found)])}. Give --ignore for all but one."
+        )
     if found:
-        table.say(f"The column {quoted(found[0])} gives the split. Remove it to have one drawn for each seed.")
+        table.say(f"The column {quoted(found[0])} gives the split. Give --ignore to have one drawn for each seed.")
     return found[0] if found else None

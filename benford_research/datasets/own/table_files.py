@@ -6,8 +6,12 @@
 __all__ = []
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #8eafdcaf
+import bz2
+import codecs
 import csv
+import gzip
 import io
+import lzma
 import re
 import unicodedata
 import warnings
@@ -17,7 +21,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import chardet
@@ -42,10 +46,41 @@ def key_of(cell: object) -> str:
     key = unicodedata.normalize("NFKC", tidy(cell)).casefold()
     return re.sub(r"(?<=\d)(\.0+|,00?)$|(?<=\w)\.$", "", key)
 
+# %% ../../../nbs/datasets/own/table_files.ipynb #5e9ae7b1
+SHORT_WORDS = {"no", "ja", "si", "sí", "да", "ok", "of", "or", "to", "on", "de"}
+
+
+def fold_words(text: str) -> str:
+    "`text` with its ordinary words in lower case."
+
+    def fold(match: re.Match[str]) -> str:
+        word = unicodedata.normalize("NFKC", match[0])
+        folded = word.casefold()
+        doubled = re.fullmatch(r"(?:(.)\1++)+", folded)  # as in AAA and Aabb
+        is_word = folded in SHORT_WORDS or (len(word) > 2 and not doubled)
+        return folded if is_word and word in (word.lower(), word.upper(), word.capitalize()) else match[0]
+
+    return re.sub(r"(?<![^\W_])[^\W\d_]++(?!\d)", fold, text)
+
+
+def value_key(cell: object) -> str:
+    "What the spellings of one class or category have in common."
+    text = tidy(cell)
+    if re.fullmatch(r"[-+]?\d+(\.0+|,00?)?", text):
+        return key_of(text)
+    return fold_words(re.sub(r"(?<=[^\W\d_]{2})\.$", "", text))
+
 # %% ../../../nbs/datasets/own/table_files.ipynb #f909e8de
 def words_of(name: str) -> list[str]:
     "The words of a column's name, in lower case."
     return re.findall(r"[^\W_]+", key_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #30e73a53
+def name_key(name: object) -> str:
+    "What the spellings of one column's name have in common."
+    key = key_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tidy(name)))
+    key = re.sub(r"(?<=[^\W\d])-(?=\w)|[_.,:()\[\]]", " ", key)
+    return " ".join(re.findall(r"\w+|\S", key))
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #c872c374
 def quoted(cell: object) -> str:
@@ -72,8 +107,8 @@ def text_sample(raw: bytes) -> bytes:
     return b"\r\n".join([*dict.fromkeys(cells), b"name and label of the sample"])
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #b20e6727
-def decode(name: str, raw: bytes, encoding: str | None = None) -> tuple[str, list[str]]:
-    "The text of a file, and a note if its encoding was detected and is not UTF-8."
+def decode(name: str, raw: bytes, encoding: str | None = None, usual: str | None = None) -> tuple[str, str, list[str]]:
+    "The text of a file, its encoding, and a note if that is a guess. `usual` is the code page to expect, if any."
     notes = []
     if encoding is None:
         sample = text_sample(raw)
@@ -85,12 +120,14 @@ def decode(name: str, raw: bytes, encoding: str | None = None) -> tuple[str, lis
             len(head.encode()) > len(head) + 8
         ):  # so much sound UTF-8 is no chance: a later fault is a mix, and is refused
             encoding = "utf-8"
+        if usual and encoding not in UNICODE:
+            encoding = usual
         if encoding not in ("ascii", "utf-8", "utf-8-sig"):
             example = quoted(sample[:400].decode(encoding, "ignore").partition("\n")[0])
             cure = "If that looks wrong, name another with --encoding."
             notes.append(f"Read as {encoding} text, as in {example}. {cure}")
     try:
-        return raw.decode(encoding).removeprefix("\ufeff"), notes
+        return raw.decode(encoding).removeprefix("\ufeff"), encoding, notes
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         cure = "Name its encoding with --encoding, or save it as CSV UTF-8."
@@ -99,20 +136,27 @@ def decode(name: str, raw: bytes, encoding: str | None = None) -> tuple[str, lis
         raise InputError(f"Unknown encoding {encoding!r}. Give one such as utf-8, utf-16, cp1252 or gbk.") from None
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #56f06df8
+def fields_of(lines: Iterable[str], separator: str, quote: str | None = '"', strict: bool = False) -> Any:
+    "A `csv` reader. With no `quote`, quotation marks are ordinary text."
+    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
+
+
 def separator_of(text: str) -> str:
     "The character between the fields of `text`."
     lines = list(islice(io.StringIO(text[:5_000_000], newline=None), 100))
 
-    def agreeing(separator: str) -> int:
+    def agreeing(separator: str, quote: str | None = '"') -> int:
         try:
-            widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+            widths = Counter(map(len, fields_of(lines, separator, quote)))
         except csv.Error:
             return 0
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    best = max("\t;|,", key=agreeing)
-    if agreeing(best):
-        return best
+    scores = {separator: agreeing(separator) for separator in "\t;|,"}
+    scores["\t"] = max(scores["\t"], agreeing("\t", quote=None))  # tabs are often written without quoting
+    if any(scores.values()):
+        return max(scores, key=scores.__getitem__)
     return " " if agreeing(" ") >= 0.9 * len(lines) else ","
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #058073bc
@@ -128,13 +172,89 @@ def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> Non
             raise InputError(f"{name} has more than {limit:,} {unit}, which is the limit for a table. {cure}")
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #38f03a9a
-def text_rows(name: str, text: str) -> Iterator[tuple[int, list[str]]]:
+AS_CSV = "Export its table as CSV."
+AS_NPZ = "Save its inputs and labels with numpy.savez(path, x=x, y=y), or its table as CSV."
+UNPACK = "Unpack it, and give the folder or the table that it holds."
+AS_XLSX = "Save it as .xlsx with no password, or as CSV."
+BINARY_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": ("an old Excel or password-protected workbook", AS_XLSX),
+    rb"PK.{28}mimetype.{0,40}opendocument": ("an OpenDocument file", AS_XLSX),
+    rb"\x93NUMPY": ("a single NumPy array (.npy)", AS_NPZ),
+    rb"MATLAB \d\.\d MAT-file": ("a MATLAB file", AS_NPZ),
+    rb"\x89HDF": ("an HDF5 file", AS_NPZ),
+    rb"CDF[\x01\x02\x05]": ("a NetCDF file", AS_NPZ),
+    rb"\x80[\x02-\x05]": ("a Python pickle", AS_NPZ),
+    rb'.{2}\x00{6}\{"': ("a safetensors file", AS_NPZ),
+    rb"\x00\x00[\x08\x09\x0b-\x0e][\x01-\x04]": ("an IDX file, like MNIST's", AS_NPZ),
+    rb"SQLite format 3": ("an SQLite database", AS_CSV),
+    rb".{8}DUCK@?\x00": ("a DuckDB database", AS_CSV),
+    rb"\x00\x01\x00\x00Standard (Jet|ACE)": ("an Access database", AS_CSV),
+    rb"ARROW1\x00|FEA1\x00|\xff{4}": ("an Arrow or Feather file", AS_CSV),
+    rb"Obj\x01": ("an Avro file", AS_CSV),
+    rb"ORC[\x00-\x08\x11]|ORC\n[\x00-\x1f]": ("an ORC file", AS_CSV),
+    rb"\$FL[23]": ("an SPSS file", AS_CSV),
+    rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01\x00": ("a Stata file", AS_CSV),
+    rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}": ("a SAS file", AS_CSV),
+    rb"RD[AX][23]\n|X\n\x00\x00\x00": ("an R data file", AS_CSV),
+    rb"%PDF-": ("a PDF document", AS_CSV),
+    rb".{257}ustar(  )?\x00": ("a tar archive", UNPACK),
+    rb"7z\xbc\xaf": ("a 7-Zip archive", UNPACK),
+    rb"Rar!\x1a": ("a RAR archive", UNPACK),
+    rb"\x28\xb5\x2f\xfd": ("a Zstandard archive", UNPACK),
+    rb"\x04\x22\x4d\x18": ("an LZ4 archive", UNPACK),
+}
+TEXT_FORMATS = {
+    rb'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[': ("a JSON file", AS_CSV),
+    rb"(?i)<(!doctype html|html|table)\b": ("an HTML page", AS_CSV),
+    rb"<\?xml": ("an XML file", AS_CSV),
+    rb"(?i)(%[^\n]*\n\s*)*+@relation\s": ("an ARFF file", AS_CSV),
+    rb"[-+]?\d+( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
+    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file itself with: git lfs pull"),
+}
+
+
+def refuse_other(name: str, start: bytes, formats: dict[bytes, tuple[str, str]]) -> None:
+    "Raise if `start` is how a file in one of `formats` begins."
+    for pattern, (kind, cure) in formats.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise InputError(f"{name} is {kind}, which we do not read. {cure}")
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #78fc02c7
+def quote_of(name: str, lines: Sequence[str], separator: str) -> str | None:
+    "The mark that encloses fields, or `None` if the file was written without quoting."
+    if separator == " " or not any('"' in line for line in lines):
+        return '"'
+    widths = [line.count(separator) + 1 for line in lines]
+    reader = fields_of(lines, separator, strict=True)
+    records, start = [], 0
+    try:
+        for row in reader:
+            records.append((start, reader.line_num, len(row)))
+            start = reader.line_num
+    except csv.Error:
+        usual = Counter(width for width in widths if width > 1).most_common(1)
+        return None if separator == "\t" and usual and widths[start] == usual[0][0] else '"'
+    for usual_width, _ in Counter(width for *_, width in records if width > 1).most_common(1):
+        for start, end, width in records:
+            whole = widths[start:end].count(usual_width)
+            if separator == "\t" and whole > (width == usual_width):  # rows were joined, or fields of one row
+                return None
+            if whole == end - start > 1 and whole * (usual_width - 1) > 2:
+                problem = f"a quotation mark joins rows {start + 1} to {end}, though each looks like a row of its own"
+                raise InputError(f'{name}: {problem}. Enclose its field in quotes, and write it twice ("").')
+    return '"'
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #15d7e0b4
+SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's
+
+
+def text_rows(name: str, text: str, separator: str | None = None) -> Iterator[tuple[int, list[str]]]:
     "The fields of each row, with the line on which it starts."
-    declared = re.match(r'"?sep=(.)"?[\r\n]', text)  # Excel's hint
-    separator = declared[1] if declared else separator_of(text)
-    check_size(name, rows=text.count(separator), columns=1)  # the cells, counted before any is parsed
-    lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    declared = SEPARATOR_HINT.match(text)
+    separator = declared[1] if declared else separator or separator_of(text)
+    check_size(name, rows=max(text.count(separator), text.count("\n")), columns=1)  # before any cell is parsed
+    lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+    reader = fields_of(lines, separator, quote_of(name, lines, separator), strict=True)
     start = 1
     try:
         for row in reader:
@@ -158,31 +278,58 @@ class Grid:
     rows: np.ndarray  # each row's number in the file
     widths: np.ndarray | None  # how many fields each line of a text file has
     notes: list[str] = field(default_factory=list)
+    blank: list[int] = field(default_factory=list)  # rows with nothing in them, other than empty lines at the end
+    separator: str | None = None
+    code_page: str | None = None  # the encoding of a text file that is not Unicode
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #b6ac7cce
 def to_grid(name: str, lines: Iterable[tuple[int, Sequence[Cell]]]) -> Grid:
     "Numbered rows of any lengths, as a rectangle."
     numbers, rows, width = [], [], 0
+    blank = {}
     for number, row in lines:
         if row.count("") < len(row):
             numbers.append(number)
             rows.append(row)
             width = max(width, len(row))
             check_size(name, len(rows), width)
+        elif rows:
+            blank[number] = bool(row)
     cells = np.full((len(rows), width), "", dtype=object)
     for target, row in zip(cells, rows, strict=True):
         target[: len(row)] = row
-    return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]))
+    empty = [number for number, has_fields in blank.items() if has_fields or number < numbers[-1]]
+    return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]), blank=empty)
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #4817f079
-def read_text(path: Path, encoding: str | None = None) -> Grid:
-    "The cells of a CSV or TSV file."
-    text, notes = decode(path.name, path.read_bytes(), encoding)
-    grid = to_grid(path.name, text_rows(path.name, text.replace("\0", "").rstrip("\x1a")))
+@dataclass(frozen=True)
+class Expected:
+    "What a model's training table settled."
+
+    columns: Sequence[str] = ()
+    code_page: str | None = None
+
+
+def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expected | None = None) -> Grid:
+    "The cells in the bytes of a CSV or TSV file."
+    expected = expected or Expected()
+    text, encoding, notes = decode(name, raw, encoding, expected.code_page)
+    text = text.replace("\0", "").rstrip("\x1a")
+    refuse_other(name, text[:2000].lstrip().encode(), TEXT_FORMATS)
+    first_line = re.split("[\r\n]", text[:2000])[0].strip('"')
+    alone = [name_key(first_line)] == [name_key(column) for column in expected.columns]
+    separator = "\t" if alone else separator_of(text)  # in a single column, a comma separates nothing
+    grid = to_grid(name, text_rows(name, text, separator))
     grid.notes += notes
+    grid.separator = separator
+    grid.code_page = None if codecs.lookup(encoding).name.startswith(("utf", "ascii")) else encoding
     return grid
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #9ff29e67
+class Percentage(float):
+    "A number that a workbook shows with a per cent sign: 0.12 for 12%."
+
+
 def plain_cell(value: Any) -> Cell:
     "A number as it is, nothing as an empty text, and all else as stripped text."
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and np.isnan(value)):
@@ -190,11 +337,16 @@ def plain_cell(value: Any) -> Cell:
     return value if type(value) in (int, float) else str(value).strip()
 
 
+def sheet_cell(cell: Any) -> Cell:
+    value = plain_cell(cell.value)
+    return Percentage(value) if not isinstance(value, str) and cell.number_format.endswith("%") else value
+
+
 def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Cell]]]:
     "The values of a worksheet's rows. A formula gives the value that was saved with it."
     sheet.reset_dimensions()  # the stored size is often wrong
-    for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
-        row = list(map(plain_cell, values))
+    for number, cells in enumerate(sheet.iter_rows(), start=1):
+        row = list(map(sheet_cell, cells))
         while row and row[-1] == "":
             row.pop()
         yield number, row
@@ -232,8 +384,8 @@ def read_workbook(path: Path, wanted: Sequence[str] = ()) -> Grid:
     "The cells of the sheet of data in an Excel workbook."
     excel = require("openpyxl", "excel", f"Reading {path.name}")
     with opening(path, "an Excel workbook"), path.open("rb") as file:
-        unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-        check_size(f"{path.name}, unpacked,", size=unpacked)
+        size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+        check_size(f"{path.name}, unpacked,", size=size)
         with closing(excel.load_workbook(file, read_only=True, data_only=True)) as book:
             shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             sheets = {sheet.title: to_grid(path.name, sheet_rows(sheet)) for sheet in shown}
@@ -251,28 +403,77 @@ def read_parquet(path: Path) -> pd.DataFrame:
         check_size(path.name, stored.num_rows, stored.num_columns)
         return pd.read_parquet(path)
 
+# %% ../../../nbs/datasets/own/table_files.ipynb #5291f891
+COMPRESSED: dict[bytes, tuple[str, Any]] = {
+    rb"\x1f\x8b": ("gzip", gzip),
+    rb"BZh\d1AY&SY": ("bzip2", bz2),
+    rb"\xfd7zXZ": ("xz", lzma),
+}
+
+
+def unpacked(path: Path, start: bytes) -> bytes:
+    "The bytes of a file that begins with `start`, unpacked if it is compressed."
+    for pattern, (kind, module) in COMPRESSED.items():
+        if re.match(pattern, start):
+            with opening(path, f"a {kind} file"), module.open(path) as file:
+                return file.read(MAX_BYTES + 1)
+    return path.read_bytes()
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #c2dd8b20
+TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data")
+ZIPPED_FORMATS = {
+    rb"xl/workbook\.bin": ("a binary Excel workbook", AS_XLSX),
+    rb"word/|ppt/": ("a Word or PowerPoint document", AS_CSV),
+    rb"Index/.*\.iwa": ("an Apple Numbers document", AS_CSV),
+    rb".*/data\.pkl$": ("a file of torch.save", AS_NPZ),
+}
+
+
+def zipped_table(path: Path, start: bytes) -> bytes | None:
+    "The one text file in a ZIP archive, or `None` if the archive is an Excel workbook."
+    is_office = re.match(rb"PK.{28}(\[Content_Types|docProps/|_rels/|xl/)", start, re.DOTALL)
+    with opening(path, "an Excel workbook" if is_office else "a ZIP archive"), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        for name in names[:100]:
+            refuse_other(path.name, name.encode(errors="replace"), ZIPPED_FORMATS)
+        if any(name.startswith("xl/") for name in names):
+            return None
+        names = [name for name in names if not PurePosixPath(name).name.startswith(".")]
+        if len(names) != 1 or not names[0].lower().endswith(TEXT_SUFFIXES):
+            raise InputError(f"{path.name} is a ZIP archive of {some_of([*map(quoted, names)], 3)}. {UNPACK}")
+        with archive.open(names[0]) as file:
+            return file.read(MAX_BYTES + 1)
+
 # %% ../../../nbs/datasets/own/table_files.ipynb #e82ef2ad
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+PACKED_SUFFIXES = tuple(text + ending for text in TEXT_SUFFIXES for ending in (".gz", ".bz2", ".xz", ".zip"))
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *PACKED_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 
 
-def read_file(path: Path, wanted: Sequence[str] = (), encoding: str | None = None) -> Grid | pd.DataFrame:
+def read_file(
+    path: Path, wanted: Sequence[str] = (), encoding: str | None = None, expected: Expected | None = None
+) -> Grid | pd.DataFrame:
     "The cells of a table file. `wanted` are names of columns that it should have."
     try:
         with path.open("rb") as file:
-            start = file.read(100)
+            start = file.read(512)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    refuse_other(path.name, start, BINARY_FORMATS)
+    raw = zipped_table(path, start) if start.startswith(b"PK\x03\x04") else b""
     check_size(path.name, size=path.stat().st_size)
-    if start.startswith(b"\xd0\xcf\x11\xe0") or b"opendocument" in start:
-        kind = "an old Excel, OpenDocument or password-protected workbook"
-        raise InputError(f"{path.name} is {kind}, which we do not read. Save it as .xlsx with no password, or as CSV.")
-    if start.startswith(b"PK\x03\x04"):
+    if raw is None:
         return read_workbook(path, wanted)
-    return read_parquet(path) if start.startswith(b"PAR1\x15") else read_text(path, encoding)
+    if start.startswith(b"PAR1\x15"):
+        return read_parquet(path)
+    raw = raw if start.startswith(b"PK\x03\x04") else unpacked(path, start)
+    refuse_other(path.name, raw[:512], BINARY_FORMATS)
+    check_size(f"{path.name}, unpacked,", size=len(raw))
+    return read_text(path.name, raw, encoding, expected)
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #b397fd85
 SHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-NO_VALUE = {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *SHEET_ERRORS}
+DOUBTFUL = {"?", "NA", "N/A", "n/a", "NULL", "null"}
+NO_VALUE = {"", "NaN", "nan", "<NA>", "\\N", *SHEET_ERRORS, *DOUBTFUL}
 NO_NUMBER = {key_of(mark) for mark in [*NO_VALUE, "-", "--", "–", "—", ".", "none", "missing", "unknown", "n.a."]}
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #498f3d78

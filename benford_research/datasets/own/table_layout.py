@@ -12,20 +12,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from benford_research.core.errors import InputError, Note
+from benford_research.datasets.own.files import MEDIA
 from benford_research.datasets.own.table_files import (
     NO_NUMBER,
     NO_VALUE,
+    Expected,
     Grid,
     check_size,
     decimal_marks,
     is_number,
     key_of,
+    name_key,
     plain_cell,
     quoted,
     read_file,
@@ -35,6 +38,15 @@ from benford_research.datasets.own.table_files import (
 )
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #a34673f5
+class Layout(TypedDict):
+    "What was found out about a file, and holds for later files of its kind. Each key is there only if it is unusual."
+
+    code_page: NotRequired[str]
+    captions: NotRequired[list[str]]  # the words in each row that was skipped
+    headers: NotRequired[list[list[str]]]  # for a file with no header: the columns that its rows may have
+    short_header: NotRequired[bool]  # as R writes it
+
+
 @dataclass
 class Table:
     "Named columns, and what there is to say about how they were read."
@@ -44,6 +56,10 @@ class Table:
     rows: np.ndarray  # each row's number in its file, or its label in a DataFrame
     remarks: dict[Note, dict[str, None]] = field(default_factory=dict)  # each with its distinct items, in order
     categorical: set[str] = field(default_factory=set)  # columns that their source declares to be categories
+    as_typed: bool = False  # whether names and values are taken literally
+    kept: set[str] = field(default_factory=set)  # columns that the user wants as features, whatever they look like
+    separator: str | None = None
+    layout: Layout = field(default_factory=lambda: Layout())
 
     def say(self, remark: str, *items: str, level: Literal["info", "warning"] = "info") -> None:
         self.remarks.setdefault(Note(remark, level), {}).update(dict.fromkeys(items))
@@ -85,14 +101,18 @@ class Pattern:
         texts = [j for j, column in present.items() if column and j not in self.numeric]
         counts = {j: Counter(map(key_of, cells[:2000, j])) for j in texts}
         self.words = {j: count for j, count in counts.items() if len(count) <= count.total() / 2}
+        self.files = [j for j in texts if all(MEDIA.search(str(cell)) for cell in present[j])]
 
     def matches(self, row: np.ndarray) -> list[bool]:
         "For each cell that tells anything, whether it is like those of the samples."
         numbers = [is_number(row[j]) for j in self.numeric if key_of(row[j]) not in NO_NUMBER]
-        return numbers + [count[key_of(row[j])] > 1 for j, count in self.words.items() if row[j] != ""]
+        files = [bool(MEDIA.search(str(row[j]))) for j in self.files if row[j] != ""]
+        return numbers + files + [count[key_of(row[j])] > 1 for j, count in self.words.items() if row[j] != ""]
 
     def is_sample(self, row: np.ndarray) -> bool:
         "Whether `row` fits. Numbers in sorted order, such as wavelengths, are more likely names of columns."
+        if any(MEDIA.search(str(row[j])) for j in self.files):
+            return True
         values = [next(iter(readings(tidy(row[j])).values()), np.nan) for j in self.numeric]
         ordered = sorted(set(values))
         if len(values) > 3 and not np.isnan(values).any() and values not in (ordered, ordered[::-1]):
@@ -131,20 +151,27 @@ def is_footer(row: np.ndarray, pattern: Pattern, table_width: int) -> bool:
     filled = np.flatnonzero(row != "")
     first = filled[0]
     word = key_of(row[first])
-    if is_number(row[first]) or pattern.words.get(first, Counter())[word] > 1:
+    has_category = any(count[key_of(row[j])] > 1 for j, count in pattern.words.items() if row[j] != "")
+    if is_number(row[first]) or has_category or MEDIA.search(word):
         return False
     return word.rstrip(":") in TOTALS or (len(filled) == 1 and table_width > 2)
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #81236963
-def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern) -> dict[int, str]:
+def repeats_of(cells: np.ndarray, top: int) -> dict[int, str]:
+    "The rows that repeat the header in row `top`."
+    if all(map(is_number, cells[top])):
+        return {}
+    alike = np.flatnonzero(cells[:, -1] == cells[top, -1]).tolist()
+    return {i: "as a repeat of the header" for i in alike if i > top and (cells[i] == cells[top]).all()}
+
+
+def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern, as_typed: bool = False) -> dict[int, str]:
     "The rows that are not samples, each with what it is."
-    others = dict.fromkeys(range(top), "above the table")
-    if named:
-        if top + 2 < len(cells) and pattern.is_caption(cells[top + 1]):
-            others[top + 1] = "as units"
-        alike = np.flatnonzero(cells[:, -1] == cells[top, -1]).tolist()
-        if not all(map(is_number, cells[top])):
-            others |= {i: "as a repeat of the header" for i in alike if i > top and (cells[i] == cells[top]).all()}
+    others = dict.fromkeys(range(top), "above the table") | (repeats_of(cells, top) if named else {})
+    if as_typed:
+        return others
+    if named and top + 2 < len(cells) and pattern.is_caption(cells[top + 1]):
+        others.setdefault(top + 1, "as units")
     last = len(cells) - 1
     width = int((cells[top] != "").sum())
     while last > top + 1 and is_footer(cells[last], pattern, width):
@@ -153,15 +180,16 @@ def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern) -> di
     return others
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #ed5eb0a0
-def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray) -> np.ndarray:
-    "The header, once the lines of a text file are known to match it."
+def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray, from_r: bool = True) -> np.ndarray:
+    "The header, once the lines of a text file are known to match it. `from_r` allows R's short header."
     header = grid.cells[top]
     if grid.widths is None:
         return header
     expected, widths = grid.widths[top], grid.widths[samples]
     extra = (grid.cells[samples, expected:] != "").any(axis=1)
-    if extra.all() and (widths == expected + 1).all() and len(set(grid.cells[samples, 0])) == len(widths):
+    if from_r and extra.all() and (widths == expected + 1).all() and len(set(grid.cells[samples, 0])) == len(widths):
         table.say("The header is one name short, so the first column is read as row names.")
+        table.layout["short_header"] = True
         return np.roll(header, 1)
     if extra.any():
         place = f"{grid.name}, row {table.rows[extra][0]}"
@@ -197,24 +225,42 @@ def add_columns(table: Table, header: Iterable[object], columns: Iterable[np.nda
         table.columns[name] = cells
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #8d8409e1
-def from_grid(grid: Grid, wanted: Sequence[str] = ()) -> Table:
+def caption_of(row: np.ndarray) -> str:
+    "The words in a row, without its numbers."
+    return " ".join(key_of(cell) for cell in row if cell != "" and not is_number(cell))
+
+
+def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r: bool = True) -> Table:
+    "The table that starts at row `top` of `grid`, without the rows `others`."
+    samples = np.delete(np.arange(len(grid.rows)), [*others, top] if named else [*others])
+    if not len(samples):
+        raise InputError(f"{grid.name} has no rows of data below the column names in row {grid.rows[top]}.")
+    table = Table(grid.name, {}, grid.rows[samples], {Note(note): {} for note in grid.notes}, separator=grid.separator)
+    for i, what in sorted(others.items()):
+        table.say(f"Skipped {what}", f"row {grid.rows[i]} ({quoted(next(c for c in grid.cells[i] if c != ''))})")
+    header: Iterable[object] = check_widths(table, grid, top, samples, from_r and named)
+    if not named:
+        header = [f"column {j}" for j in range(1, grid.cells.shape[1] + 1)]
+    add_columns(table, header, (cells[samples] for cells in grid.cells.T))
+    return table
+
+
+def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) -> Table:
     "The table among the cells of a file. `wanted` are names of columns that it should have."
     if len(grid.rows) < 2:
         raise InputError(f"{grid.name} has no rows of data. A table needs a row of names, then a row for each sample.")
     pattern = Pattern(grid.cells)
     top, named = find_header(grid.cells, pattern, wanted)
-    others = other_rows(grid.cells, top, named, pattern)
-    samples = np.delete(np.arange(len(grid.rows)), [*others, top] if named else [*others])
-    if not len(samples):
-        raise InputError(f"{grid.name} has no rows of data below the column names in row {grid.rows[top]}.")
-    table = Table(grid.name, {}, grid.rows[samples], {Note(note): {} for note in grid.notes})
-    for i, what in sorted(others.items()):
-        table.say(f"Skipped {what}", f"row {grid.rows[i]} ({quoted(next(c for c in grid.cells[i] if c != ''))})")
-    header: Iterable[object] = check_widths(table, grid, top, samples)
+    others = other_rows(grid.cells, top, named, pattern, as_typed)
+    table = cut_table(grid, top, named, others)
     if not named:
         table.say(f"Row {grid.rows[top]} looks like a sample, so the columns are named 'column 1', 'column 2', ...")
-        header = [f"column {j}" if any(cells != "") else "" for j, cells in enumerate(grid.cells.T, start=1)]
-    add_columns(table, header, (cells[samples] for cells in grid.cells.T))
+        table.layout["headers"] = [list(table.columns)]
+        table.columns = {name: cells for name, cells in table.columns.items() if any(cells != "")}
+    if captions := sorted({caption_of(grid.cells[i]) for i in others if i > top or not named} - {""}):
+        table.layout["captions"] = captions
+    if grid.code_page:
+        table.layout["code_page"] = grid.code_page
     return table
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #9eaf07f4
@@ -239,10 +285,86 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
     return table
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #aee48f49
-def open_table(source: str | Path | pd.DataFrame, wanted: Sequence[str] = (), encoding: str | None = None) -> Table:
+def open_table(
+    source: str | Path | pd.DataFrame, wanted: Sequence[str] = (), encoding: str | None = None, as_typed: bool = False
+) -> Table:
     "The table in a file or a DataFrame. `wanted` are names of columns that it should have."
     if isinstance(source, pd.DataFrame):
-        return from_frame(source, "The DataFrame")
-    path = Path(source).expanduser()
-    content = read_file(path, wanted, encoding)
-    return from_grid(content, wanted) if isinstance(content, Grid) else from_frame(content, path.name)
+        table = from_frame(source, "The DataFrame")
+    else:
+        path = Path(source).expanduser()
+        content = read_file(path, wanted, encoding)
+        table = from_grid(content, wanted, as_typed) if isinstance(content, Grid) else from_frame(content, path.name)
+    table.as_typed = as_typed
+    return table
+
+# %% ../../../nbs/datasets/own/table_layout.ipynb #c6679245
+def header_with(cells: np.ndarray, columns: Sequence[str]) -> int | None:
+    "The first of the rows that have the most of the names `columns`, if any has one."
+    keys = set(map(name_key, columns))
+    counts = []
+    for row in cells[:200]:
+        counts.append(len(keys & set(map(name_key, row))))
+        if counts[-1] == len(keys):
+            break
+    return int(np.argmax(counts)) if any(counts) else None
+
+# %% ../../../nbs/datasets/own/table_layout.ipynb #452e5035
+def is_total(rows: np.ndarray) -> bool:
+    "Whether each number in the last of `rows` is the sum or the mean of those above it."
+    checks = []
+    for column in rows.T:
+        if len(rows) > 2 and readings(tidy(column[-1])):
+            mark = max(decimal_marks(column) or {"."})
+            *above, last = (readings(tidy(cell)).get(mark, np.nan) for cell in column)
+            above = [value for value in above if not np.isnan(value)]
+            checks.append(bool(above) and np.isclose([np.sum(above), np.mean(above)], last, rtol=0.01).any())
+    return bool(checks) and all(checks)
+
+
+def proved_others(grid: Grid, top: int) -> dict[int, str]:
+    "The rows below row `top` that cannot be samples: dashes for units, lines that are not cut into fields, and totals."
+    cells, pattern = grid.cells, Pattern(grid.cells)
+    others = {}
+    if top + 2 < len(cells) and set(cells[top + 1]) <= {"", "-", "–"} and pattern.is_caption(cells[top + 1]):
+        others[top + 1] = "as units"
+    for last in range(len(cells) - 1, top + 1, -1):
+        is_note = grid.widths is not None and grid.widths[last] == 1
+        if not (is_footer(cells[last], pattern, cells.shape[1]) and (is_note or is_total(cells[top + 1 : last + 1]))):
+            break
+        others[last] = "below the table"
+    return others
+
+# %% ../../../nbs/datasets/own/table_layout.ipynb #cf9348ad
+def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
+    "The rows of `grid`, for a model that takes `columns` and was trained on a file with this `layout`."
+    cells = grid.cells
+    if not len(cells):
+        raise InputError(f"{grid.name} has no rows of data.")
+    captions = layout.get("captions", [])
+    edges = {*range(min(len(cells), 200)), *range(max(len(cells) - 200, 0), len(cells))} if captions else ()
+    others = {i: "as in the training table" for i in edges if caption_of(cells[i]) in captions}
+    top, named = header_with(cells, columns), True
+    if top is None and "headers" in layout:
+        top, named = next((i for i in range(len(cells)) if i not in others), 0), False
+    elif top is None:
+        top, named = find_header(cells, Pattern(cells), columns)
+    others |= dict.fromkeys(range(top), "above the table") | (repeats_of(cells, top) if named else {})
+    others |= proved_others(grid, top)
+    others.pop(top, None)
+    table = cut_table(grid, top, named, others, from_r=layout.get("short_header", False))
+    if not named:
+        headers = layout.get("headers", [list(table.columns)])
+        if not (fitting := [header for header in headers if len(header) == len(table.columns)]):
+            counts = " or ".join(map(str, sorted({len(header) for header in headers})))
+            raise InputError(f"{grid.name} has {len(table.columns)} columns and no header. The model takes {counts}.")
+        table.columns = dict(zip(fitting[0], table.columns.values(), strict=True))
+    if blank := [f"row {row}" for row in grid.blank if row > grid.rows[top]]:
+        table.say("Skipped as blank", *blank)
+    return table
+
+
+def open_new(path: Path, columns: Sequence[str], layout: Layout, encoding: str | None = None) -> Table:
+    "The rows of a file, for a model that takes `columns`."
+    content = read_file(path, columns, encoding, Expected(columns, layout.get("code_page")))
+    return new_from_grid(content, columns, layout) if isinstance(content, Grid) else from_frame(content, path.name)

@@ -9,7 +9,9 @@ __all__ = []
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -20,7 +22,8 @@ from torch import Tensor
 
 from benford_research.core.errors import InputError
 from benford_research.datasets.data import Data, make_data
-from benford_research.datasets.own.files import FOREIGN, SUFFIXES
+from benford_research.datasets.own.arrays import is_npz, npz_inputs
+from benford_research.datasets.own.files import MEDIA
 from benford_research.datasets.own.folders import from_files, groups_from_paths
 from benford_research.datasets.own.table_columns import (
     Plan,
@@ -28,27 +31,45 @@ from benford_research.datasets.own.table_columns import (
     evident_target,
     feature_names,
     find_split,
-    is_identifier,
+    has_id_name,
     learn_features,
     merge_one_hot,
     read_groups,
     read_labels,
     read_parts,
     warn_of_copies,
+    warn_of_leaks,
 )
-from benford_research.datasets.own.table_files import key_of, quoted, some_of, tidy, words_of
-from benford_research.datasets.own.table_layout import ROW_NAMES, Table, frame_cells, from_frame, open_table
+from benford_research.datasets.own.table_files import (
+    PACKED_SUFFIXES,
+    is_number,
+    key_of,
+    name_key,
+    quoted,
+    some_of,
+    tidy,
+    words_of,
+)
+from benford_research.datasets.own.table_layout import (
+    ROW_NAMES,
+    Layout,
+    Table,
+    frame_cells,
+    from_frame,
+    open_new,
+    open_table,
+)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #a20fdbd9
 def find_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
     "For each of `names` that the table has, its spelling there."
     spellings: dict[str, list[str]] = {}
-    for column in table.columns:
-        spellings.setdefault(" ".join(words_of(column)), []).append(column)
+    for column in () if table.as_typed else table.columns:
+        spellings.setdefault(name_key(column), []).append(column)
     found = {name: tidy(name) for name in names if tidy(name) in table.columns}
     taken = set(found.values())
     for name in names:
-        alike = spellings.get(" ".join(words_of(name)), [])
+        alike = spellings.get(name_key(name), [])
         if name not in found and len(alike) == 1 and alike[0] not in taken:
             found[name] = alike[0]
             taken.add(alike[0])
@@ -62,6 +83,25 @@ def find_column(table: Table, name: str, option: str) -> str:
     known = some_of([quoted(column) for column in table.columns], most=30)
     raise InputError(f"{table.name} has no column {quoted(name)} for {option}. Choose one of {known}.")
 
+# %% ../../../nbs/datasets/own/tables.ipynb #7122cf52
+@dataclass(frozen=True)
+class TableOptions:
+    "What the user says about a table."
+
+    ignore: tuple[str, ...] = ()  # columns to leave out
+    keep: tuple[str, ...] = ()  # columns to use as features, whatever they look like
+    as_typed: bool = False  # take names, labels and categories literally, and every row below the header as a sample
+    files: str | None = None  # the column that names the files, or the folder that holds them
+
+
+NO_OPTIONS = TableOptions()
+
+
+def listed_columns(table: Table, names: Sequence[str], option: str) -> set[str]:
+    "The columns that an `option` names. Commas separate names, unless they are part of one."
+    pieces = [piece for name in names for piece in ([name] if tidy(name) in table.columns else name.split(","))]
+    return {find_column(table, piece, option) for piece in pieces if piece.strip()}
+
 # %% ../../../nbs/datasets/own/tables.ipynb #23b00a5d
 class TableReading(TypedDict):
     "How the rows of a table become inputs."
@@ -71,27 +111,51 @@ class TableReading(TypedDict):
     columns: NotRequired[list[Plan]]  # if absent, each feature is a column of numbers
     row_names: NotRequired[str | None]  # the column that names the rows
     decimal: NotRequired[Literal[","]]  # present if the training table had decimal commas
+    separator: NotRequired[str | None]  # that table's
+    layout: NotRequired[Layout]
+    lookalikes: NotRequired[list[str]]  # other columns of the training table, whose names resemble those of features
+    as_typed: NotRequired[bool]
 
 
 def table_reading(plans: Sequence[Plan], row_names: str | None = None) -> TableReading:
     features = [name for plan in plans for name in feature_names(plan)]
     return {"kind": "table", "features": features, "columns": list(plans), "row_names": row_names}
 
-# %% ../../../nbs/datasets/own/tables.ipynb #08d1bd39
-def feature_data(table: Table, name: str, *, target: str | None, group: str | None, split: str | None) -> Data:
-    "The data in a table of features."
-    group = None if group is None else find_column(table, group, "--group")
-    target = target or evident_target(table, [column for column in table.columns if column not in (group, split)])
-    labels, classes = read_labels(table, target)
-    others = [column for column in table.columns if column not in (target, group, split)]
-    plans, inputs = learn_features(table, others)
+# %% ../../../nbs/datasets/own/tables.ipynb #f28bf281
+def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Sequence[str]) -> TableReading:
+    "How to read rows like those of `table`. Its columns `others` have no role, and some of them have `plans`."
     used = dict.fromkeys(plan["name"] for plan in plans)
-    warn_of_copies(table, list(used), labels)
-    row_names = next((column for column in others if column not in used and is_identifier(column, None)), None)
-    reading = table_reading(plans, row_names)
+    reading = table_reading(plans, next((name for name in others if name not in used and has_id_name(name)), None))
     if table.marks == {","}:
         reading["decimal"] = ","
+        reading["separator"] = table.separator
+    if headers := table.layout.get("headers"):  # new rows may come without the label, or with the features alone
+        table.layout["headers"] = [headers[0], [name for name in headers[0] if name != target], list(used)]
+    if table.layout:
+        reading["layout"] = table.layout
+    keys = set(map(name_key, used))
+    if lookalikes := [name for name in table.columns if name not in used and name_key(name) in keys]:
+        reading["lookalikes"] = lookalikes
+    if table.as_typed:
+        reading["as_typed"] = True
+    return reading
+
+# %% ../../../nbs/datasets/own/tables.ipynb #08d1bd39
+def feature_data(
+    table: Table, name: str, *, target: str | None, group: str | None, split: str | None, ignored: Collection[str] = ()
+) -> Data:
+    "The data in a table of features."
+    group = None if group is None else find_column(table, group, "--group")
+    free = [column for column in table.columns if column not in (group, split)]
+    target = target or evident_target(table, [column for column in free if column not in {*ignored, *table.kept}])
+    labels, classes = read_labels(table, target)
+    others = [column for column in free if column != target]
+    candidates = [column for column in others if column not in ignored]
+    plans, inputs = learn_features(table, candidates)
     groups = read_groups(table, group) if group else None
+    warn_of_copies(table, [plan["name"] for plan in plans], labels)
+    warn_of_leaks(table, candidates, plans, labels, groups)
+    reading = settled_reading(table, plans, target, others)
     parts = read_parts(table, split) if split else None
     return make_data(
         name, "table", torch.from_numpy(inputs), labels, classes,
@@ -99,10 +163,15 @@ def feature_data(table: Table, name: str, *, target: str | None, group: str | No
     )  # fmt: skip
 
 # %% ../../../nbs/datasets/own/tables.ipynb #a00c42af
-def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None) -> Table:
+def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, layout: Layout | None = None) -> Table:
     "New rows as a table. An array's columns are taken to be `columns`."
-    if isinstance(source, str | Path | pd.DataFrame):
-        return open_table(source, columns, encoding)
+    if isinstance(source, str | Path):
+        path = Path(source).expanduser()
+        if not (path.is_file() and is_npz(path)):
+            return open_new(path, columns, layout or {}, encoding)
+        source = npz_inputs(path)
+    if isinstance(source, pd.DataFrame):
+        return open_table(source)
     if isinstance(source, pd.Series):
         return open_table(source.to_frame().T)
     if isinstance(source, Mapping):  # one row, or whole columns
@@ -119,6 +188,18 @@ def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None) 
         raise InputError(f"The new rows have the shape {rows.shape}, but the model takes {expected}.")
     return from_frame(pd.DataFrame(rows, columns=columns), "The array")
 
+# %% ../../../nbs/datasets/own/tables.ipynb #9c1f07f2
+def settle_marks(table: Table, plans: list[Plan], reading: TableReading) -> None:
+    "Complete the `plans` for new rows with the decimal mark of the whole training table."
+    if reading.get("decimal") != ",":
+        return
+    numeric = [plan for plan in plans if "categories" not in plan]
+    for plan in numeric:
+        plan.setdefault("decimal", ",")
+    has_commas = any("," in str(cell) for plan in numeric for cell in table.columns[plan["name"]])
+    if table.separator == "," and reading.get("separator") != "," and not table.marks and not has_commas:
+        table.marks = {"."}
+
 # %% ../../../nbs/datasets/own/tables.ipynb #348aa831
 def read_rows(
     source: Any, reading: TableReading, say: Callable[[str], None] = warnings.warn, *, encoding: str | None = None
@@ -126,31 +207,27 @@ def read_rows(
     "A name for each row of a file, DataFrame, dict or array, and its inputs. `say` is told what was converted."
     plans = reading.get("columns") or [Plan(name=name, gaps=False) for name in reading["features"]]
     needed = [plan["name"] for plan in plans]
-    table = open_rows(source, needed, encoding)
+    table = open_rows(source, needed, encoding, reading.get("layout"))
+    table.as_typed = reading.get("as_typed", False)
     row_names = reading.get("row_names")
-    found = find_columns(table, [*needed, row_names] if row_names else needed)
+    found = find_columns(table, [*needed, *reading.get("lookalikes", []), *([row_names] if row_names else [])])
     if absent := [quoted(name) for name in needed if name not in found]:
         present = some_of([quoted(column) for column in table.columns], most=30)
         raise InputError(f"{table.name} lacks columns that the model needs: {some_of(absent, 30)}. It has {present}.")
-    if reading.get("decimal") == "," and not table.marks:
-        numeric = (table.columns[found[plan["name"]]] for plan in plans if "categories" not in plan)
-        if any("," in str(cell) for cells in numeric for cell in cells):
-            table.marks = {","}
-    inputs = encode(table, [plan | {"name": found[plan["name"]]} for plan in plans])
+    if respelled := [f"{quoted(found[name])} as {quoted(name)}" for name in needed if found[name] != tidy(name)]:
+        table.say("Columns read under another name", *respelled)
+    plans = [plan | {"name": found[plan["name"]]} for plan in plans]
+    settle_marks(table, plans, reading)
+    inputs = encode(table, plans)
     for note in table.notes:
         say(str(note))
     names = table.columns[found[row_names]] if row_names in found else table.rows
     return [tidy(name) for name in names.tolist()], torch.from_numpy(inputs)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #e64b08e3
-# Formats that we do not read count too, so that the user is told how to convert them.
-ENDINGS = sorted({*SUFFIXES["image"], *SUFFIXES["audio"], *" ".join(ends for ends, _ in FOREIGN.values()).split()})
-MEDIA = re.compile(rf"\.({'|'.join(ENDINGS)}|nii\.gz)$", re.IGNORECASE)
-
-
 def stem_of(name: str) -> str:
-    "A file's name without its folders and its extension, as a key."
-    return key_of(MEDIA.sub("", name.rpartition("/")[2]))
+    "A file's name without its folders and its extension, as a key. A spreadsheet drops a number's leading zeros."
+    return re.sub(r"^0+(?=\d+$)", "", key_of(MEDIA.sub("", name.rpartition("/")[2])))
 
 # %% ../../../nbs/datasets/own/tables.ipynb #755323ef
 MAX_DEPTH, MAX_LISTED = 4, 2_000_000
@@ -173,6 +250,38 @@ def media_near(folder: Path) -> dict[str, list[str]]:
         level = below
     return found
 
+# %% ../../../nbs/datasets/own/tables.ipynb #9c1a6bd8
+TABLE_FOLDERS = re.compile(r"annotations?|labels?|meta(data)?|csvs?|tables?|splits?|lists?|imagesets|ground.?truth")
+MEDIA_FOLDERS = re.compile(
+    r"(jpeg|train|all)?.?(images?|imgs?|photos?|pictures?|scans?|audios?|wavs?|clips|recordings)"
+)
+
+
+@dataclass
+class Nearby:
+    "The files that a table in `folder` may name."
+
+    folder: Path
+    given: bool = False  # whether the user named the folder; then no other is searched
+
+    def others(self) -> list[Path]:
+        "Where to look, beside the folder itself."
+        here = Path(os.path.abspath(self.folder))
+        if self.given:
+            return []
+        if above := [path for path in (here.parent, here) if TABLE_FOLDERS.fullmatch(path.name.lower())]:
+            return [above[0].parent]
+        neighbours = next(os.walk(here.parent), ("", [], []))[1]
+        return [here.parent / name for name in sorted(neighbours) if MEDIA_FOLDERS.fullmatch(name.lower())]
+
+    @cached_property
+    def by_stem(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for other in self.others():
+            for stem, paths in media_near(other).items():
+                found.setdefault(stem, []).extend(paths)
+        return found | media_near(self.folder)
+
 # %% ../../../nbs/datasets/own/tables.ipynb #ea6a6dc9
 def best_matches(name: str, paths: Sequence[str]) -> list[str]:
     "Those of `paths` that `name` could mean."
@@ -186,59 +295,132 @@ def best_matches(name: str, paths: Sequence[str]) -> list[str]:
 
     scores = [likeness(path) for path in paths]
     needed = max([min(2, len(wanted)), *scores])
-    return [path for path, score in zip(paths, scores, strict=True) if score >= needed]
+    best = [path for path, score in zip(paths, scores, strict=True) if score >= needed]
+    base = name.rpartition("/")[2]
+    return [path for path in best if base in (Path(path).name, Path(path).stem)] or best
 
 # %% ../../../nbs/datasets/own/tables.ipynb #6d4ed843
-def locate(cells: np.ndarray, folder: Path) -> list[list[str]]:
+def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
     "For each cell, the files that it could mean."
     names = [(cell if isinstance(cell, str) else tidy(cell)).replace("\\", "/") for cell in cells.tolist()]
-    for base in (folder, Path()):
-        found = [[path] if os.path.isfile(path := os.path.join(base, name)) else [] for name in names]
+    for base in [near.folder] if near.given else [near.folder, Path()]:
+        found = [
+            [path] if MEDIA.search(name) and os.path.isfile(path := os.path.join(base, name)) else [] for name in names
+        ]
         if any(found):
             break
     if all(found):
         return found
-    near = media_near(folder)
-    return [paths or best_matches(name, near.get(stem_of(name), [])) for name, paths in zip(names, found, strict=True)]
+    alike = (near.by_stem.get(stem_of(name), []) for name in names)
+    return [paths or (some and best_matches(name, some)) for name, paths, some in zip(names, found, alike, strict=True)]
 
 # %% ../../../nbs/datasets/own/tables.ipynb #65d6f6ba
 FILE_WORDS = {"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "picture", "audio", "clip"}
+ANY_NUMBERS, ANY_NAMES, CALLED_FILES, WITH_ENDINGS = range(4)
 
 
-def file_columns(table: Table, names: Sequence[str]) -> dict[str, bool]:
-    "Those of the columns `names` that may name files, and whether they have extensions."
+def file_columns(table: Table, names: Sequence[str]) -> dict[str, int]:
+    "Those of the columns `names` that may name files, and how plainly."
     found = {}
     for name in names:
         cells = table.columns[name]
+        some = [tidy(cell) for cell in cells[:: len(cells) // 20 + 1].tolist()]
         words = set(words_of(name))
-        called = words <= FILE_WORDS | {"name", "id", "code"} and (words & FILE_WORDS or len(names) <= 2)
-        some = cells[:: len(cells) // 20 + 1]
-        if sum(bool(MEDIA.search(str(cell))) for cell in some) > len(some) / 2:
-            found[name] = True
-        elif called and len(set(some)) > len(some) / 2:
-            found[name] = False
+        numeric = all(is_number(text) for text in some if text)
+        if sum(bool(MEDIA.search(text)) for text in some) > len(some) / 2:
+            found[name] = WITH_ENDINGS
+        elif len(set(some)) <= len(some) / 2 or (numeric and not all(key_of(text).isdigit() for text in some if text)):
+            continue
+        elif words & FILE_WORDS and words <= FILE_WORDS | {"name", "id", "code"}:
+            found[name] = CALLED_FILES
+        elif not numeric or (has_id_name(name) and not name.startswith(ROW_NAMES)) or words in ({"name"}, {"code"}):
+            found[name] = ANY_NAMES
+        elif len(set(some)) == len(some) and len(set(cells.tolist())) == len(cells) and not name.startswith(ROW_NAMES):
+            found[name] = ANY_NUMBERS
     return found
 
 # %% ../../../nbs/datasets/own/tables.ipynb #8fa0912e
+def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
+    "Raise or warn if the column `name`, whose files were not found, seems to name some."
+    cells = [tidy(cell) for cell in table.columns[name].tolist()]
+    subject = f"{quoted(name)}, such as {quoted(cells[0])}"
+    without = f"To learn from the other columns, give --ignore {quoted(name)}."
+    if plainly == WITH_ENDINGS or (plainly == CALLED_FILES and not is_number(cells[0])):
+        problem = f"the files in {subject}, are not in or near {near.folder.absolute()}"
+        raise InputError(f"{table.name}: {problem}. Name their folder with --files. {without}")
+    if plainly == ANY_NUMBERS:
+        return
+    paths = [path for some in near.by_stem.values() for path in some]
+    if len(paths) >= len(cells) / 2:
+        # Each file's name and that of its folder, with only their letters and digits.
+        endings = ("/".join(Path(path).with_suffix("").parts[-2:]) for path in paths)
+        pieces = {stem_of(piece) for ending in endings for piece in pieces_of(ending)}
+        if sum(stem_of(cell) in pieces for cell in cells) > len(cells) / 2:
+            problem = f"the values of {subject}, are only part of the names of files such as {paths[0]}"
+            raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
+    packed = [path for path in near.folder.glob("*.*") if MEDIA_FOLDERS.fullmatch(path.name.partition(".")[0].lower())]
+    partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
+    if (beside := packed or paths) and has_id_name(name) and (packed or partly or len(paths) >= len(cells) / 2):
+        problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
+        table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
+
+
+def pieces_of(path: str) -> set[str]:
+    "The numbers in `path`, and the starts and ends of its names, cut at marks such as `_`."
+    cuts = [(name, mark) for name in path.split("/") for mark in re.finditer(r"[-_. ]", name)]
+    ends = {piece for name, mark in cuts for piece in (name[: mark.start()], name[mark.end() :])}
+    return {*path.split("/"), *re.findall(r"\d+", path), *ends}
+
+# %% ../../../nbs/datasets/own/tables.ipynb #522284a1
 Files = tuple[str, list[list[str]]]  # a column, and the files that each of its cells could mean
 
 
-def find_files(table: Table, names: Sequence[str], folder: Path) -> Files | None:
+def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None:
     "The one of the columns `names` whose files exist."
     columns = file_columns(table, names)
-    located = {name: locate(table.columns[name], folder) for name in columns}
-    counts = {name: sum(map(bool, found)) for name, found in located.items()}
-    present = [name for name in columns if counts[name] > (0 if columns[name] else len(table.rows) / 2)]
-    present = [name for name in present if columns[name]] or present
+    located = {}
+    for name, plainly in columns.items():
+        if plainly < WITH_ENDINGS and not near.by_stem:
+            continue
+        found = locate(table.columns[name], near)
+        by_chance = plainly < WITH_ENDINGS and is_number(table.columns[name][0])
+        if sum(map(bool, found)) > (len(found) / 2 if by_chance else len(found) / 10 if plainly < CALLED_FILES else 0):
+            located[name] = found
+    plainest = max((columns[name] for name in located), default=-1)
+    present = [name for name in located if columns[name] == plainest]
+    for name in sorted(columns, key=lambda name: -columns[name]):
+        if name not in located and not present:
+            check_absent(table, name, columns[name], near)
+    listed = some_of([quoted(name) for name in present])
     if len(present) > 1:
-        listed = some_of([quoted(name) for name in present])
-        raise InputError(f"{table.name} has several columns of files: {listed}. Keep the one to learn from.")
-    if present:
-        return present[0], located[present[0]]
-    for name in filter(columns.get, columns):
-        files = f"the files in {quoted(name)}, such as {quoted(table.columns[name][0])}"
-        table.say(f"{files}, are not in or below the table's folder.", level="warning")
-    return None
+        raise InputError(f"{table.name} has several columns of files: {listed}. Name the one to use with --files.")
+    if plainest == ANY_NUMBERS and not near.given:
+        problem = (
+            f"the numbers in {listed} are also the names of files, such as {next(filter(None, located[present[0]]))[0]}"
+        )
+        raise InputError(
+            f"{table.name}: {problem}. Give --files {listed} to learn from those, or else --keep {listed}."
+        )
+    return (present[0], located[present[0]]) if present else None
+
+# %% ../../../nbs/datasets/own/tables.ipynb #0664bf4a
+def given_files(table: Table, names: Sequence[str], folder: Path, files: str | None) -> Files | None:
+    "The files that one of the columns `names` of a table in `folder` names. `files` is what the user said of them."
+    if files is None:
+        return find_files(table, names, Nearby(folder))
+    column = find_columns(table, [files]).get(files)
+    places = [path for path in (Path(files).expanduser(), folder / files) if path.is_dir()]
+    near = Nearby(places[0], given=True) if places else Nearby(folder)
+    if column:
+        return column, locate(table.columns[column], near)
+    if not places:
+        known = some_of([quoted(name) for name in table.columns], most=30)
+        raise InputError(
+            f"--files {quoted(files)} is neither a folder nor a column of {table.name}, which has {known}."
+        )
+    if found := find_files(table, names, near):
+        return found
+    raise InputError(f"No column of {table.name} names the images or sounds in {near.folder}. Check --files.")
 
 # %% ../../../nbs/datasets/own/tables.ipynb #40339225
 def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Path]:
@@ -246,32 +428,54 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
     for i, paths in enumerate(found):
         if not paths:
             count = f"{sum(not paths for paths in found):,} of {len(found):,} files are missing"
-            raise table.error(name, i, f"is not in or below the table's folder ({count}). Add it, or remove the row.")
+            cure = "Add it, remove the row, or name the folder with --files. If these are no files, give --ignore."
+            raise table.error(name, i, f"is not in the folders that were searched ({count}). {cure}")
         if len(paths) > 1:
-            raise table.error(name, i, f"could be {paths[0]} or {paths[1]}. Write its path from the table's folder.")
+            cure = "Name the folder with --files, or write its path from the table's folder."
+            raise table.error(name, i, f"could be {paths[0]} or {paths[1]}. {cure}")
     return [Path(paths[0]) for paths in found]
 
 # %% ../../../nbs/datasets/own/tables.ipynb #fa9cc1cb
 def groups_in_names(table: Table, column: str, pattern: str) -> list[str]:
     "What `pattern` finds in each of the file names in `column`."
     try:
-        return groups_from_paths(pattern, [tidy(cell).replace("\\", "/") for cell in table.columns[column].tolist()])
+        names = [tidy(cell).replace("\\", "/") for cell in table.columns[column].tolist()]
+        return groups_from_paths(pattern, names, table.as_typed)
     except InputError as error:
         known = some_of([quoted(name) for name in table.columns], most=30)
         raise InputError(f"{table.name} has no column {quoted(pattern)}, only {known}. {error}") from None
 
 # %% ../../../nbs/datasets/own/tables.ipynb #8c5e2c78
 def file_data(
-    table: Table, name: str, files: Files, *, target: str | None, group: str | None, split: str | None, size: int | None
+    table: Table,
+    name: str,
+    files: Files,
+    *,
+    target: str | None,
+    group: str | None,
+    split: str | None,
+    size: int | None,
+    ignored: Collection[str] = (),
 ) -> Data:
     "The data in the files that a table names."
     column, found = files
+    if table.kept:
+        kept = some_of([quoted(other) for other in sorted(table.kept)])
+        cure = f"To learn from the columns instead, give --ignore {quoted(column)}."
+        raise InputError(
+            f"{table.name}: the samples are the files in {quoted(column)}, so {kept} cannot be kept. {cure}"
+        )
     by_column = None if group is None else find_columns(table, [group]).get(group)
+    roles = {column, by_column, split, ROW_NAMES, *ignored}
     if target is None:
-        others = [other for other in table.columns if other not in (column, by_column, split, ROW_NAMES)]
+        others = [other for other in table.columns if other not in roles]
         target = others[0] if len(others) == 1 else merge_one_hot(table, others) or evident_target(table, others)
-    if others := [quoted(other) for other in table.columns if other not in (column, target, by_column, split)]:
-        table.say(f"Not used, since the samples are the files in {quoted(column)}", *others)
+    if others := [other for other in table.columns if other not in roles and other != target]:
+        remark = f"not used, since the samples are the files in {quoted(column)}, unless you --ignore that column"
+        if is_number(table.columns[column][0]):  # numbers may match the files of another data set
+            table.say(f"these columns are {remark}", *map(quoted, others), level="warning")
+        else:
+            table.say(f"N{remark[1:]}", *map(quoted, others))
     candidates = dict(zip(table.columns[column].tolist(), found, strict=True))
     labels, classes = read_labels(table, target)
     paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
@@ -279,18 +483,24 @@ def file_data(
     if group is not None:
         groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)
     parts = read_parts(table, split) if split else None
+    warn_of_leaks(table, others, [], labels, None if groups is None else np.asarray(groups))
     named = [classes[label] for label in labels]
-    return from_files(paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=table.notes)
+    return from_files(
+        paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=table.notes, as_typed=True
+    )
 
 # %% ../../../nbs/datasets/own/tables.ipynb #375922be
-def listed_files(source: str | Path | pd.DataFrame, encoding: str | None = None) -> list[Path]:
-    "The files that a table names."
-    table = open_table(source, encoding=encoding)
+def listed_files(
+    source: str | Path | pd.DataFrame, encoding: str | None = None, files: str | None = None
+) -> list[Path]:
+    "The files that a table names. `files` is their column or their folder."
+    table = open_table(source, encoding=encoding, as_typed=True)
+    table.as_typed = False  # the name of a column may be spelled freely
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
-    if not (files := find_files(table, list(table.columns), folder)):
+    if not (found := given_files(table, list(table.columns), folder, files)):
         problem = f"{table.name} has no column of image or audio files that exist."
         raise InputError(" ".join([problem, *map(str, table.notes)]))
-    return single_paths(table, *files)
+    return single_paths(table, *found)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1c894a16
 def as_column(table: Table, values: Any, name: str) -> str | None:
@@ -306,17 +516,32 @@ def as_column(table: Table, values: Any, name: str) -> str | None:
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1551aea5
 def from_table(
-    table: Table, name: str, folder: Path, *, target: str | None, group: str | None, image_size: int | None
+    table: Table,
+    name: str,
+    folder: Path,
+    *,
+    target: str | None,
+    group: str | None,
+    image_size: int | None,
+    options: TableOptions = NO_OPTIONS,
 ) -> Data:
-    "The data in `table`. Any files that it names are sought in `folder`."
+    "The data in `table`, which lies in `folder`."
     target = None if target is None else find_column(table, target, "--target")
     by_column = None if group is None else find_columns(table, [group]).get(group)
     if target is not None and target == by_column:
         raise InputError(f"{table.name}: {quoted(target)} cannot be both the target and the group. Change one of them.")
-    split = find_split(table, [column for column in table.columns if column not in (target, by_column)])
-    if files := find_files(table, [column for column in table.columns if column not in (target, split)], folder):
-        return file_data(table, name, files, target=target, group=group, split=split, size=image_size)
-    data = feature_data(table, name, target=target, group=group, split=split)
+    ignored = listed_columns(table, options.ignore, "--ignore")
+    table.kept = listed_columns(table, options.keep, "--keep")
+    if twice := (ignored & table.kept) | ((ignored | table.kept) & {target, by_column}):
+        options_named = "--target, --group, --ignore and --keep"
+        raise InputError(f"{table.name}: {quoted(min(twice))} is named by two of {options_named}. Choose one.")
+    if ignored:
+        table.say("Ignored, as asked", *(quoted(column) for column in table.columns if column in ignored))
+    free = [column for column in table.columns if column != target and column not in ignored | table.kept]
+    split = find_split(table, [column for column in free if column != by_column])
+    if files := given_files(table, [column for column in free if column != split], folder, options.files):
+        return file_data(table, name, files, target=target, group=group, split=split, size=image_size, ignored=ignored)
+    data = feature_data(table, name, target=target, group=group, split=split, ignored=ignored)
     if image_size is not None:
         raise InputError(f"{table.name} is a table of features, and names no images. Leave out --image-size.")
     return data
@@ -329,9 +554,11 @@ def read_table(
     group: Any = None,
     image_size: int | None = None,
     encoding: str | None = None,
+    options: TableOptions = NO_OPTIONS,
 ) -> Data:
     "The data in a CSV, TSV, Excel or Parquet file: rows of features, or names of files, each with a label."
     path = Path(path).expanduser()
-    table = open_table(path, [] if target is None else [target], encoding)
+    table = open_table(path, [] if target is None else [target], encoding, options.as_typed)
     group = as_column(table, group, "(group)")
-    return from_table(table, tidy(path.stem), path.parent, target=target, group=group, image_size=image_size)
+    name = tidy(Path(path.stem).stem if path.name.lower().endswith(PACKED_SUFFIXES) else path.stem)
+    return from_table(table, name, path.parent, target=target, group=group, image_size=image_size, options=options)

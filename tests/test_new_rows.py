@@ -1,0 +1,150 @@
+"""A model reads new rows as its training table settled it, and gives a row for each or says why not."""
+
+import json
+
+import numpy as np
+import openpyxl
+import pytest
+
+from benford_research import InputError
+from benford_research.datasets.load import load_data
+from benford_research.datasets.new import read_new
+
+
+@pytest.fixture
+def fitted(tmp_path):
+    "From the lines of a training table to a function that reads new text, and gives its inputs and what was said."
+
+    def fit(lines, encoding=None, **options):
+        (tmp_path / "old.csv").write_text("\n".join(lines), encoding=encoding or "utf-8")
+        reading = json.loads(json.dumps(load_data(tmp_path / "old.csv", encoding=encoding, **options).reading))
+
+        def read(new):
+            if isinstance(new, str):
+                (tmp_path / "new.csv").write_text(new, encoding=encoding or "utf-8")
+                new = tmp_path / "new.csv"
+            said = []
+            return read_new(new, reading, said.append)[1].tolist(), " ".join(said)
+
+        return read
+
+    return fit
+
+
+def table(header, *rows):
+    "Twelve rows that cycle through `rows`, with a label after the header's last separator."
+    separator = ";" if ";" in header else ","
+    return [f"{header}label", *(f"{rows[i % len(rows)]}{separator}{'ab'[i % 2]}" for i in range(12))]
+
+
+def test_thousands_marks_mean_what_they_meant_in_training(fitted):
+    read = fitted(table("price;rooms;", "10.500;1,5", "980;2", "12.000;2,5"))
+    assert read("price;rooms\n85.000;3\n")[0] == [[85_000, 3]]
+    assert read({"price": "85.000", "rooms": 3})[0] == [[85_000, 3]]
+    assert read("price,rooms\n85000.5,3.5\n")[0] == [[85_000.5, 3.5]]
+    for unclear in "price;rooms\n85.000;3.5\n", "price,rooms\n85.000,3\n":
+        with pytest.raises(InputError, match="row 2, column 'price': '85.000' could be 85 or 85000"):
+            read(unclear)
+    read = fitted(table("price;rooms;", "10,500;1.5", "980;2", "12,000;2.5"))
+    assert read("price;rooms\n85,000;3\n")[0] == [[85_000, 3]]
+    with pytest.raises(InputError, match="'85.000' could be 85 or 85000"):
+        fitted(table("price;rooms;", "10.500;1.5", "9.125;2"))("price;rooms\n85.000;3,5\n")
+
+
+def test_a_decimal_comma_in_a_single_column_separates_nothing(fitted):
+    assert fitted(table("size;", "1,5", "2,25", "3"))("size\n1,5\n2,25\n")[0] == [[1.5], [2.25]]
+
+
+def test_a_row_with_a_field_too_many_is_not_shifted(fitted):
+    with pytest.raises(InputError, match="row 2: 3 fields"):
+        fitted(table("x,y,", "1.5,2", "2.5,3", "4,1"))("x,y\n1,5,2\n")
+
+
+@pytest.mark.parametrize(
+    "trained, new", [("12%", "12"), ("12%", "0.12"), ("12", "12%"), ("$12", "12 €"), ("$12", "12%")]
+)
+def test_another_unit_is_refused(fitted, trained, new):
+    read = fitted(table("rate,x,", f"{trained},1", f"{trained},2"))
+    with pytest.raises(InputError, match="row 2, column 'rate'.*the model was trained with"):
+        read(f"rate,x\n{new},1\n")
+
+
+def test_per_cent_cells_of_a_workbook_are_percentages(fitted, tmp_path):
+    read = fitted(table("rate,x,", "12%,1", "0,2", "50%,3"))
+    book = openpyxl.Workbook()
+    for row in ["rate", "x"], [0.25, 1]:
+        book.active.append(row)
+    book.save(tmp_path / "plain.xlsx")
+    book.active["A2"].number_format = "0%"
+    book.save(tmp_path / "shown.xlsx")
+    assert read(tmp_path / "shown.xlsx")[0] == read("rate,x\n25 %,1\n")[0] == [[0.25, 1]]
+    with pytest.raises(InputError, match="has no sign"):
+        read(tmp_path / "plain.xlsx")
+
+
+def test_units_do_not_mix_in_training(fitted):
+    with pytest.raises(InputError, match="row 3, column 'rate': '13' has no sign"):
+        fitted(table("rate,x,", "12%,1", "13,2"))
+
+
+@pytest.mark.parametrize("trained, new", [("CD4+", "CD4-"), ("CD4+", "CD4"), ("fat %", "fat"), ("a/b", "a*b")])
+def test_a_column_with_another_sign_is_another_column(fitted, trained, new):
+    with pytest.raises(InputError, match="lacks columns"):
+        fitted(table(f"{trained},x,", "1,2", "3,4"))(f"{new},x\n1,2\n")
+
+
+def test_an_unused_column_does_not_stand_in_for_its_lookalike(fitted):
+    read = fitted(table("T,t,", "1,08:15", "3,09:30"))
+    with pytest.raises(InputError, match="needs: 'T'"):
+        read("t,x\n1,2\n")
+
+
+def test_categories_are_told_apart_as_in_training(fitted):
+    read = fitted(table("gene,region,", "AA,EU", "Aa,NA", "aa,AS"))
+    assert read("gene,region\naa,NA\n") == ([[0, 0, 1, 0, 0, 1]], "")
+    inputs, said = read("gene,region\naA,EU\n")
+    assert inputs == [[0, 0, 0, 0, 1, 0]] and "'aA' in 'gene'" in said
+
+
+@pytest.mark.parametrize("rows", [["Ann,1,2", "Bo,3,4", "Sum,5,6"], ["Ann,1,2", "Bo,3,4", "Cy,,"], ["Ann,-,-"] * 3])
+def test_every_row_is_a_sample(fitted, rows):
+    read = fitted(table("x,y,", "1,2", "3,4", "5,7"))
+    assert len(read("\n".join(["name,x,y", *rows]))[0]) == 3
+
+
+def test_a_row_that_cannot_be_read_is_not_taken_for_a_caption(fitted):
+    with pytest.raises(InputError, match="row 2, column 'x': '<5' is not a number"):
+        fitted(table("x,y,", "1,2", "3,4", "5,7"))("x,y\n<5,<5\n1,2\n3,4\n5,6\n")
+
+
+def test_captions_of_the_training_table_and_blank_rows_are_skipped_aloud(fitted):
+    header, *rows = table("x,y,", "1,2", "3,4", "5,7")
+    inputs, said = fitted([header, "mm,kg,", *rows, "Total,52,"])("New\nx,y\nmm,kg\n1,2\n,\n3,4\nTotal,6\n\n")
+    assert inputs == [[1, 2], [3, 4]] and all(f"row {row}" in said for row in (1, 3, 5, 7))
+
+
+def test_a_true_total_and_a_footnote_are_skipped_aloud(fitted):
+    read = fitted(table("x,y,", "1,2", "3,4", "5,7"))
+    inputs, said = read("name,x,y\n,-,-\nAnn,1,2\nBo,3,4\nTotal,4,6\nSource: the ward\n")
+    assert inputs == [[1, 2], [3, 4]] and all(f"row {row}" in said for row in (2, 5, 6))
+
+
+def test_rows_with_no_header_keep_their_columns(fitted):
+    read = fitted([f"{'ab'[i % 2]},{i % 5}.5,{i % 3}" for i in range(12)], target="column 1")
+    assert read("1.5,2\n")[0] == read("a,1.5,2\n")[0] == [[1.5, 2]]
+    with pytest.raises(InputError, match="4 columns and no header"):
+        read("7,a,1.5,2\n")
+
+
+def test_the_training_tables_code_page_is_kept(fitted):
+    read = fitted(table("town,x,", "Łódź,1", "Poznań,2"), encoding="cp1250")
+    assert read("town,x\nŁódź,1\n")[0] == [[0, 1, 1]]
+
+
+def test_a_plan_of_the_first_release_reads_as_it_did(tmp_path):
+    columns = [{"name": "x", "gaps": True}, {"name": "site", "categories": ["aa", "p01"]}]
+    reading = {"kind": "table", "features": [], "columns": columns, "row_names": "id", "decimal": ","}
+    (tmp_path / "new.csv").write_text("id;X;site\nk;1,125;Aa\nl;0,12;P01\nm;;NA\n")
+    names, inputs = read_new(tmp_path / "new.csv", reading, str)
+    assert names == ["k", "l", "m"]
+    np.testing.assert_allclose(inputs, [[1.125, 0, 1, 0], [0.12, 0, 0, 1], [np.nan, 1, 0, 0]])

@@ -1,0 +1,170 @@
+"""Each way to store a table or arrays is read whole, or is named for what it is."""
+
+import bz2
+import gzip
+import lzma
+import pickle
+import sqlite3
+import tarfile
+import zipfile
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import torch
+
+from benford_research import InputError
+from benford_research.datasets.data import TEST, TRAIN, VALID
+from benford_research.datasets.load import load_data
+from benford_research.datasets.new import read_new
+from benford_research.datasets.own import table_files
+
+FRAME = pd.DataFrame({"x": np.arange(30) % 7 / 2, "remark": [f"note, {i}" for i in range(30)], "label": [*"ab"] * 15})
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return load_data(FRAME)
+
+
+def unquoted(remarks, separator="\t"):
+    rows = (f"{x}{separator}{remarks.get(i, f'note {i}')}{separator}{label}" for i, x, _, label in FRAME.itertuples())
+    return "\n".join([separator.join(FRAME), *rows])
+
+
+@pytest.mark.parametrize(
+    "remarks",
+    [{10: '"opens', 19: 'closes"'}, {10: '"opens', 11: 'closes"'}, {0: '"never, ever'}, {4: '"Yes" she said'}],
+)
+def test_quotation_marks_are_text_in_a_file_without_quoting(remarks, clean, tmp_path):
+    (tmp_path / "t.tsv").write_text(unquoted(remarks))
+    assert load_data(tmp_path / "t.tsv").fingerprint == clean.fingerprint
+
+
+def test_quotation_marks_join_no_fields_of_one_row(tmp_path):
+    rows = [f"a{i}\tb{i}\t{i % 7}\t{'ab'[i % 2]}" for i in range(12)]
+    rows[3] = '"one\ttwo"\t3\tb'
+    (tmp_path / "t.tsv").write_text("\n".join(["first\tsecond\tx\tlabel", *rows]))
+    assert load_data(tmp_path / "t.tsv").inputs[:, 0].tolist() == [i % 7 for i in range(12)]
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_other_files_name_the_rows_that_a_quote_joins(separator, tmp_path):
+    (tmp_path / "t.csv").write_text(unquoted({10: '"opens', 19: 'closes"'}, separator))
+    with pytest.raises(InputError, match="joins rows 12 to 21"):
+        load_data(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("separator", "\t,")
+@pytest.mark.parametrize("order", [["remark", "x", "label"], ["x", "remark", "label"], ["label", "x", "remark"]])
+def test_a_quoted_file_keeps_its_line_breaks_and_tabs(separator, order, clean, tmp_path):
+    remarks = [["two\nlines", "a\ttab", 'say "hi", then\n\ngo'][i % 3] + str(i) for i in range(30)]
+    FRAME.assign(remark=remarks)[order].to_csv(tmp_path / "t.tsv", sep=separator, index=False)
+    assert load_data(tmp_path / "t.tsv").fingerprint == clean.fingerprint
+
+
+@pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip"])
+def test_compressed_csv(ending, clean, tmp_path):
+    FRAME.to_csv(path := tmp_path / f"notes.csv.{ending}", index=False)
+    data = load_data(path)
+    assert (data.name, data.fingerprint) == ("notes", clean.fingerprint)
+    assert read_new([path], data.reading, str)[1].equal(clean.inputs)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="cannot be read as a (gzip|bzip2|xz|ZIP)"):
+        load_data(path)
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_the_limit_holds_for_the_unpacked_size(module, tmp_path, monkeypatch):
+    monkeypatch.setattr(table_files, "MAX_BYTES", 1000)
+    (tmp_path / "t.csv").write_bytes(module.compress(b"1,a\n" * 1000))
+    with pytest.raises(InputError, match="unpacked, has more than 1,000 bytes"):
+        load_data(tmp_path / "t.csv")
+
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (24, 28, 28, 3), np.uint8)
+Y = np.arange(24) % 2
+
+
+@pytest.mark.parametrize("names", [("{}_images", "{}_labels"), ("x_{}", "y_{}")])
+def test_an_npz_keeps_its_split(names, tmp_path):
+    parts = {"test": slice(18, 24), "train": slice(12), "val": slice(12, 18)}
+    arrays = {
+        n.format(p): a[rows] for p, rows in parts.items() for n, a in zip(names, (PIXELS, Y[:, None]), strict=True)
+    }
+    np.savez_compressed(tmp_path / "bloodmnist.npz", **arrays)
+    data = load_data(tmp_path / "bloodmnist.npz")
+    assert data.inputs.equal(torch.from_numpy(PIXELS).permute(0, 3, 1, 2)) and data.labels.tolist() == Y.tolist()
+    assert (data.name, data.parts.tolist()) == ("bloodmnist", [TRAIN] * 12 + [VALID] * 6 + [TEST] * 6)
+
+
+def test_an_npz_of_features_with_a_named_target_and_group(tmp_path):
+    x, path = PIXELS[:, 0, :4, 0] / 4, tmp_path / "t.npz"
+    np.savez(path, x, Y)
+    assert load_data(path).fingerprint == load_data((x, Y)).fingerprint
+    np.savez(path, X=x, grade=np.array([b"low", b"high"])[Y], donor=np.arange(24) // 2, spare=Y)
+    data = load_data(path, target="grade", group="donor")
+    assert (data.classes, data.groups.max(), data.notes[1].text) == (("high", "low"), 11, "Not used: 'spare'.")
+    assert read_new(path, data.reading, str)[1].equal(data.inputs)
+
+
+@pytest.mark.parametrize(
+    "arrays, message",
+    [
+        ({"x": PIXELS}, "which array holds the labels. It holds 'x' .24, 28, 28, 3."),
+        ({"x": PIXELS, "data": PIXELS, "y": Y}, "which array holds the inputs"),
+        ({"x_train": PIXELS, "y_train": Y[1:], "x_test": PIXELS[1:], "y_test": Y}, "differ in length"),
+        ({"x_train": PIXELS, "y_train": Y, "x_test": PIXELS / 255, "y_test": Y}, "differ in shape or type"),
+        ({"x": PIXELS, "y": np.ones((24, 14))}, "one class for each sample"),
+        ({"x": PIXELS, "y": Y.astype(object)}, "NumPy arrays of numbers or text"),
+    ],
+)
+def test_an_unclear_npz_is_refused(arrays, message, tmp_path):
+    np.savez(tmp_path / "t.npz", **arrays)
+    with pytest.raises(InputError, match=message):
+        load_data(tmp_path / "t.npz")
+
+
+def write_sqlite(path):
+    with closing(sqlite3.connect(path)) as connection:
+        FRAME.to_sql("t", connection)
+
+
+def write_tar(path):
+    with tarfile.open(path, "w:gz") as archive:
+        archive.add(__file__, "t.csv")
+
+
+def write_zip(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in "cat/1.png", "dog/2.png":
+            archive.writestr(name, "")
+
+
+WRITERS = {
+    "a single NumPy array": lambda path: np.save(path, Y),
+    "a MATLAB file": lambda path: scipy.io.savemat(path, {"y": Y}, appendmat=False),
+    "a NetCDF file": lambda path: scipy.io.netcdf_file(path, "w").close(),
+    "a Python pickle": lambda path: path.write_bytes(pickle.dumps(FRAME)),
+    "a file of torch.save": lambda path: torch.save(torch.ones(2), path),
+    "an SQLite database": write_sqlite,
+    "an Arrow or Feather file": FRAME.to_feather,
+    "an ORC file": FRAME.to_orc,
+    "a Stata file": FRAME.to_stata,
+    "a JSON file": lambda path: FRAME.to_json(path, orient="records", lines=True),
+    "an HTML page": FRAME.to_html,
+    "an XML file": lambda path: FRAME.to_xml(path, parser="etree"),
+    "an ARFF file": lambda path: path.write_text("% Notes\n\n@RELATION t\n@DATA\n" + "1,2,a\n3,4,b\n" * 9),
+    "a LIBSVM file": lambda path: path.write_text("1 1:0.5 2:3\n0 1:0.25 3:1\n" * 9),
+    "a tar archive": write_tar,
+    "a ZIP archive of 'cat/1.png'": write_zip,
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_another_format_is_named(kind, tmp_path):
+    WRITERS[kind](tmp_path / "t.npy")  # numpy insists on this ending, and no reader goes by it
+    with pytest.raises(InputError, match=f"t.npy is {kind}"):
+        load_data(tmp_path / "t.npy")

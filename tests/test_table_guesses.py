@@ -1,0 +1,168 @@
+"""No guess about a column or a label destroys data, each can be overruled, and leaks are pointed out."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import benford_research as br
+from benford_research.cli import app
+from benford_research.datasets.load import load_data
+from benford_research.experiments.compare import read_source
+
+N = 120
+LABELS = np.resize(["ill", "well"], N)
+
+
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(**columns):
+        frame = pd.DataFrame({"x": random().normal(size=N).round(3), "label": LABELS} | columns)
+        frame.to_csv(tmp_path / "table.csv", index=False)
+        return tmp_path / "table.csv"
+
+    return save
+
+
+def warnings_of(data):
+    return " ".join(note.text for note in data.notes if note.level == "warning")
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("dose", np.arange(1, N + 1)),
+        ("NO", random().integers(5, 90, N)),
+        ("index", random().integers(0, 11, N)),
+        ("atomic number", random().permutation(N) + 1),
+    ],
+)
+def test_a_measurement_is_not_left_out_as_an_identifier(saved, name, values):
+    data = load_data(saved(**{name: values}))
+    assert data.reading["features"] == ["x", name] and data.inputs[:, 1].tolist() == values.tolist()
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [["AA", "Aa", "aa"], ["AABB", "Aabb", "aabb"], ["CO", "Co", "Ni"], ["E11", "E11.0", "E12"], ["1.1", "1.10", "2"]]
+    + [["007", "7", "8"], ["AS", "EU", "NA"], ["alternative", "mixed", "null"], ["!", "+", "?"], ["Polish", "polish"]],
+)
+def test_classes_that_only_look_alike_or_missing_keep_their_rows(saved, classes):
+    labels = np.resize(classes, N)
+    data = load_data(saved(label=labels))
+    assert [data.classes[label] for label in data.labels] == labels.tolist()
+
+
+def test_a_rare_mark_among_labels_is_a_gap_with_a_warning_or_a_class_as_typed(saved):
+    path = saved(label=["NA"] * 3 + ["Ill"] * 3 + [*LABELS[6:]])
+    data = load_data(path)
+    assert (len(data), data.classes) == (N - 3, ("ill", "well")) and "--as-typed: 'NA'" in warnings_of(data)
+    data = load_data(path, as_typed=True)
+    assert (len(data), data.classes) == (N, ("Ill", "ill", "NA", "well")) and not warnings_of(data)
+
+
+def test_as_typed_reaches_names_rows_and_python_objects(saved):
+    path = saved(label=["Ill"] * 4 + [*LABELS[4:]])
+    frame = pd.read_csv(path)
+    for source in frame, (frame[["x"]], frame.label), (frame[["x"]].to_numpy(), frame.label.tolist()):
+        assert load_data(source, as_typed=True).fingerprint == load_data(path, as_typed=True).fingerprint
+    with pytest.raises(br.InputError, match="no column 'Label'"):
+        load_data(path, target="Label", as_typed=True)
+    frame = frame.assign(label=np.arange(N) % 2)
+    frame.set_axis([*(f"n{i}" for i in range(N - 1)), "Sum"]).rename_axis("name").to_csv(path)
+    assert len(load_data(path, as_typed=True)) == N
+
+
+def test_a_last_row_with_a_class_is_no_total(tmp_path):
+    rows = [f"{name},{i % 7},{LABELS[i]}" for i, name in enumerate([*"ABCDEFGHIJK", "Sum"])]
+    (tmp_path / "people.csv").write_text("\n".join(["surname,x,label", *rows]))
+    assert len(load_data(tmp_path / "people.csv")) == 12
+
+
+def test_folders_that_differ_in_case(tmp_path):
+    for number, name in enumerate(["A", "a", "cat", "Cat"] * 3):
+        (tmp_path / name).mkdir(exist_ok=True)
+        Image.new("L", (8, 8), number).save(tmp_path / name / f"{number}.png")
+    if len(list(tmp_path.iterdir())) < 4:
+        pytest.skip("this file system ignores case")
+    data = load_data(tmp_path)
+    assert data.classes == ("A", "a", "Cat") and "'A', 'a' are told apart" in warnings_of(data)
+    assert load_data(tmp_path, as_typed=True).classes == ("A", "a", "Cat", "cat")
+
+
+def test_columns_are_ignored_and_kept(saved):
+    columns = {"id": np.arange(N), "a, b": 1.5, "c": 2.5, "mode": np.resize(["train", "train", "test"], N)}
+    path = saved(**columns, **{"visit date": 45_000 + np.arange(N) % 9})
+    data = load_data(path, ignore=["a, b", "C,x"], keep="id,mode,visit date")
+    assert data.reading["features"] == ["id", "mode=test", "mode=train", "visit date"]
+    assert not data.fixed_test and not warnings_of(data)
+    for options, message in [
+        ({"ignore": "d"}, "no column 'd' for --ignore"),
+        ({"ignore": "c", "keep": "c"}, "'c' is named by two"),
+        ({"keep": "label", "target": "label"}, "'label' is named by two"),
+    ]:
+        with pytest.raises(br.InputError, match=message):
+            load_data(path, **options)
+
+
+@pytest.mark.slow
+def test_the_options_reach_workers_the_commands_and_saved_models(saved, tmp_path):
+    path = saved(id=np.arange(N), c=1.5, d=2.5, label=np.resize(["ill", "Ill", "well"], N))
+    options = {"ignore": ["c", "d"], "keep": ["id"], "as_typed": True}
+    source, data = read_source(path, **options)
+    assert pickle.loads(pickle.dumps(source)).load().fingerprint == data.fingerprint != load_data(path).fingerprint
+    flags = ["--ignore", "c", "--ignore", "d", "--keep", "id", "--as-typed", "--epochs", "1"]
+    result = br.compare(path, methods=[], seeds=1, epochs=1, out=tmp_path / "runs", verbose=False, **options)
+    listed = CliRunner().invoke(app, ["compare", str(path), *flags, "--dry-run", "--json"])
+    assert json.loads(listed.stdout)[0]["run_id"] == result.runs.run_id[0]
+    assert CliRunner().invoke(app, ["fit", str(path), *flags, "--out", str(tmp_path / "model")]).exit_code == 0
+    model = br.load_model(tmp_path / "model")
+    assert list(model.predict({"x": 0.5, "id": 3})) == ["Ill", "ill", "well"]
+    assert model.info["reading"]["features"] == ["x", "id"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.arange(N), random().permutation(N) + 5000, np.cumsum(random().integers(1, 40, N)), np.arange(N)[::-1] * 10],
+)
+def test_a_column_that_numbers_the_samples_gets_a_warning(saved, values):
+    assert "number the samples. If so give --ignore" in warnings_of(load_data(saved(Probe=values)))
+
+
+DONORS = np.random.default_rng(1).integers(0, 24, N)
+NAMES = np.array([letter * 2 + "son" for letter in "abcdefghijklmnopqrstuvwx"])
+
+
+@pytest.mark.parametrize(
+    "values, labels",
+    [
+        (DONORS + 100, DONORS % 2),
+        (DONORS, DONORS // 12),
+        (DONORS, np.where(np.arange(N) % 10, DONORS % 2, 0)),
+        (NAMES[DONORS], DONORS % 2),
+        (NAMES[DONORS % 4], DONORS % 2),
+        ([f"K{donor}" for donor in DONORS], LABELS),
+        (np.sort(DONORS), LABELS),
+        ([f"{i * 3 // 5}x" for i in range(N)], np.arange(N) * 3 // 5 % 2),
+    ],
+)
+def test_a_column_that_names_sources_gets_a_warning_until_it_is_the_group(saved, values, labels):
+    path = saved(Tier=values, label=labels)
+    assert "give it as --group" in warnings_of(load_data(path)) and "'Tier'" in warnings_of(load_data(path))
+    assert "source" not in warnings_of(load_data(path, group="Tier"))
+
+
+def test_ordinary_features_get_no_warning(saved):
+    rng = np.random.default_rng(2)
+    age = rng.integers(20, 60, N)
+    columns = {"age": age, "income": rng.integers(20_000, 90_000, N), "town": NAMES[rng.integers(0, 9, N)]}
+    columns |= {f"answer {i}": rng.integers(1, 6, N) for i in range(40)}
+    assert not warnings_of(load_data(saved(**columns, label=age + rng.normal(0, 5, N) > 40)))

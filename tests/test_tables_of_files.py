@@ -1,0 +1,113 @@
+"""A table that names files is trained on those files, wherever they are kept, or the reading stops."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from typer.testing import CliRunner
+
+from benford_research import InputError
+from benford_research.cli import app
+from benford_research.datasets.load import load_data
+from benford_research.datasets.new import read_new
+
+NUMBERS = list(range(1, 13))
+NAMES = [f"scan_{number}" for number in NUMBERS]
+
+
+@pytest.fixture
+def lay_out(tmp_path):
+    "Write twelve images, each as bright as its number, and a table of `ids`."
+
+    def write(table, images, ids, column="id", **columns):
+        for number in NUMBERS:
+            (path := tmp_path / "set" / images.format(number)).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (8, 8), number).save(path)
+        (path := tmp_path / "set" / table).parent.mkdir(parents=True, exist_ok=True)
+        frame = pd.DataFrame({column: ids, "age": np.arange(12) * 5 % 7 + 40, **columns, "label": [*"ab"] * 6})
+        frame.to_csv(path, index=False)
+        return path
+
+    return write
+
+
+def brightness(data):
+    assert data.kind == "image"
+    return data.inputs[torch.arange(len(data))][:, 0, 0, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    "table, images, ids, column",
+    [
+        ("t.csv", "{}.png", NUMBERS, "id"),
+        ("t.csv", "images/{:04}.png", NUMBERS, "id"),
+        ("t.csv", "train/part 1/scan_{}.png", NAMES, "Aufnahme"),
+        ("metadata/t.csv", "slices/fold1/scan_{}.png", NAMES, "id"),
+        ("ImageSets/Main/t.csv", "JPEGImages/scan_{}.png", NAMES, "name"),
+        ("version 2/t.csv", "images/scan_{}.png", [f"images/{name}.png" for name in NAMES], "path"),
+    ],
+)
+def test_files_are_found_where_data_sets_keep_them(lay_out, table, images, ids, column):
+    assert brightness(load_data(lay_out(table, images, ids, column))) == NUMBERS
+
+
+@pytest.mark.parametrize(
+    "table, images, ids, column, message",
+    [
+        ("a/t.csv", "b/scan_{}.png", [f"{name}.png" for name in NAMES], "x", "Name their folder with --files"),
+        ("a/t.csv", "b/scan_{}.png", NAMES, "image", "Name their folder with --files"),
+        ("t.csv", "scan_{}.png", NUMBERS, "id", "only part of the names"),
+        ("t.csv", "scan_{}/left.png", NAMES, "id", "only part of the names"),
+        ("t.csv", "scan_{}.png", [*NAMES[:4], *"cdefghij"], "id", "8 of 12 files are missing"),
+        ("t.csv", "{}.png", NUMBERS, "dose", "Give --files 'dose' to learn from those, or else --keep"),
+    ],
+)
+def test_the_reading_stops_where_they_are_not(lay_out, table, images, ids, column, message):
+    path = lay_out(table, images, ids, column)
+    with pytest.raises(InputError, match=message):
+        load_data(path)
+    assert load_data(path, ignore=[column]).reading["features"] == ["age"]
+
+
+def test_ids_that_match_none_of_the_files_beside_them_get_a_warning(lay_out):
+    notes = load_data(lay_out("t.csv", "{}.png", [f"k{number}x" for number in NUMBERS])).notes
+    assert any(note.level == "warning" and "--files" in note.text for note in notes)
+
+
+def test_files_names_a_column_or_a_folder(lay_out, tmp_path):
+    path = lay_out("a/t.csv", "b/scan_{}.png", NAMES)
+    assert brightness(load_data(path, files=tmp_path / "set/b")) == NUMBERS
+    assert brightness(load_data(pd.read_csv(path), files=tmp_path / "set/b")) == NUMBERS
+    path = lay_out("t.csv", "b/scan_{}.png", NAMES, other=NAMES[::-1])
+    assert brightness(load_data(path, files="other")) == NUMBERS[::-1]
+    for options, message in [
+        ({}, "several columns of files"),
+        ({"files": "c"}, "neither a folder nor a column"),
+        ({"files": "a"}, "No column of t.csv names"),
+        ({"files": "id", "keep": "age"}, "'age' cannot be kept"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            load_data(path, **options)
+
+
+def test_a_table_of_files_points_out_their_sources(lay_out):
+    notes = load_data(lay_out("t.csv", "scan_{}.png", NAMES, "image", lesion_id=[*"pqrs"] * 3)).notes
+    assert any(note.level == "warning" and "--group: 'lesion_id'" in note.text for note in notes)
+
+
+def test_no_listed_file_is_taken_for_a_header_or_a_footnote(lay_out):
+    path = lay_out("t.csv", "scan_{}.png", NAMES, "image")
+    reading = load_data(path).reading
+    for text in "scan_1.png\nscan_2.png\nscan_3.png\n", "image,age,label\nscan_1,40,a\nscan_2,41,b\nscan_3,,\n":
+        path.write_text(text)
+        assert read_new(path, reading, str)[1][:, 0, 0, 0].tolist() == [1, 2, 3]
+
+
+def test_fit_and_predict_take_files(lay_out, tmp_path):
+    path = lay_out("a/t.csv", "b/scan_{}.png", NAMES)
+    files, model = ["--files", str(tmp_path / "set/b")], str(tmp_path / "model")
+    fitted = CliRunner().invoke(app, ["fit", str(path), *files, "--model", "mlp", "--epochs", "1", "--out", model])
+    assert fitted.exit_code == 0, fitted.output
+    rows = CliRunner().invoke(app, ["predict", model, str(path), *files]).stdout.splitlines()[1:]
+    assert [row.split(",")[0] for row in rows] == [str(tmp_path / f"set/b/{name}.png") for name in NAMES]
