@@ -186,3 +186,52 @@ def test_a_layer_named_after_an_optimiser_is_kept(tmp_path):
 @pytest.mark.parametrize("state", [{"w": torch.zeros(9, 9)}, {"bias": torch.ones(9)}])
 def test_the_plot_says_when_there_are_no_digits(state):
     assert plot_depth(br.audit(state)).get_title() == "No weight has any digits"
+
+
+STATE_LIKE = ["optimizer", "optimizers", "opt", "optim_head", "scaler", "upscaler", "scheduler", "callbacks", "loops"]
+
+
+def test_layers_named_like_training_state_are_kept(tmp_path):
+    net = nn.ModuleDict({name: nn.Sequential(nn.Linear(4, 4)) for name in [*STATE_LIKE, "hypers"]})
+    net["scaler"][0].register_parameter("exp_avg", nn.Parameter(torch.rand(4)))
+    net["optimizer"].register_parameter("soft_mask", nn.Parameter(torch.rand(4, 4)))
+    nested = {name: layer.state_dict() for name, layer in net.items()}
+    torch.save(nested, tmp_path / "nested.pt")
+    save_file(net.state_dict(), tmp_path / "flat.safetensors")
+    for source in net.state_dict(), nested, tmp_path / "nested.pt", tmp_path / "flat.safetensors":
+        assert rows(br.audit(source)) == rows(br.audit(net))
+
+
+def test_all_that_is_left_out_is_listed(model, tmp_path):
+    others = {"adam": adam_state(model), "plateau": {"best": torch.tensor(0.3)}, "ids": torch.arange(3)}
+    others["extra"] = argparse.Namespace(table=torch.ones(2, 2))
+    for key in "model", "generator":
+        torch.save({key: model.state_dict(), **others}, tmp_path / "run.pt")
+        table = br.audit(tmp_path / "run.pt")
+        assert len(table) == 8
+        assert all(name in " ".join(table.attrs["notes"]) for name in [*others, "1.num_batches_tracked"])
+    assert table.attrs["skipped"]["adam"] == "as an optimiser's state"
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_flattened_optimiser_is_left_out_under_any_key(model, by_name):
+    names = [name for name, _ in model.named_parameters()]
+    flat = {
+        f"adam.{names[number] if by_name else number}.{slot}": tensor
+        for number, slots in adam_state(model)["state"].items()
+        for slot, tensor in slots.items()
+    }
+    table = br.audit(model.state_dict() | flat)
+    assert rows(table) == rows(br.audit(model)) and flat.keys() < table.attrs["skipped"].keys()
+
+
+def test_files_that_are_not_read_are_listed(model, tmp_path):
+    torch.save(model.state_dict(), tmp_path / "scaler_net.pt")
+    assert rows(br.audit(tmp_path)) == rows(br.audit(model))
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    assert "scaler_net.pt" in " ".join(br.audit(tmp_path).attrs["notes"])
+
+
+def test_a_weight_that_is_taken_for_a_buffer_is_named():
+    table = br.audit({"fc.weight": torch.rand(4, 4), "pe": torch.rand(9, 4), "mask": torch.ones(4, 4).tril()})
+    assert table["kind"].tolist() == ["weight", "buffer", "buffer"] and "pe, mask" in table.attrs["notes"][0]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from benford_research.analysis.checkpoints import BY_NAME, model_tensors
+from benford_research.analysis.checkpoints import BY_NAME, Notes, model_tensors
 from benford_research.analysis.conformity import from_counts, kl_from_counts, tensor_parts
 from benford_research.analysis.counting import count_blocks
 from benford_research.core.errors import InputError
@@ -48,10 +48,10 @@ def _depth(name: str) -> list[Any]:
 # %% ../../nbs/analysis/audit.ipynb #abf45b8b
 def audit(
     model_or_checkpoint: Any,  # A module, a state dict, a checkpoint's file or folder, or a Hugging Face name
-) -> pd.DataFrame:  # A row per tensor. `.attrs["notes"]` says what was left out
+) -> pd.DataFrame:  # A row per tensor. `.attrs["notes"]` says what was left out, and `.attrs["skipped"]` lists it
     "The first digits of each tensor against Benford's law. Files are streamed, and none of their code is run."
     rows: list[dict[str, Any]] = []
-    notes: list[str] = []
+    notes = Notes()
     for name, kind, tensor in model_tensors(model_or_checkpoint, notes):
         counts, excluded = count_blocks(tensor_parts(tensor))
         row = _row(name, kind, counts, excluded)
@@ -61,11 +61,13 @@ def audit(
         del tensor  # before the next one is read
     if not rows:
         named = model_or_checkpoint if isinstance(model_or_checkpoint, str | os.PathLike) else "The model"
-        raise InputError(" ".join([f"{named} holds no weights: it has no floating-point model tensors.", *notes]))
-    if BY_NAME in notes:
+        raise InputError(
+            " ".join([f"{named} holds no weights: it has no floating-point model tensors.", *notes.lines()])
+        )
+    if BY_NAME in notes.said:
         rows.sort(key=lambda row: _depth(row["name"]))
     table = pd.DataFrame(rows)
-    table.attrs["notes"] = list(dict.fromkeys(notes))
+    table.attrs = {"notes": notes.lines(), "skipped": notes.skipped}
     return table
 
 # %% ../../nbs/analysis/audit.ipynb #dd06f747

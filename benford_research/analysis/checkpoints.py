@@ -14,8 +14,10 @@ import re
 import warnings
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from io import BufferedReader
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,8 +55,8 @@ DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF1
 DTYPES |= {"F8_E4M3": torch.float8_e4m3fn, "F8_E5M2": torch.float8_e5m2, "C64": torch.complex64}
 
 
-def read_safetensors(path: Path) -> Iterator[tuple[str, Tensor | None]]:
-    "Each name and its tensor, or None for one that holds no floats."
+def safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
+    "The entry of each tensor, and where their bytes begin."
     try:
         with safe_open(path, "np"):
             pass
@@ -62,8 +64,14 @@ def read_safetensors(path: Path) -> Iterator[tuple[str, Tensor | None]]:
         raise damaged(path) from None
     with path.open("rb") as file:
         header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        start = file.tell()
         header.pop("__metadata__", None)
+        return header, file.tell()
+
+
+def read_safetensors(path: Path) -> Iterator[tuple[str, Tensor | None]]:
+    "Each name and its tensor, or None for one that holds no floats."
+    header, start = safetensors_header(path)
+    with path.open("rb") as file:
         for name, entry in header.items():
             file.seek(start + entry["data_offsets"][0])
             yield name, _read_tensor(file, entry) if entry["dtype"] in DTYPES else None
@@ -83,12 +91,20 @@ class Inert:
     "Stands for an object of a class that is not loaded."
 
     is_model = False
+    has_tensors = False
 
     def __init__(self, *args: Any) -> None:
-        pass
+        self.has_tensors = holds_tensors(args)
 
     def __setstate__(self, state: Any) -> None:
         self.is_model = isinstance(state, dict) and bool(state.get("_modules") or state.get("_parameters"))
+        self.has_tensors = self.has_tensors or holds_tensors(state)
+
+
+def holds_tensors(value: Any) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(holds_tensors, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, Tensor | nn.Module) or (isinstance(value, Inert) and value.has_tensors)
 
 
 def _stand_in(name: str) -> tuple[type, str]:
@@ -140,40 +156,99 @@ def _members(path: Path) -> list[str]:
     return names
 
 # %% ../../nbs/analysis/checkpoints.ipynb #74211e0a
-WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network", "weights", "params")
-TRAINING = re.compile(r"opt|optim.*|.*(optimi[sz]er|scheduler|scaler|rng_state).*|callbacks|loops|hyper_parameters")
-MOMENTS = re.compile(
-    r"^optimi[sz]ers?(_states?|_state_dict)?\d*[./]|(^|\.)(exp_avg|exp_avg_sq|max_exp_avg_sq|momentum_buffer)$"
-)
+@dataclass
+class Notes:
+    "What a reader has to say about a checkpoint."
+
+    said: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # why each tensor, or part with tensors, has no row
+
+    def lines(self) -> list[str]:
+        lines = list(dict.fromkeys(self.said))
+        for reason in dict.fromkeys(self.skipped.values()):
+            names = [name for name, why in self.skipped.items() if why == reason]
+            lines.append(f"Left out {reason}: {_listed(names)}.")
+        return lines
 
 
-def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def _listed(names: Sequence[str]) -> str:
+    "`names`, with a long series that differs only in its numbers given once."
+    series: dict[str, list[str]] = {}
+    for name in names:
+        series.setdefault(re.sub("[0-9]+", "*", name), []).append(name)
+    return ", ".join(f"{key} ({len(found)})" if len(found) > 4 else ", ".join(found) for key, found in series.items())
+
+# %% ../../nbs/analysis/checkpoints.ipynb #7ea7276a
+AS_OPTIMISER = "as an optimiser's state"
+
+
+def _is_optimiser(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return "state" in value and ("param_groups" in value or "hypers" in value)  # torch's, and fastai's
+    return isinstance(value, torch.optim.Optimizer)
+
+
+def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     "The tensors in a nest, and any pickled models, with dotted names."
     if isinstance(value, nn.Module):
         value = value.state_dict()
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":
         value = torch.from_numpy(value.copy())
     if isinstance(value, Tensor) or (isinstance(value, Inert) and value.is_model):
-        yield name or "tensor", value
+        return {name or "tensor": value}
+    found: dict[str, Any] = {}
+    if _is_optimiser(value):
+        skipped[name or "everything"] = AS_OPTIMISER
+    elif isinstance(value, Inert) and value.has_tensors:
+        skipped[name] = "as objects that only their own code could load"
     elif isinstance(value, Mapping | list | tuple):
-        items = dict(value if isinstance(value, Mapping) else enumerate(value))
-        if "param_groups" in items or "hypers" in items:  # an optimiser, whatever its key
-            return
-        for key, item in items.items():
-            if isinstance(item, Tensor) or not TRAINING.fullmatch(str(key)):
-                yield from _leaves(item, f"{name}.{key}" if name else str(key))
-
-
-def unwrap(content: Any, notes: list[str]) -> dict[str, Any]:
-    "The model's tensors in a checkpoint's `content`."
-    for key in WRAPPERS if isinstance(content, Mapping) else ():
-        if key in content and not isinstance(content[key], Tensor) and any(_leaves(content[key])):
-            if others := [str(other) for other in content if other != key and any(_leaves({other: content[other]}))]:
-                notes.append(f"Read {key!r}, and left out the tensors under {', '.join(others)}.")
-            return unwrap(content[key], notes)
-    return dict(_leaves(content))
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            path = f"{name}.{key}" if name else str(key)
+            inner = _leaves(item, path, skipped)
+            if inner and path not in inner and all(getattr(leaf, "ndim", None) == 0 for leaf in inner.values()):
+                skipped |= dict.fromkeys(inner, "as single numbers outside any layer")
+            else:
+                found |= inner
+    return found
 
 # %% ../../nbs/analysis/checkpoints.ipynb #510a15e4
+WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network", "weights", "params")
+
+
+def unwrap(content: Any, notes: Notes) -> dict[str, Any]:
+    "The model's tensors in a checkpoint's `content`."
+    for key in WRAPPERS if isinstance(content, Mapping) else ():
+        if key in content and not isinstance(content[key], Tensor) and _leaves(content[key], "", {}):
+            for other, value in content.items():
+                if other != key and _leaves(value, str(other), notes.skipped):
+                    notes.skipped[str(other)] = f"as lying beside the model in {key!r}"
+            return unwrap(content[key], notes)
+    return _leaves(content, "", notes.skipped)
+
+# %% ../../nbs/analysis/checkpoints.ipynb #cdc310c8
+MOMENTS = {"exp_avg", "exp_avg_sq", "exp_inf", "momentum_buffer", "square_avg"}
+
+
+def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
+    "The names of an optimiser's state, among tensors of these `shapes`."
+    slots: dict[str, dict[str, str]] = {}  # for each owner, the last part of each name
+    layers = set()
+    for name in shapes:
+        *above, slot = re.split("[./]", name)
+        slots.setdefault(".".join(above), {})[name] = slot
+        is_parameter = re.search("weight|bias", slot)
+        layers |= {".".join(above[:end]) for end in range(len(above) + 1 if is_parameter else len(above))}
+    in_layers = {tuple(shapes[name]) for owner in layers & slots.keys() for name in slots[owner]}
+    state: set[str] = set()
+    for owner in slots.keys() - layers:
+        parts = owner.split(".")
+        by_name = parts[-1] in ("weight", "bias") or any(".".join(parts[i:]) in shapes for i in range(len(parts)))
+        repeats = any(tuple(shapes[name]) in in_layers for name in slots[owner])
+        if (by_name or parts[-1].isdigit()) and (MOMENTS & {*slots[owner].values()} or "optim" in owner and repeats):
+            state.update(slots[owner])
+    return state
+
+# %% ../../nbs/analysis/checkpoints.ipynb #1ea8e50e
 SUFFIXES = (".safetensors.index.json", ".safetensors", ".bin.index.json", ".bin", ".pt", ".pth", ".ckpt")
 USUAL = ("model", "pytorch_model", "weights", "diffusion_pytorch_model", "adapter_model")
 NOT_WEIGHTS = re.compile(r"optimizer|scheduler|scaler|training_args|rng_state")
@@ -182,7 +257,8 @@ SHARD = re.compile(r"-(\d+)-of-(\d+)(?=\.\w+$)")
 
 def choose_files(names: list[str], place: str) -> list[str]:
     "The one checkpoint among a folder's file `names`: a file, an index, or a whole set of shards."
-    usable = sorted(name for name in names if name.endswith(SUFFIXES) and not NOT_WEIGHTS.match(name))
+    usable = sorted(name for name in names if name.endswith(SUFFIXES))
+    usable = [name for name in usable if not NOT_WEIGHTS.match(name)] or usable
     if usual := [stem + suffix for suffix in SUFFIXES for stem in USUAL if stem + suffix in usable]:
         return usual[:1]
     for suffix in SUFFIXES:
@@ -241,12 +317,16 @@ def checkpoint_files(source: str | os.PathLike[str]) -> list[Path]:
 
 # %% ../../nbs/analysis/checkpoints.ipynb #328ccc2c
 Kind = Literal["weight", "vector", "buffer"]
-BUFFERS = re.compile(r"(running_(mean|var)|inv_freq|masked_bias|mask|_cached|coords_table|freqs_cis|(^|\.)pe)$")
+BUFFERS = re.compile(r"(running_(mean|var)|inv_freq|masked_bias|_cached|coords_table|freqs_cis|(^|\.)pe)$")
+
+
+def _two_valued(tensor: Tensor) -> bool:
+    return tensor.is_meta or len(np.unique(tensor.detach().to_dense().dequantize().cpu().float().numpy())) <= 2
 
 
 def kind_of(name: str, tensor: Tensor) -> Kind:
-    causal_mask = name.endswith(".bias") and tensor.ndim == 4 and tensor.shape[:2] == (1, 1)
-    if causal_mask or BUFFERS.search(name):
+    causal = name.endswith(".bias") and tensor.ndim == 4 and tensor.shape[:2] == (1, 1)
+    if BUFFERS.search(name) or ((causal or name.endswith("mask")) and _two_valued(tensor)):
         return "buffer"
     return "weight" if tensor.ndim >= 2 else "vector"
 
@@ -256,7 +336,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"^(module\.)+", "", name.replace("_orig_mod.", ""))
 
 # %% ../../nbs/analysis/checkpoints.ipynb #fe571b81
-def _distinct(tensors: dict[str, Tensor], notes: list[str]) -> Iterator[tuple[str, Tensor]]:
+def _distinct(tensors: dict[str, Tensor], notes: Notes) -> Iterator[tuple[str, Tensor]]:
     first: dict[Any, str] = {}
     for name, tensor in tensors.items():
         plain = not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided and tensor.data_ptr()
@@ -264,26 +344,48 @@ def _distinct(tensors: dict[str, Tensor], notes: list[str]) -> Iterator[tuple[st
         if first.setdefault(place, name) == name:
             yield name, tensor
         else:
-            notes.append(f"{plain_name(name)} is tied to {plain_name(first[place])}, and counts once.")
+            notes.said.append(f"{plain_name(name)} is tied to {plain_name(first[place])}, and counts once.")
 
 # %% ../../nbs/analysis/checkpoints.ipynb #56051797
 BY_NAME = "Rows are in order of name, since safetensors does not keep the order of layers."
 
 
-def _from_files(source: str | os.PathLike[str], notes: list[str]) -> Iterator[tuple[str, Tensor | None]]:
-    for path in checkpoint_files(source):
+Stream = Iterator[tuple[str, Tensor | None]]
+
+
+def _without_optimiser(stream: Stream, shapes: Mapping[str, Sequence[int]], notes: Notes) -> Stream:
+    state = flat_optimiser(shapes)
+    notes.skipped |= {name: AS_OPTIMISER for name in shapes if name in state}
+    return filterfalse(lambda pair: pair[0] in state, stream)
+
+
+def _from_nest(content: Any, place: Path | str, notes: Notes) -> Stream:
+    tensors = unwrap(content, notes)
+    if isinstance(content, Inert) or any(isinstance(value, Inert) for value in tensors.values()):
+        raise pickled_model(place)
+    shapes = {name: () if nn.parameter.is_lazy(tensor) else tensor.shape for name, tensor in tensors.items()}
+    return _without_optimiser(_distinct(tensors, notes), shapes, notes)
+
+
+def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
+    paths = checkpoint_files(source)
+    if (folder := Path(source).expanduser()).is_dir():
+        others = sorted(path for path in folder.iterdir() if path.name.endswith(SUFFIXES) and path not in paths)
+        notes.skipped |= {path.name: "as other files of the folder" for path in others if path.suffix != ".json"}
+    for path in paths:
         if format_of(path) == "safetensors":
-            notes.append(BY_NAME)
-            yield from read_safetensors(path)
-            continue
-        content = load_pickled(path)
-        tensors = unwrap(content, notes)
-        if isinstance(content, Inert) or any(isinstance(value, Inert) for value in tensors.values()):
-            raise pickled_model(path)
-        yield from _distinct(tensors, notes)
+            notes.said.append(BY_NAME)
+            shapes = {name: entry["shape"] for name, entry in safetensors_header(path)[0].items()}
+            yield from _without_optimiser(read_safetensors(path), shapes, notes)
+        else:
+            yield from _from_nest(load_pickled(path), path, notes)
 
 
-def _from_module(model: nn.Module) -> Iterator[tuple[str, Tensor]]:
+def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]:
+    known = dict(model.named_parameters(remove_duplicate=False)) | dict(model.named_buffers(remove_duplicate=False))
+    for name, value in model.state_dict(keep_vars=True).items():
+        if name not in known and holds_tensors(value):  # such as the packed weights of a quantised layer
+            notes.skipped[name] = "as neither parameters nor buffers (pass the state dict to include them)"
     for prefix, module in model.named_modules():
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
@@ -293,30 +395,32 @@ def _holds_floats(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized
 
 
-def model_tensors(source: Any, notes: list[str]) -> Iterator[tuple[str, Kind, Tensor]]:
+def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     source = source if isinstance(source, nn.Module) else getattr(source, "model", source)  # a Learner
-    stream: Iterator[tuple[str, Tensor | None]]
+    stream: Stream
     if isinstance(source, nn.Module):
-        stream = _distinct(dict(_from_module(source)), notes)
+        stream = _distinct(dict(_from_module(source, notes)), notes)
     elif isinstance(source, str | os.PathLike):
         stream = _from_files(source, notes)
     elif isinstance(source, Mapping):
-        stream = _distinct(unwrap(source, notes), notes)
+        stream = _from_nest(source, "The checkpoint", notes)
     else:
         raise InputError(
             f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
         )
-    skipped = []
+    by_name = []
     for name, tensor in stream:
-        if tensor is None or not _holds_floats(tensor) or (not isinstance(source, nn.Module) and MOMENTS.search(name)):
-            skipped.append(plain_name(name))
+        if tensor is None or not _holds_floats(tensor):
+            notes.skipped[plain_name(name)] = "as integers or packed numbers"
         elif not isinstance(source, nn.Module):
-            yield plain_name(name), kind_of(name, tensor), tensor
+            if (kind := kind_of(name, tensor)) == "buffer" and tensor.ndim >= 2:
+                by_name.append(plain_name(name))
+            yield plain_name(name), kind, tensor
         elif isinstance(tensor, nn.Parameter):
             yield plain_name(name), "weight" if tensor.ndim >= 2 else "vector", tensor
         else:
             yield plain_name(name), "buffer", tensor
         del tensor  # before the next one is read
-    if skipped:
-        notes.append(f"Left out {len(skipped)} of the tensors as integers or optimiser state, such as {skipped[0]}.")
+    if by_name:
+        notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")

@@ -8,7 +8,8 @@ __all__ = []
 # %% ../../nbs/datasets/new.ipynb #26176b72
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -17,12 +18,13 @@ import soundfile
 import torch
 from torch import Tensor
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import Stream
 from benford_research.datasets.own.audio import AudioFormat, read_sound
-from benford_research.datasets.own.decoding import decode_files, format_of
-from benford_research.datasets.own.files import Medium, common_medium, counted, list_files, medium_of
-from benford_research.datasets.own.images import ImageFormat, header_of, survey_images
+from benford_research.datasets.own.decoding import decode_files, format_of, short_name, summarise
+from benford_research.datasets.own.files import Medium, common_medium, counted, each, list_files, medium_of
+from benford_research.datasets.own.images import ImageFormat, extent_in, header_of, opened
+from benford_research.datasets.own.levels import Extent, choose_levels, deep_pixels, levels_for_new, scaling_note
 from benford_research.datasets.own.objects import read_object
 from benford_research.datasets.own.table_files import TABLE_SUFFIXES
 from benford_research.datasets.own.tables import TableReading, listed_files, read_rows
@@ -59,6 +61,17 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
 MEDIA = {"image": "images", "audio": "sounds"}
 
 
+def _extent(path: str) -> Extent | None:
+    with opened(path) as image:
+        return extent_in(deep_pixels(image), path)
+
+
+def _say_warnings(notes: Iterable[Note], say: Say) -> None:
+    for note in notes:
+        if note.level == "warning":
+            say(note.text[0].upper() + note.text[1:])
+
+
 def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tensor | Stream:
     if (medium := common_medium(paths)) != reading["kind"]:
         raise InputError(f"The model takes {MEDIA[reading['kind']]}, not {MEDIA[medium]} such as {paths[0]}.")
@@ -66,12 +79,18 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
     if not suits_files:
         raise InputError("The model was trained on arrays whose scale or rate no file has. Pass it arrays like those.")
     form = format_of(reading)
-    inputs = decode_files(paths, form).inputs
+    if isinstance(form, ImageFormat):
+        levels, doubts = levels_for_new([*filter(None, each(_extent, paths, "Looking at images"))], form.levels)
+        form = replace(form, levels=levels)
+        for doubt in doubts:
+            say(doubt)
+    found = decode_files(paths, form)
+    _say_warnings(found.notes, say)
     if isinstance(form, AudioFormat):
         seconds = form.length / form.rate
         if cut := sum(soundfile.info(os.fsencode(path)).duration > seconds for path in paths):
             say(f"Cut {counted(cut, 'clip')} to the loudest {seconds:g} s.")
-    return inputs
+    return found.inputs
 
 # %% ../../nbs/datasets/new.ipynb #057d326c
 def _names_files(source: Any) -> bool:
@@ -101,21 +120,39 @@ def read_new(
     if reading["kind"] == "table":
         return _read_tables(source, cast(TableReading, reading), say, encoding)
     if not _names_files(source):
-        return read_object(source, reading)
+        names, inputs, notes = read_object(source, reading)
+        _say_warnings(notes, say)
+        return names, inputs
     names, paths = find_samples(source, say, encoding)
     return names, _read_files(paths, reading, say)
 
 # %% ../../nbs/datasets/new.ipynb #46acf19d
+def _native_sound(path: str) -> tuple[np.ndarray, list[Note]]:
+    wave, _, remarks = read_sound(path)
+    return wave[None], remarks
+
+
+def _native_images(paths: Sequence[str], say: Say) -> Iterator[tuple[np.ndarray, list[Note]]]:
+    headers = list(each(header_of, paths, "Looking at images"))
+    extents = [header.extent for header in headers if header.extent]
+    if levels := choose_levels(extents):
+        say(scaling_note(len(extents), levels))
+    for path, header in zip(paths, headers, strict=True):
+        pixels, remarks = ImageFormat(3 if header.colour else 1, header.size, levels).read(path)
+        yield pixels[:1] if (pixels == pixels[0]).all() else pixels, remarks
+
+
 def read_native(source: Any, say: Say = warnings.warn) -> tuple[Medium, Iterator[tuple[str, np.ndarray]]]:
     "What the files of `source` hold, and the name and samples of each: bytes `(C, H, W)` or floats `(1, T)`."
     names, paths = find_samples(source, say)
-    if common_medium(paths) == "audio":
-        return "audio", zip(names, (read_sound(path)[0][None] for path in paths), strict=True)
-    levels = survey_images(paths)[0].levels
+    medium = common_medium(paths)
 
-    def read(path: str) -> np.ndarray:
-        header = header_of(path)
-        pixels = ImageFormat(3 if header.colour else 1, header.size, levels)(path)
-        return pixels[:1] if (pixels == pixels[0]).all() else pixels
+    def samples() -> Iterator[tuple[str, np.ndarray]]:
+        remarks = []
+        read = _native_images(paths, say) if medium == "image" else map(_native_sound, paths)
+        for name, path, (sample, said) in zip(names, paths, read, strict=True):
+            remarks += [(short_name(path), remark) for remark in said]
+            yield name, sample
+        _say_warnings(summarise(remarks, medium), say)
 
-    return "image", zip(names, map(read, paths), strict=True)
+    return medium, samples()

@@ -70,6 +70,7 @@ def medical_mnist(root: Path, *, size: int = 64, split: Literal["ordered", "rand
     notes.append(Note(f"Dropped {counted(len(paths) - len(kept), 'exact duplicate')}."))
     if size != 64:
         found = decode_files(paths, form)
+    notes += found.notes
     if isinstance(found.inputs, Files):
         inputs: Files | torch.Tensor = Files([paths[index] for index in kept], form, found.digests[kept])
     else:

@@ -111,7 +111,7 @@ def _from_folders(name: str, folder: Path, needs_test: bool) -> Data:
     parts = _test_last(len(paths), n_test=sum(map(len, test.values())))
     found = decode_files(paths, FORMAT)
     return _cifar_data(
-        title, "image", found.inputs, labels, list(train), parts=parts, notes=notes, content=found.content
+        title, "image", found.inputs, labels, list(train), parts=parts, notes=notes + found.notes, content=found.content
     )
 
 # %% ../../../nbs/datasets/known/photographs.ipynb #f9a5f131

@@ -7,53 +7,49 @@ __all__ = []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #2f3fa605
 import math
-import os
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import soundfile
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.own.files import counted, each
+from benford_research.datasets.own.sound_files import opened_sound, read_channels
 
-# %% ../../../nbs/datasets/own/audio.ipynb #c020fa67
-MAX_VALUES = 3600 * 44_100 * 2
-
-
-def _is_cut_off(sound: soundfile.SoundFile) -> bool:
-    if not (sizes := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info)):
-        return False
-    promised, present = map(int, sizes.groups())
-    return promised > present + 1 and promised < 0x7FFF0000
+# %% ../../../nbs/datasets/own/audio.ipynb #c176e03e
+CANCELLED = Note("the channels of {} cancel when they are mixed, so only the loudest one is read.", "warning")
 
 
-@contextmanager
-def _opened(path: str) -> Iterator[soundfile.SoundFile]:
-    try:
-        with open(path, "rb") as file, soundfile.SoundFile(os.dup(file.fileno())) as sound:
-            if sound.frames * sound.channels > MAX_VALUES:
-                raise InputError(f"{path} is past the limit of {MAX_VALUES:,} samples. Cut it into clips.")
-            if not sound.frames or _is_cut_off(sound):
-                raise InputError(f"{path} is {'cut off' if sound.frames else 'empty'}. Replace or remove it.")
-            yield sound
-    except (OSError, soundfile.LibsndfileError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.error_string.rstrip(".")
-        raise InputError(f"Cannot read {path}: {cause}. Replace or remove it.") from None
+def lone_channel(channels: np.ndarray) -> int | None:
+    "The one to take of `channels`, of shape `(T, C)`, if their mean would lose the sound."
+    if channels.shape[1] == 1:
+        return None
+    spectra = np.fft.rfft(channels - channels.mean(axis=0), axis=0)
+    energy = np.abs(spectra) ** 2
+    apart, mixed = energy.sum(axis=1), np.abs(spectra.sum(axis=1)) ** 2  # about equal for unrelated channels
+    return int(energy.sum(axis=0).argmax()) if apart[mixed < apart / 10].sum() > apart.sum() / 4 else None
 
-# %% ../../../nbs/datasets/own/audio.ipynb #b937be9d
-def read_sound(path: str) -> tuple[np.ndarray, int]:
-    "The mean of the file's channels, and its sample rate."
-    with _opened(path) as sound:
-        wave, rate = sound.read(dtype="float32", always_2d=True).mean(axis=1), sound.samplerate
-    if not len(wave) or not np.isfinite(wave).all():
-        raise InputError(f"{path} is damaged: its samples are missing, NaN or infinite. Replace or remove it.")
-    return wave, rate
 
-# %% ../../../nbs/datasets/own/audio.ipynb #acc4ee82
+def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
+    "The file's sound in one channel, its sample rate, and remarks."
+    channels, rate, remarks = read_channels(path)
+    if not channels.any():
+        remarks.append(Note("there is only silence in {}.", "warning"))
+    if (lone := lone_channel(channels)) is not None:
+        return channels[:, lone], rate, [*remarks, CANCELLED]
+    return channels.mean(axis=1), rate, remarks
+
+# %% ../../../nbs/datasets/own/audio.ipynb #4402bbbf
+def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:
+    energy = np.abs(np.fft.rfft(wave - wave.mean())) ** 2
+    lost = energy[np.fft.rfftfreq(len(wave), 1 / rate) > frequency].sum()
+    where = f"the sound of {{}} lies above {frequency:,g} Hz, and is lost in resampling."
+    if lost > 0.8 * energy.sum() and np.ptp(wave):
+        return [Note(f"nearly all {where} To keep it, train at a higher rate, as in DATA:rate={rate}.", "warning")]
+    return [Note(f"Most of {where}")] if lost > 0.5 * energy.sum() and np.ptp(wave) else []
+
+# %% ../../../nbs/datasets/own/audio.ipynb #c9cfe6de
 @dataclass(frozen=True)
 class AudioFormat:
     "Reads a sound file as floats of shape `(1, length)`."
@@ -62,22 +58,26 @@ class AudioFormat:
     length: int
 
     def __call__(self, path: str) -> np.ndarray:
-        return self.convert(*read_sound(path))
+        return self.read(path)[0]
 
-    def convert(self, wave: np.ndarray, rate: int) -> np.ndarray:
+    def read(self, path: str) -> tuple[np.ndarray, list[Note]]:
+        "The same, with remarks on what was lost."
+        wave, rate, remarks = read_sound(path)
         if rate != self.rate:
             from scipy.signal import resample_poly  # slow to import, and seldom needed
 
+            if rate > self.rate:
+                remarks += _lost_above(self.rate / 2, wave, rate)
             wave = resample_poly(wave, self.rate, rate)
         if len(wave) > self.length:
             energy = np.concatenate([[0], np.square(wave, dtype=np.float64).cumsum()])
             start = (energy[self.length :] - energy[: -self.length]).argmax()
             wave = wave[start : start + self.length]
-        return np.pad(wave.astype(np.float32), (0, self.length - len(wave)))[None]
+        return np.pad(wave.astype(np.float32), (0, self.length - len(wave)))[None], remarks
 
 # %% ../../../nbs/datasets/own/audio.ipynb #db61d87a
 def _header(path: str) -> tuple[int, int, int]:
-    with _opened(path) as sound:
+    with opened_sound(path) as (sound, _):
         return sound.samplerate, sound.frames, sound.channels
 
 

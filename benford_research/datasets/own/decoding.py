@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../../nbs/datasets/own/decoding.ipynb #fbfaca14
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -23,9 +23,10 @@ from torch import Tensor
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import Data, Stream, digest, digests_of, fingerprint
-from benford_research.datasets.own.audio import AudioFormat, survey_audio
-from benford_research.datasets.own.files import cached, common_medium, each
-from benford_research.datasets.own.images import ImageFormat, square, survey_images
+from benford_research.datasets.own.audio import CANCELLED, AudioFormat, survey_audio
+from benford_research.datasets.own.files import cached, common_medium, counted, each, some
+from benford_research.datasets.own.images import ALL_BITS, NARROWED, ImageFormat, square, survey_images
+from benford_research.datasets.own.levels import FULL
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #c47ea406
 Format = ImageFormat | AudioFormat
@@ -42,28 +43,49 @@ def format_of(reading: dict[str, Any]) -> Format:
     kind = ImageFormat if reading["kind"] == "image" else AudioFormat
     return kind(**{field.name: reading[field.name] for field in fields(kind) if field.name in reading})
 
+# %% ../../../nbs/datasets/own/decoding.ipynb #02a51f46
+def short_name(path: str) -> str:
+    "A file's name with that of its folder, which is often its class."
+    return "/".join(Path(path).parts[-2:])
+
+
+def summarise(remarks: Iterable[tuple[str, Note]], kind: str) -> list[Note]:
+    "A note for each different remark. `remarks` pairs each with the name of its image or clip."
+    names: dict[Note, list[str]] = {}
+    for name, remark in remarks:
+        names.setdefault(remark, []).append(name)
+    noun = "clip" if kind == "audio" else "image"
+    return [
+        Note(remark.text.format(f"{counted(len(found), noun)} ({some(found, 2)})"), remark.level)
+        for remark, found in names.items()
+    ]
+
 # %% ../../../nbs/datasets/own/decoding.ipynb #fef87f33
 def memory_budget() -> int:
     "How many bytes of decoded data are held in memory."
     return min(2**32, psutil.virtual_memory().total // 4)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
-def _decode(paths: Sequence[str], form: Format, budget: int) -> tuple[Tensor | None, Tensor, bool]:
-    "The samples if they fit in `budget`, the hashes of the samples and of the files, and whether all are grey."
+def _decode(
+    paths: Sequence[str], form: Format, budget: int
+) -> tuple[Tensor | None, Tensor, bool, list[tuple[str, Note]]]:
+    "The samples if they fit in `budget`, the hashes of samples and files, whether all are grey, and remarks."
 
-    def one(path: str) -> tuple[np.ndarray, int]:
-        return form(path), digest(Path(path).read_bytes())
+    def one(path: str) -> tuple[np.ndarray, list[Note], int]:
+        return *form.read(path), digest(Path(path).read_bytes())
 
+    remarks: list[tuple[str, Note]] = []
     hashes = np.empty((2, len(paths)), np.uint64)
     inputs, grey = None, True
-    for index, (sample, file_hash) in enumerate(each(one, paths, "Reading files")):
+    for index, (sample, said, file_hash) in enumerate(each(one, paths, "Reading files")):
         if index == 0 and sample.nbytes * len(paths) <= budget:
             inputs = np.empty((len(paths), *sample.shape), sample.dtype)
         if inputs is not None:
             inputs[index] = sample
         hashes[:, index] = digest(sample), file_hash
         grey = grey and bool((sample == sample[0]).all())
-    return None if inputs is None else torch.from_numpy(inputs), torch.from_numpy(hashes.view(np.int64)), grey
+        remarks += [(short_name(paths[index]), remark) for remark in said]
+    return None if inputs is None else torch.from_numpy(inputs), torch.from_numpy(hashes.view(np.int64)), grey, remarks
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #08c023fd
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,11 +103,16 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
+DECODING_REVISION = 2  # raise it when any file would be decoded to other numbers, or earn other remarks
+REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2}  # the remarks that mark the files whose numbers a revision changed
+
+
 class CacheEntry(TypedDict):
     inputs: Tensor | None  # None if they stream
     hashes: Tensor
     reading: dict[str, Any]
-    notes: list[str]
+    notes: list[dict[str, Any]]
+    revision: int  # the last one that changed any of these files
 
 
 def _survey_and_decode(paths: Sequence[str], form: Format | None, budget: int, options: dict[str, Any]) -> CacheEntry:
@@ -95,24 +122,24 @@ def _survey_and_decode(paths: Sequence[str], form: Format | None, budget: int, o
         if form is None:
             survey = survey_images if common_medium(paths) == "image" else survey_audio
             form, notes = survey(paths, **options)
-        inputs, hashes, grey = _decode(paths, form, budget)
+        inputs, hashes, grey, remarks = _decode(paths, form, budget)
     if surveyed and grey and isinstance(form, ImageFormat) and form.channels == 3:
         form = replace(form, channels=1)
         notes.append("No image has any colour, so they are read as one grey channel.")
         if inputs is not None:
             inputs = inputs[:, :1].clone(memory_format=torch.contiguous_format)
-    return CacheEntry(inputs=inputs, hashes=hashes, reading=reading_of(form), notes=notes)
+    reading = reading_of(form)
+    said = [*map(Note, notes), *summarise(remarks, reading["kind"])]
+    revision = max((REVISED.get(remark, 1) for _, remark in remarks), default=1)
+    return CacheEntry(inputs=inputs, hashes=hashes, reading=reading, notes=[*map(asdict, said)], revision=revision)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #a238a49c
-DECODING_REVISION = 1  # raise it when any file would be decoded to other numbers
-
-
 class Decoded(NamedTuple):
     inputs: Tensor | Files
     digests: np.ndarray  # of the samples
     content: str  # a hash of the files, and of how they were read
     reading: dict[str, Any]
-    notes: list[str]
+    notes: list[Note]
 
 
 def decode_files(paths: Sequence[str], form: Format | None = None, *, stream: bool = False, **options: Any) -> Decoded:
@@ -122,11 +149,12 @@ def decode_files(paths: Sequence[str], form: Format | None = None, *, stream: bo
     settings = DECODING_REVISION, form, budget, options, PIL.__version__, soundfile.__libsndfile_version__
     found = cached(lambda: _survey_and_decode(paths, form, budget, options), paths, settings)
     digests, file_digests = found["hashes"].numpy().view(np.uint64)
-    reading, notes = found["reading"], found["notes"]
+    reading, notes = found["reading"], [Note(**note) for note in found["notes"]]
     inputs = Files(paths, format_of(reading), digests) if found["inputs"] is None else found["inputs"]
     if isinstance(inputs, Files):
-        notes.append("The files stream from disk.")
-    return Decoded(inputs, digests, fingerprint(file_digests, reading, DECODING_REVISION), reading, notes)
+        notes.append(Note("The files stream from disk."))
+    applied = reading | {"levels": reading["levels"] or FULL} if reading["kind"] == "image" else reading
+    return Decoded(inputs, digests, fingerprint(file_digests, applied, found["revision"]), reading, notes)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #aa989770
 @dataclass(frozen=True, eq=False, repr=False)

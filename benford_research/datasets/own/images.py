@@ -6,23 +6,47 @@
 __all__ = []
 
 # %% ../../../nbs/datasets/own/images.ipynb #08494342
+import io
 import math
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.datasets.own.files import counted, each, refuse_foreign
+from benford_research.datasets.own.levels import (
+    FULL,
+    Deep,
+    Extent,
+    Levels,
+    choose_levels,
+    deep_pixels,
+    extent_of,
+    is_widened,
+    scale,
+    scaling_note,
+)
 
 # %% ../../../nbs/datasets/own/images.ipynb #714735de
 MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    try:
+        return Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN])
+    except UnidentifiedImageError:
+        # Pillow gives up on a JPEG whose EXIF block has a bad resolution, so it gets the block only after opening.
+        file.seek(0)
+        image: Any = Image.open(io.BytesIO(file.read().replace(b"Exif\0\0", b"Skip\0\0", 1)), formats=["JPEG"])
+        image.info["exif"] = next((block[6:] for _, block in image.applist if block.startswith(b"Skip")), b"")
+        return image
 
 
 @contextmanager
@@ -31,7 +55,7 @@ def opened(path: str) -> Iterator[Image.Image]:
     Image.init()
     try:
         # Given a path, Pillow maps a TIFF file into memory, and then garbles one that has to be turned.
-        with open(path, "rb") as file, Image.open(file, formats=[f for f in FORMATS if f in Image.OPEN]) as image:
+        with open(path, "rb") as file, _open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if image.format != "MPO" and getattr(image, "is_animated", False):  # MPO: a photograph with previews
@@ -47,19 +71,65 @@ def opened(path: str) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read {path}: {cause or error}. Replace or remove it.") from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode[0] in "IF"  # 16-bit and 32-bit integers, and floats
+TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
+TURNS |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
+BAD_EXIF = Note("the EXIF block of {} is damaged, so a picture that was taken sideways stays so.", "warning")
 
 
-def _eight_bit(image: Image.Image, levels: Sequence[float]) -> Image.Image:
-    "`image` as plain grey or RGB, with `levels` as the black and white of a deep one."
-    if _is_deep(image):
-        black, white = levels
-        scaled = (np.asarray(image, np.float32) - black) * (255 / (white - black))
-        return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
+def orientation(image: Image.Image) -> int | None:
+    "The EXIF tag, from 1 for upright to 8, or None if the block cannot be read."
+    try:
+        Image.Exif().load(image.info.get("exif", b""))  # a JPEG's `getexif` may hide the failure
+        turn = image.getexif().get(ExifTags.Base.Orientation, 1)
+    except Exception:  # damage can raise nearly anything
+        return None
+    return turn if turn in TURNS else 1
+
+# %% ../../../nbs/datasets/own/images.ipynb #5baa7715
+ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")
+NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
+BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
+UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they are nearly black. Save them as PNG.", "warning")
+
+
+def _from_deep(deep: Deep, levels: Levels) -> tuple[Image.Image, list[Note]]:
+    # A flat image may be a multiple of 257 by chance.
+    if is_widened(deep.values) and (np.ptp(deep.values) or deep.values.max() > levels[1]):
+        pixels, remarks = (deep.values // 257).astype(np.uint8), [] if tuple(levels) == FULL else [NARROWED]
+    else:
+        pixels, remarks = scale(deep.values, levels)
+    image = Image.fromarray(pixels)
+    if deep.alpha is not None:
+        image.putalpha(Image.fromarray((deep.alpha / 257).round().astype(np.uint8)))
+    return image, remarks if image.mode == "L" else [*remarks, ALL_BITS]
+
+
+def _lost_lower_bits(image: Any) -> bool:
+    "Whether `image` is dark, and of a kind that Pillow may have cut to 8 bits."
+    bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
+    may_be_cut = 16 in bits or (image.format == "JPEG2000" and image.mode != "L")
+    return may_be_cut and np.asarray(image)[..., :3].max() < 16
+
+
+def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[Note]]:
+    "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
+    deep = deep_pixels(image)
+    image.load()
+    turn = orientation(image)
+    if deep:
+        image, remarks = _from_deep(deep, levels)
+    else:
+        remarks = [UPPER_BITS] if _lost_lower_bits(image) else []
+    if turn is None:
+        remarks.append(BAD_EXIF)
+    elif turn in TURNS:
+        image = image.transpose(Image.Transpose[TURNS[turn]])
     if image.has_transparency_data:
-        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+        clear = image.convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), clear).convert("RGB")
+        if np.asarray(image).min() > 240 and np.ptp(np.asarray(clear), axis=(0, 1)).max() > 64:
+            remarks.append(BLANK)
+    return image if image.mode in ("L", "RGB") else image.convert("RGB"), remarks
 
 # %% ../../../nbs/datasets/own/images.ipynb #51b0ec81
 Box = Callable[[int, int], tuple[float, ...]]  # from width and height to the left, top, right and bottom of a part
@@ -71,24 +141,28 @@ class ImageFormat:
 
     channels: int
     size: Sequence[int]  # height and width
-    levels: Sequence[float] = (0, 65535)  # black and white in images of more than 8 bits
+    levels: Levels | None = None  # black and white in deep images, if the data set has any
     crop: float | None = None  # if given, take a central square with this share of the shorter side
 
     def __call__(self, path: str, box: Box | None = None) -> np.ndarray:
+        return self.read(path, box)[0]
+
+    def read(self, path: str, box: Box | None = None) -> tuple[np.ndarray, list[Note]]:
+        "The same, with remarks on what was lost. `box`, if given, chooses the part to take."
         with opened(path) as image:
             if box is None:
                 image.draft(None, (2 * max(self.size), 2 * max(self.size)))
-            return self.convert(image, box)
+            return self.read_open(image, box)
 
-    def convert(self, image: Image.Image, box: Box | None = None) -> np.ndarray:
-        "The same for an open `image`. `box`, if given, chooses the part to take."
-        image.load()
-        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-            image = ImageOps.exif_transpose(image)
-        image = _eight_bit(image, self.levels).convert("L" if self.channels == 1 else "RGB")
+    def convert(self, image: Image.Image) -> np.ndarray:
+        return self.read_open(image)[0]
+
+    def read_open(self, image: Image.Image, box: Box | None = None) -> tuple[np.ndarray, list[Note]]:
+        image, remarks = _eight_bit(image, self.levels or FULL)
+        image = image.convert("L" if self.channels == 1 else "RGB")
         left, top, right, bottom = (box or self._box)(*image.size)
         image = image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR, (left, top, right, bottom))
-        return np.array(image).reshape(*self.size, self.channels).transpose(2, 0, 1)
+        return np.array(image).reshape(*self.size, self.channels).transpose(2, 0, 1), remarks
 
     def _box(self, width: int, height: int) -> tuple[float, ...]:
         if self.crop is None:
@@ -102,32 +176,40 @@ class Header(NamedTuple):
     colour: bool
     turned: bool
     clear: bool  # whether it has transparency
-    extremes: tuple[float, float] | None  # of a deep image
+    deep: bool
+    extent: Extent | None  # of a deep image that needs a range
+
+
+def extent_in(deep: Deep | None, name: str) -> Extent | None:
+    "The range of the `deep` pixels of the image `name`, if they need one."
+    if deep is None or is_widened(deep.values):
+        return None
+    if not np.isfinite(deep.values).all():
+        raise InputError(f"{name} has pixels that are NaN or infinite. Fill them in.")
+    return extent_of(deep.values)
+
+
+def describe(image: Image.Image, name: str) -> Header:
+    "What an open `image` is like."
+    turned_on_loading = image.format == "TIFF" and orientation(image) in TURNS
+    deep = deep_pixels(image)
+    if image.format == "TIFF":
+        image.load()  # Pillow turns these itself
+    turn = orientation(image)
+    size = (image.width, image.height) if turn in (5, 6, 7, 8) else (image.height, image.width)
+    return Header(
+        size,
+        colour=deep.values.ndim == 3 if deep else image.mode not in ("1", "L", "LA"),
+        turned=turned_on_loading or turn in TURNS,
+        clear=deep.alpha is not None if deep else image.has_transparency_data,
+        deep=deep is not None,
+        extent=extent_in(deep, name),
+    )
 
 
 def header_of(path: str) -> Header:
-    "What the image at `path` is like."
     with opened(path) as image:
-        turn = image.getexif().get(ExifTags.Base.Orientation, 1)
-        if image.format == "TIFF":
-            image.load()  # Pillow turns these itself
-        extremes = None
-        if _is_deep(image):
-            if not np.isfinite(values := np.asarray(image)).all():
-                raise InputError(f"{path} has pixels that are NaN or infinite. Fill them in.")
-            widened = values.dtype.kind != "f" and values.any() and not (values % 257).any()  # 8 bits, saved as 16
-            extremes = float(values.min()), float(max(values.max(), 65535) if widened else values.max())
-        on_its_side = turn in (5, 6, 7, 8) and image.format != "TIFF"
-        size = (image.width, image.height) if on_its_side else (image.height, image.width)
-        colour = image.mode not in ("1", "L", "LA") and not extremes
-        return Header(size, colour, turned=turn in range(2, 9), clear=image.has_transparency_data, extremes=extremes)
-
-# %% ../../../nbs/datasets/own/images.ipynb #0b32508d
-def _levels(extremes: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    if not extremes:
-        return 0, 65535
-    lowest, highest = min(low for low, _ in extremes), max(high for _, high in extremes)
-    return min(0, lowest), next((top for top in (1, 255, 1023, 4095, 16383, 65535) if highest <= top), highest)
+        return describe(image, path)
 
 # %% ../../../nbs/datasets/own/images.ipynb #dc6338ef
 MAX_SIDE = 4096
@@ -153,13 +235,13 @@ def survey_images(paths: Sequence[str], side: int | None = None) -> tuple[ImageF
     asked = None if side is None else square(side)
     headers = list(each(header_of, paths, "Looking at images"))
     size = asked or _usual_size([header.size for header in headers])
-    extremes = [header.extremes for header in headers if header.extremes]
-    black, white = _levels(extremes)
+    levels = choose_levels([header.extent for header in headers if header.extent])
     counts = {
         f"Resized {{}} to {size[0]}x{size[1]}.": sum(header.size != size for header in headers),
         "Turned {} upright, by the EXIF tag.": sum(header.turned for header in headers),
         "Laid {} with transparency on white.": sum(header.clear for header in headers),
-        f"Scaled {{}} of more than 8 bits, with {black:g} as black and {white:g} as white.": len(extremes),
     }
     notes = [text.format(counted(count, "image")) for text, count in counts.items() if count]
-    return ImageFormat(3 if any(header.colour for header in headers) else 1, size, (black, white)), notes
+    if deep := sum(bool(header.extent) if levels else header.deep for header in headers):
+        notes.append(scaling_note(deep, levels or FULL))
+    return ImageFormat(3 if any(header.colour for header in headers) else 1, size, levels), notes

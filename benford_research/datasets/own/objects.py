@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -26,21 +26,60 @@ from torch.utils.data import Dataset, IterableDataset, Subset
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
 from benford_research.datasets.own.arrays import array_reading, conform, to_array
+from benford_research.datasets.own.audio import CANCELLED, lone_channel
+from benford_research.datasets.own.decoding import summarise
+from benford_research.datasets.own.images import ImageFormat, describe, extent_in, header_of
+from benford_research.datasets.own.levels import (
+    Extent,
+    Levels,
+    byte_order,
+    choose_levels,
+    deep_pixels,
+    levels_for_new,
+    scaling_note,
+)
 from benford_research.datasets.own.table_columns import Plan, encode_numbers, join_features, read_groups, read_labels
 from benford_research.datasets.own.table_files import check_size
 from benford_research.datasets.own.table_layout import Table, open_table
 from benford_research.datasets.own.tables import as_column, from_table, table_reading
 
+# %% ../../../nbs/datasets/own/objects.ipynb #931e290e
+Input = np.ndarray | Image.Image
+
+
+def _fresh(picture: Any) -> Image.Image:
+    "`picture`, opened again if decoding it would drop its lower bits for good."
+    return Image.open(picture.fp) if byte_order(picture) else picture
+
+
+def as_input(x: Any) -> Input:
+    if not isinstance(x, Image.Image) or x.mode in ("I", "F"):
+        return to_array(x)
+    _fresh(x).load()  # meets a damaged file here
+    return x
+
+
+def as_array(x: Input, levels: Levels | None = None) -> tuple[np.ndarray, list[Note]]:
+    "The values of one input, and remarks on what was lost."
+    if isinstance(x, Image.Image):
+        header = describe(_fresh(x), "A picture")
+        return ImageFormat(3 if header.colour else 1, header.size, levels).read_open(_fresh(x))
+    if x.ndim == 2 and min(x.shape) == 2 and x.dtype.kind in "iuf":
+        channels = x if x.shape[1] < x.shape[0] else x.T
+        if (lone := lone_channel(channels)) is not None:
+            return channels[None, :, lone], [CANCELLED]
+    return x, []
+
 # %% ../../../nbs/datasets/own/objects.ipynb #4cc07b9f
-def as_pair(item: Any, index: int) -> tuple[np.ndarray, Any]:
+def as_pair(item: Any, index: int) -> tuple[Input, Any]:
     "The input and label in one item of a data set."
     if not isinstance(item, tuple | list) or len(item) != 2:
         found = f"a {type(item).__name__}" + (f" of {len(item)}" if isinstance(item, tuple | list) else "")
         raise InputError(f"Sample {index} is {found}. Make the data set give pairs of an input and a label.")
-    return to_array(item[0]), to_array(item[1]).tolist()
+    return as_input(item[0]), to_array(item[1]).tolist()
 
 
-def sample_at(dataset: Any, index: int) -> tuple[np.ndarray, Any]:
+def sample_at(dataset: Any, index: int) -> tuple[Input, Any]:
     "One input of `dataset`, and its label."
     try:
         return as_pair(dataset[index], index)
@@ -48,7 +87,7 @@ def sample_at(dataset: Any, index: int) -> tuple[np.ndarray, Any]:
         raise InputError(f"Sample {index} of the data set cannot be read: {error}. Mend or remove it.") from error
 
 
-def samples_of(dataset: Any) -> Iterator[tuple[np.ndarray, Any]]:
+def samples_of(dataset: Any) -> Iterator[tuple[Input, Any]]:
     "Every input of `dataset`, with its label."
     if isinstance(dataset, IterableDataset):
         return (as_pair(item, index) for index, item in enumerate(dataset))
@@ -58,10 +97,10 @@ def samples_of(dataset: Any) -> Iterator[tuple[np.ndarray, Any]]:
 def probe(dataset: Any, count: int = 24) -> list[np.ndarray]:
     "Some inputs of `dataset`, each as a batch of one."
     if isinstance(dataset, IterableDataset):
-        first, second = ([x for x, _ in islice(samples_of(dataset), count)] for _ in range(2))
+        first, second = ([as_array(x)[0] for x, _ in islice(samples_of(dataset), count)] for _ in range(2))
     else:
         indices = np.linspace(0, len(dataset) - 1, count, dtype=int).tolist() if len(dataset) else []
-        first, second = ([sample_at(dataset, index)[0] for index in indices] for _ in range(2))
+        first, second = ([as_array(sample_at(dataset, index)[0])[0] for index in indices] for _ in range(2))
     if not first:
         raise InputError("The data set has no samples.")
     if [(x.shape, x.tobytes()) for x in first] != [(x.shape, x.tobytes()) for x in second] and first[0].dtype != object:
@@ -87,7 +126,8 @@ class DatasetStream:
 
     def __getitem__(self, indices: Tensor) -> Tensor:
         chosen = self.indices[indices.numpy()].tolist()
-        return torch.cat([conform(sample_at(self.dataset, i)[0][None], self.reading, i) for i in chosen])
+        arrays = {i: as_array(sample_at(self.dataset, i)[0], self.reading.get("levels"))[0] for i in chosen}
+        return torch.cat([conform(arrays[i][None], self.reading, i) for i in chosen])
 
     def __getstate__(self) -> dict[str, Any]:
         # A loader process cannot import a class from the user's script or notebook, so it is sent whole.
@@ -97,11 +137,22 @@ class DatasetStream:
         vars(self).update(state, dataset=pickle.loads(state["dataset"]))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #5cad5567
-def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) -> tuple[Tensor | Stream, list[Any]]:
+class Samples(NamedTuple):
+    inputs: Tensor | Stream
+    labels: list[Any]
+    notes: list[Note]
+    extents: list[Extent]  # of the deep pictures
+
+
+def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) -> Samples:
     "The inputs and labels of a data set of images or sound. At most `held` bytes stay in memory."
-    kept, digests, labels, size = [], [], [], 0
+    kept, digests, labels, remarks, extents, size = [], [], [], [], [], 0
     for index, (x, label) in enumerate(samples_of(dataset)):
-        sample = conform(x[None], reading, index)
+        if isinstance(x, Image.Image) and (extent := extent_in(deep_pixels(x), f"Sample {index}")):
+            extents.append(extent)
+        values, said = as_array(x, reading.get("levels"))
+        remarks += [(f"sample {index}", remark) for remark in said]
+        sample = conform(values[None], reading, index)
         digests.append(digest(sample.numpy()))
         labels.append(label)
         if (size := size + sample.nbytes) <= held:
@@ -111,9 +162,15 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
             raise InputError(f"The iterable data set has more than {held:,} bytes, which is the limit. {cure}")
         else:
             kept.clear()
-    if kept:
-        return torch.cat(kept), labels
-    return DatasetStream(dataset, reading, np.arange(len(labels)), np.array(digests, np.uint64)), labels
+    stream = DatasetStream(dataset, reading, np.arange(len(labels)), np.array(digests, np.uint64))
+    return Samples(torch.cat(kept) if kept else stream, labels, summarise(remarks, reading["kind"]), extents)
+
+# %% ../../../nbs/datasets/own/objects.ipynb #1a1da7b0
+def read_array(batch: np.ndarray, reading: dict[str, Any]) -> tuple[Tensor | Stream, list[Note]]:
+    if batch.ndim != 3 or min(batch.shape[1:]) != 2:
+        return conform(batch, reading), []
+    found = read_samples([(clip, 0) for clip in batch], reading)
+    return found.inputs, found.notes
 
 # %% ../../../nbs/datasets/own/objects.ipynb #28e29279
 def flat_labels(y: Any) -> np.ndarray:
@@ -152,13 +209,19 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
     return torch.from_numpy(join_features(table, blocks)), dict(table_reading(plans))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #8a7283ab
+def usual_peak(inputs: Tensor | Stream) -> float:
+    "The median, over some of the samples, of their largest magnitude."
+    indices = torch.linspace(0, len(inputs) - 1, min(len(inputs), 32), dtype=torch.float64).long()
+    return float(inputs[indices].flatten(1).abs().amax(1).median())
+
+
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
     y: Any,
     group: Any,
     reading: dict[str, Any] | None = None,
-    notes: Sequence[str] = (),
+    notes: Sequence[Note | str] = (),
     names: Sequence[object] | None = None,  # of the classes that `y` numbers
     parts: np.ndarray | None = None,
 ) -> Data:
@@ -172,6 +235,8 @@ def from_samples(
     elif len(table.rows) < len(x):
         x = x[torch.from_numpy(table.rows)]
     assert reading is not None
+    if len(x) and (reading["kind"] == "audio" or reading.get("dtype") == "float32"):
+        reading = reading | {"peak": usual_peak(x)}
     groups = None if group is None else read_groups(table, "(group)")
     parts = None if parts is None else parts[table.rows]
     augment = "crop" if reading["kind"] == "image" and min(reading["size"]) >= 16 else "none"  # as for files
@@ -219,9 +284,19 @@ def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "a
             raise InputError(f"Inputs of shape {x.shape} are a table. Reshape them to images, or leave out image_size.")
         return from_samples(name, x, y, group, **known)
     reading, note = array_reading([x], image_size)
-    return from_samples(name, conform(x, reading), y, group, reading, [note], **known)
+    inputs, notes = read_array(x, reading)
+    return from_samples(name, inputs, y, group, reading, [note, *notes], **known)
 
 # %% ../../../nbs/datasets/own/objects.ipynb #695d4c11
+def _cut_by_loader(dataset: Any) -> list[Note]:
+    loader = getattr(getattr(dataset, "loader", None), "__name__", None)
+    if loader not in ("default_loader", "pil_loader") or not getattr(dataset, "samples", None):
+        return []
+    if not header_of(os.fspath(dataset.samples[0][0])).deep:
+        return []
+    return [Note("torchvision's loader spoils images of more than 8 bits. Pass the folder's path instead.", "warning")]
+
+
 def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **known: Any) -> Data:
     "The data in a torch `Dataset`, or any sequence of pairs."
     whole = dataset
@@ -233,8 +308,13 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
         x, y = zip(*samples_of(dataset), strict=True)
         return from_pair(x, y, group, image_size, name, **known)
     reading, note = array_reading(some, image_size)
-    inputs, labels = read_samples(dataset, reading)
-    return from_samples(name, inputs, labels, group, reading, [note], **known)
+    notes = [Note(note), *_cut_by_loader(whole)]
+    found = read_samples(dataset, reading)
+    if levels := choose_levels(found.extents):
+        reading |= {"levels": list(levels)}
+        notes.append(Note(scaling_note(len(found.extents), levels)))
+        found = read_samples(dataset, reading)
+    return from_samples(name, found.inputs, found.labels, group, reading, notes + found.notes, **known)
 
 # %% ../../../nbs/datasets/own/objects.ipynb #0509f5c1
 class LoaderItems:
@@ -316,15 +396,37 @@ def from_object(source: Any, *, target: Any = None, group: Any = None, image_siz
     raise InputError(f"Cannot take data from an object of type {type(source).__name__}. {cure}")
 
 # %% ../../../nbs/datasets/own/objects.ipynb #2dc2f7f9
-def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor | Stream]:
-    "A name for each new image or clip in an array, a list or a `Dataset`, and its inputs."
-    inputs: Tensor | Stream
+def _read_new_samples(dataset: Any, reading: dict[str, Any]) -> tuple[Tensor | Stream, list[Note]]:
+    found = read_samples(dataset, reading)
+    levels, doubts = levels_for_new(found.extents, reading.get("levels"))
+    if levels != reading.get("levels"):
+        found = read_samples(dataset, reading | {"levels": levels})
+    return found.inputs, [*(Note(doubt, "warning") for doubt in doubts), *found.notes]
+
+
+def _other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+    is_sound = reading["kind"] == "audio"
+    known = reading.get("peak", 1 if is_sound and reading["rate"] else None)  # sound files run from -1 to 1
+    if not known or not len(inputs):
+        return []
+    peak = usual_peak(inputs)
+    limit = 100 if is_sound else 3  # loudness varies more than brightness does
+    if peak <= known * limit and (peak >= known / limit or "peak" not in reading):
+        return []
+    found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
+    return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
+
+
+def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor | Stream, list[Note]]:
+    "A name for each new image or clip in an array, a list or a `Dataset`, its inputs, and notes."
     reading = reading | {"scale": None}  # new pixels may have another range than the training ones had
     if isinstance(source, Dataset):
-        inputs = read_samples(source, reading)[0]
+        inputs, notes = _read_new_samples(source, reading)
+        notes += _cut_by_loader(source)
     elif isinstance(source, Image.Image | list | tuple):
         items = [source] if isinstance(source, Image.Image) else source
-        inputs = read_samples([(np.atleast_2d(to_array(item)), 0) for item in items], reading)[0]
+        items = [item if isinstance(item, Image.Image) else np.atleast_2d(to_array(item)) for item in items]
+        inputs, notes = _read_new_samples([(item, 0) for item in items], reading)
     else:
         batch = to_array(source)
         channels = reading.get("channels", 1)
@@ -332,5 +434,5 @@ def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor
             batch = batch.reshape(-1, 1, batch.shape[-1]) if batch.ndim < 3 else batch
         elif batch.ndim == 2 or (batch.ndim == 3 and channels > 1 and channels in batch.shape[::2]):
             batch = batch[None]  # a single image
-        inputs = conform(batch, reading)
-    return [str(index) for index in range(len(inputs))], inputs
+        inputs, notes = read_array(batch, reading)
+    return [str(index) for index in range(len(inputs))], inputs, notes + _other_scale(inputs, reading)

@@ -1,0 +1,338 @@
+"""Images keep their shades and clips their sound, or the user is told: in files and in Python, to train or to predict."""
+
+import io
+import json
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from PIL import ExifTags, Image
+
+import benford_research as br
+from benford_research.datasets.load import load_data
+from benford_research.datasets.new import read_new
+
+LABELS = np.arange(12) % 2
+GREY = np.random.default_rng(0).integers(256, size=(12, 10, 14))
+COLOUR = np.random.default_rng(1).integers(256, size=(12, 10, 14, 3))
+TONE = 0.5 * np.sin(2 * np.pi * 440 * np.arange(32_000) / 16_000)
+NOISE = np.random.default_rng(2).uniform(-0.5, 0.5, 32_000)
+
+
+def at_depth(pixels, top):
+    return (pixels * top / 255).round().astype(np.uint16)
+
+
+def png(values):
+    "A PNG file of 16 bits, with one to four channels."
+    height, width, channels = np.atleast_3d(values).shape
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", width, height, 16, [0, 4, 2, 6][channels - 1], 0, 0, 0),
+        b"IDAT": zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)),
+        b"IEND": b"",
+    }
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+        for name, body in chunks.items()
+    )
+
+
+def tiff(values, order="<", deflate=False, planar=False, turn=1):
+    "An RGB TIFF file of 16 bits."
+    planes = values.transpose(2, 0, 1) if planar else [values]
+    strips = [plane.astype(f"{order}u2").tobytes() for plane in planes]
+    strips = [zlib.compress(strip) for strip in strips] if deflate else strips
+    sizes = [len(strip) for strip in strips]
+    tags = {256: [values.shape[1]], 257: [len(values)], 258: [16] * 3, 259: [8 if deflate else 1], 262: [2]}
+    tags |= {273: np.cumsum([8, *sizes[:-1]]), 274: [turn], 277: [3], 279: sizes, 284: [2 if planar else 1]}
+    body, entries = b"".join(strips), b""
+    for tag, numbers in tags.items():
+        packed = struct.pack(f"{order}{len(numbers)}H", *numbers)
+        place = packed.ljust(4, b"\0") if len(numbers) == 1 else struct.pack(f"{order}I", 8 + len(body))
+        entries += struct.pack(f"{order}HHI", tag, 3, len(numbers)) + place
+        body += packed
+    head = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HI", 42, 8 + len(body))
+    return head + body + struct.pack(f"{order}H", len(tags)) + entries + bytes(4)
+
+
+def image_file(pixels, kind="PNG", **options):
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def sound_file(wave, kind="WAV", rate=16_000, **options):
+    soundfile.write(file := io.BytesIO(), wave, rate, format=kind, **options)
+    return file.getvalue()
+
+
+def folder_of(folder, contents, suffix):
+    "Class folders whose order is that of `contents`."
+    for number, content in enumerate(contents):
+        path = folder / "ab"[2 * number >= len(contents)] / f"{number:02}.{suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return folder
+
+
+def clips_with(folder, content, suffix):
+    "Seven ordinary clips, and then the one of interest."
+    folder_of(folder, [sound_file(TONE)] * 7, "wav")
+    (folder / "b" / f"odd.{suffix}").write_bytes(content)
+    return folder
+
+
+def doubts(data):
+    return " ".join(note.text for note in data.notes if note.level == "warning")
+
+
+def gap(inputs, pixels):
+    "The largest difference between inputs and 8-bit pixels."
+    return np.abs(inputs.permute(0, 2, 3, 1).numpy() - pixels.reshape(*pixels.shape[:3], -1)).max()
+
+
+def read(source, data):
+    said = []
+    return read_new(source, data.reading, said.append)[1], " ".join(said)
+
+
+DEEP_COLOUR = {
+    "png": ("png", png),
+    "png with alpha": ("png", lambda values: png(np.dstack([values, np.full(values.shape[:2], 65535)]))),
+    "ppm": ("ppm", lambda values: b"P6 14 10 65535\n" + values.astype(">u2").tobytes()),
+    "tiff": ("tif", tiff),
+    "big-endian tiff": ("tif", lambda values: tiff(values, ">")),
+    "compressed tiff": ("tif", lambda values: tiff(values, ">", deflate=True)),
+    "planar tiff": ("tif", lambda values: tiff(values, planar=True)),
+    "sideways tiff": ("tif", lambda values: tiff(np.rot90(values), turn=6)),
+}
+
+
+@pytest.mark.parametrize("top", [1023, 65535])
+@pytest.mark.parametrize("form", DEEP_COLOUR)
+def test_deep_colour_keeps_its_levels(form, top, tmp_path):
+    suffix, encode = DEEP_COLOUR[form]
+    data = load_data(folder_of(tmp_path, [*map(encode, at_depth(COLOUR, top))], suffix))
+    assert gap(data.inputs, COLOUR) == 0 and not doubts(data)
+    inputs, said = read(tmp_path, data)
+    assert inputs.equal(data.inputs) and not said
+
+
+def test_deep_grey_with_alpha_keeps_its_levels(tmp_path):
+    alpha = np.where(np.arange(14) < 3, 0, 65535) + 0 * GREY
+    data = load_data(folder_of(tmp_path, [*map(png, np.stack([at_depth(GREY, 1023), alpha], axis=-1))], "png"))
+    assert gap(data.inputs, np.where(alpha, GREY, 255)) == 0
+
+
+def test_lower_bits_that_cannot_be_read_earn_a_warning(tmp_path):
+    contents = [tiff(values, deflate=True, planar=True) for values in at_depth(COLOUR, 1023)]
+    assert "only the upper 8 bits of 12 images" in doubts(load_data(folder_of(tmp_path, contents, "tif")))
+
+
+@pytest.mark.parametrize(("dtype", "top", "hot"), [("u2", 1023, 65535), ("u2", 16383, 65535), ("f4", 1, 1e9)])
+def test_hot_pixels_are_clipped_and_named(dtype, top, hot, tmp_path):
+    values, expected = (GREY * top / 255).astype(dtype), GREY.copy()
+    values[3, [2, 7], [5, 5]], expected[3, [2, 7], [5, 5]] = hot, 255
+    data = load_data(folder_of(tmp_path, [image_file(image, "TIFF") for image in values], "tif"))
+    assert gap(data.inputs, expected) == 0 and "1 image ('a/03.tif') lie outside" in doubts(data)
+
+
+@pytest.mark.parametrize("values", [(GREY + 29_000).astype("u2"), (GREY / 50).astype("f4"), (GREY / 1e6).astype("f4")])
+def test_a_narrow_range_keeps_its_levels(values, tmp_path):
+    data = load_data(folder_of(tmp_path, [image_file(image, "TIFF") for image in values], "tif"))
+    assert gap(data.inputs, GREY) == 0 and not doubts(data)
+
+
+def test_mixed_depths(tmp_path):
+    values = at_depth(GREY, 4095)
+    values[0] = GREY[0] * 257
+    assert gap(load_data(folder_of(tmp_path, [*map(png, values)], "png")).inputs, GREY) == 0
+    values[0] = GREY[0] * 256
+    assert "fewer than 16 shades are left of 11" in doubts(load_data(folder_of(tmp_path, [*map(png, values)], "png")))
+
+
+def test_deep_files_are_scaled_for_a_model_of_8_bits(tmp_path):
+    data = load_data(folder_of(tmp_path / "8", [*map(image_file, GREY.astype(np.uint8))], "png"))
+    inputs, said = read(folder_of(tmp_path / "12", [*map(png, at_depth(GREY, 4095))], "png"), data)
+    assert inputs.equal(data.inputs) and "trained on 8-bit images" in said
+    inputs, said = read(folder_of(tmp_path / "16", [*map(png, GREY // 4 * 257)], "png"), data)
+    assert inputs.equal(data.inputs // 4) and not said
+
+
+def test_a_white_drawing_on_a_clear_ground_earns_a_warning(tmp_path):
+    drawings = np.stack([0 * GREY + 255, GREY], axis=-1).astype(np.uint8)
+    assert "blank picture" in doubts(load_data(folder_of(tmp_path, [*map(image_file, drawings)], "png")))
+
+
+@pytest.mark.slow
+def test_a_model_of_8_bits_predicts_from_12(tmp_path, benford):
+    eight = folder_of(tmp_path / "8", [*map(image_file, GREY.astype(np.uint8))], "png")
+    twelve = folder_of(tmp_path / "12", [*map(png, at_depth(GREY, 4095))], "png")
+    benford("fit", eight, "--model", "mlp", "--epochs", 1, "--out", tmp_path / "model")
+    model = br.load_model(tmp_path / "model")
+    expected = model.predict(eight).to_numpy()
+    for source in twelve, [*map(Image.fromarray, at_depth(GREY, 4095))]:
+        with pytest.warns(UserWarning, match="4095 as white. The model was trained on 8-bit images"):
+            np.testing.assert_array_equal(model.predict(source), expected)
+
+
+@pytest.mark.parametrize(("trained", "new", "words"), [(4095, 65000, "clipped"), (65000, 16383, "reach only")])
+def test_another_depth_than_the_models_earns_a_warning(trained, new, words, tmp_path):
+    data = load_data(folder_of(tmp_path / "old", [*map(png, at_depth(GREY, trained))], "png"))
+    assert words in read(folder_of(tmp_path / "new", [*map(png, at_depth(GREY, new))], "png"), data)[1]
+
+
+@pytest.mark.parametrize("pixels", [GREY, COLOUR])
+def test_deep_pictures_in_python_are_read_as_their_files(pixels):
+    pictures = [Image.open(io.BytesIO(png(values))) for values in at_depth(pixels, 4095)]
+    for source in (pictures, LABELS), list(zip(pictures, LABELS, strict=True)):
+        data = load_data(source)
+        assert gap(data.inputs, pixels) == 0
+        assert read(pictures[0], data)[0].equal(data.inputs[:1])
+
+
+@pytest.mark.slow
+def test_an_image_folder_of_deep_files_earns_a_warning(tmp_path):
+    from torchvision.datasets import ImageFolder
+
+    folder_of(tmp_path, [*map(png, at_depth(COLOUR, 1023))], "png")
+    assert "Pass the folder's path" in doubts(load_data(ImageFolder(tmp_path)))
+
+
+def test_arrays_on_another_scale_earn_a_warning(tmp_path):
+    scans = load_data((at_depth(GREY, 4095), LABELS))
+    assert not read(at_depth(GREY, 4000), scans)[1]
+    for other in at_depth(GREY, 1023), at_depth(GREY, 65535), GREY / 255:
+        assert "bit depth" in read(other, scans)[1]
+    clips = load_data(clips_with(tmp_path, sound_file(TONE), "wav"))
+    assert not read(TONE / 1000, clips)[1] and "same scale" in read(TONE * 32768, clips)[1]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow's own
+def test_a_bad_exif_block_stops_nothing(tmp_path):
+    def block(*entries):
+        listed = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+        return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + listed + bytes(4)
+
+    sideways = (ExifTags.Base.Orientation, 3, 1, b"\6")
+    blocks = [
+        b"Exif\0\0not a TIFF header",
+        b"Exif\0\0II*",
+        block(sideways, (ExifTags.Base.XResolution, 2, 3, b"72"), (ExifTags.Base.Make, 11, 1, b"\1")),
+        block(sideways, (ExifTags.Base.XResolution, 7, 1, b"H"), (ExifTags.Base.ResolutionUnit, 3, 1, b"\2")),
+    ]
+    pixels = GREY[0].astype(np.uint8)
+    contents = [image_file(pixels, "JPEG", exif=exif, dpi=(72, 72)) for exif in blocks[:2]]
+    contents += [image_file(pixels, "JPEG", exif=exif) for exif in blocks[2:]]
+    stored = np.asarray(Image.open(io.BytesIO(image_file(pixels, "JPEG"))))
+    data = load_data(folder_of(tmp_path, [*contents, *[image_file(pixels, "JPEG")] * 4], "jpg"))
+    assert (data.inputs[:2, 0].numpy() == stored).all() and "EXIF block of 2 images" in doubts(data)
+    upright = read(Image.fromarray(np.rot90(stored, -1)), data)[0]
+    assert (data.inputs[2:4].int() - upright).abs().max() <= 1
+    assert read(Image.open(io.BytesIO(contents[0])), data)[0].equal(data.inputs[:1])
+
+
+@pytest.mark.parametrize(("kind", "suffix"), [("WAV", "wav"), ("AIFF", "aiff")])
+def test_a_header_that_claims_16_bytes_too_many(kind, suffix, tmp_path):
+    data = load_data(clips_with(tmp_path, sound_file(TONE, kind)[:-16], suffix))
+    assert (data.inputs[-1, 0, :-8] - data.inputs[0, 0, :-8]).abs().max() < 1e-4
+    assert f"odd.{suffix}" in " ".join(map(str, data.notes)) and not doubts(data)
+
+
+COMPRESSED = [("OGG", "VORBIS", "ogg"), ("OGG", "OPUS", "opus"), ("MP3", None, "mp3")]
+
+
+@pytest.mark.parametrize(("kind", "subtype", "suffix"), [*COMPRESSED, ("AU", None, "au"), ("RF64", None, "wav")])
+def test_half_a_file_is_refused(kind, subtype, suffix, tmp_path):
+    whole = sound_file(np.tile(NOISE, 2), kind, subtype=subtype)
+    assert not doubts(load_data(clips_with(tmp_path, whole, suffix)))
+    with pytest.raises(br.InputError, match=f"odd.{suffix} is cut off"):
+        load_data(clips_with(tmp_path, whole[: len(whole) // 2], suffix))
+
+
+@pytest.mark.parametrize(("kind", "subtype", "suffix"), COMPRESSED)
+def test_a_hole_is_refused_and_joined_files_earn_a_warning(kind, subtype, suffix, tmp_path):
+    whole = sound_file(np.tile(NOISE, 2), kind, subtype=subtype)
+    assert "stops early" in doubts(load_data(clips_with(tmp_path, 2 * whole, suffix)))
+    with pytest.raises(br.InputError, match="damaged"):
+        load_data(clips_with(tmp_path, whole[: len(whole) // 2] + whole[len(whole) // 2 + 900 :], suffix))
+
+
+def test_files_that_may_be_cut_off_earn_a_warning(tmp_path):
+    ogg, mp3, wav = (sound_file(NOISE, kind) for kind in ("OGG", "MP3", "WAV"))
+    bare = mp3.replace(b"Xing", bytes(4), 1)  # states no length
+    tagged = b"ID3\3\0\0\0\0\1\0" + bytes(128) + mp3 + b"TAG" + bytes(125)
+    assert not doubts(load_data(clips_with(tmp_path / "tagged", tagged, "mp3")))
+    for name, content, words in [
+        ("ogg", ogg[: ogg.rindex(b"OggS")], "may be cut off"),
+        ("mp3", bare[: len(bare) // 2 + 1], "odd.mp3"),
+        ("wav", wav[:40] + struct.pack("<I", 8000) + wav[44:], "stops early"),
+    ]:
+        assert words in doubts(load_data(clips_with(tmp_path / name, content, name)))
+
+
+def test_a_codec_that_cannot_seek(tmp_path):
+    data = load_data(clips_with(tmp_path, sound_file(TONE, subtype="GSM610"), "wav"))
+    assert np.corrcoef(data.inputs[-1, 0], TONE)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("hiss", [0, 0.2])
+def test_channels_that_cancel_keep_their_sound(hiss, tmp_path):
+    stereo = np.stack([TONE + hiss * NOISE, -0.9 * TONE + hiss * NOISE], axis=1)
+    batch = np.stack([stereo] * 12)
+    folder = clips_with(tmp_path, sound_file(stereo), "wav")
+    dataset = torch.utils.data.TensorDataset(torch.tensor(batch).mT, torch.tensor(LABELS))
+    for source, new in [(folder, folder), ((batch, LABELS), batch), (dataset, dataset)]:
+        data = load_data(source)
+        assert np.abs(data.inputs[-1, 0].numpy() - stereo[:, 0]).max() < 1e-4 and "cancel" in doubts(data)
+        inputs, said = read(new, data)
+        assert inputs.equal(data.inputs) and "cancel" in said
+
+
+def test_sound_that_resampling_removes_earns_a_warning(tmp_path):
+    call = sound_file(np.sin(2 * np.pi * 30_000 * np.arange(9600) / 96_000) / 2, rate=96_000)
+    data = load_data(folder_of(tmp_path, [call] * 8, "wav"))
+    assert "above 8,000 Hz" in doubts(data) and "above 8,000 Hz" in read(tmp_path, data)[1]
+    assert not doubts(load_data(f"{tmp_path}:rate=96000"))
+
+
+def test_spectra_see_all_levels_and_all_sound(tmp_path, benford):
+    done = benford(
+        "spectrum",
+        folder_of(tmp_path / "deep", [*map(png, at_depth(COLOUR, 1023))], "png"),
+        folder_of(tmp_path / "plain", [*map(image_file, COLOUR.astype(np.uint8))], "png"),
+        folder_of(tmp_path / "stereo", [sound_file(np.stack([NOISE, -NOISE], axis=1), subtype="FLOAT")], "wav"),
+        folder_of(tmp_path / "mono", [sound_file(NOISE, subtype="FLOAT")], "wav"),
+        "--json",
+    )
+    deep, plain, stereo, mono, *_ = (row["counts"] for row in json.loads(done.stdout))
+    assert (deep, stereo) == (plain, mono) and "1023 as white" in done.stderr and "cancel" in done.stderr
+
+
+def test_other_numbers_get_another_fingerprint(tmp_path):
+    "The fingerprints are those of the first release."
+    stereo = (np.arange(8000)[:, None] % 50 - 25) * [300, 200]
+    grey = np.arange(12 * 140).reshape(12, 10, 14) * 2
+    cases = {
+        "stereo": ([sound_file(stereo.astype("i2"))] * 8, "wav"),
+        "cancelling": ([sound_file((stereo * [1, -1]).astype("i2"))] * 8, "wav"),
+        "deep grey": ([b"P5 14 10 65535\n" + image.astype(">u2").tobytes() for image in grey], "pgm"),
+        "deep colour": ([tiff(np.dstack([image * 19, image, image])) for image in grey], "tif"),
+    }
+    found = {name: load_data(folder_of(tmp_path / name, *case)).fingerprint for name, case in cases.items()}
+    released = {"stereo": "f8924ae9d44933eb", "cancelling": "f82f19dda2a93e4b"}
+    released |= {"deep grey": "fb51241481cbeee8", "deep colour": "b77ba8f8c6d040c1"}
+    assert [name for name in cases if found[name] == released[name]] == ["stereo", "deep grey"], found
+
+
+def test_the_cache_keeps_the_warnings_and_serves_no_other_revision(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENFORD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("benford_research.datasets.own.files.WORTH_SECONDS", 0)
+    folder = clips_with(tmp_path / "clips", sound_file(np.stack([TONE, -TONE], axis=1)), "wav")
+    first, second = load_data(folder), load_data(folder)
+    assert "cancel" in doubts(second) and (first.notes, first.fingerprint) == (second.notes, second.fingerprint)
+    monkeypatch.setattr("benford_research.datasets.own.decoding.DECODING_REVISION", 1)
+    load_data(folder)
+    assert len(list((tmp_path / "cache" / "decoded").iterdir())) == 2
