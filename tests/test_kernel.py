@@ -287,3 +287,11 @@ def test_the_gate_removes_both_the_loss_and_the_gradient(path, n):
     grads = [torch.zeros_like(w) for w in weights]
     assert float(path(weights, grads, Task(GRADIENT, tolerance=0.03))) == pytest.approx(reference(weights[1])[0])
     assert not grads[0].any() and grads[1].all()
+
+
+@pytest.mark.parametrize("eps", [1e-6, 1e-8, 1e-9, 1e-12])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_zeros_plus_a_power_of_ten_have_the_mantissa_zero(eps, dtype):
+    w = torch.tensor([0.0] * 30 + [7.0] * 10, dtype=dtype, requires_grad=True)
+    expected = br.benford_loss(torch.tensor([1.0] * 30 + [7.0] * 10, dtype=dtype))
+    assert br.BenfordPenalty([w], scale=1, eps=eps)().item() == pytest.approx(expected.item(), rel=1e-4)

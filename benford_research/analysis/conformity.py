@@ -215,12 +215,14 @@ def weight_digit_counts(model: "nn.Module | Iterable[Tensor]") -> np.ndarray:
     if not all(isinstance(tensor, Tensor) for tensor in listed):
         cause = f"Expected a torch module or its parameters, not an object of type {type(model).__name__}."
         raise InputError(f"{cause} For a checkpoint or a state dict use audit, and for plain numbers conformity.")
+    if isinstance(model, Tensor):
+        return count_blocks(tensor_parts(model))[0]
     weights = {id(tensor): tensor for tensor in listed if nn.parameter.is_lazy(tensor) or tensor.ndim >= 2}
     return count_blocks(part for weight in weights.values() for part in tensor_parts(weight))[0]
 
 # %% ../../nbs/analysis/conformity.ipynb #0b0c3461
 def bl_kl(
-    model: "nn.Module | Iterable[Tensor]",  # A module, or its parameters
+    model: "nn.Module | Iterable[Tensor]",  # A module, its parameters, or one tensor of any shape
 ) -> float:  # In nats; NaN if no weight has a digit
     "The KL divergence from the pooled first digits of all weights to Benford's law."
     return kl_from_counts(weight_digit_counts(model))

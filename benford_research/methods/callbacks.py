@@ -8,7 +8,7 @@ __all__ = ['BenfordCallback', 'BenfordDecayCallback', 'BenfordMonitor', 'Benford
 # %% ../../nbs/methods/callbacks.ipynb #4ea6aae6
 import math
 import sys
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,14 @@ from torch import Tensor, nn
 from benford_research.analysis.conformity import bl_kl, mlh_from_counts, weight_digit_counts
 from benford_research.core.errors import InputError
 from benford_research.regularizers.decay import BenfordDecay
-from benford_research.regularizers.penalty import BenfordPenalty, Only, checked, checked_only, checked_reduction
+from benford_research.regularizers.penalty import (
+    BenfordPenalty,
+    Only,
+    Reduction,
+    checked,
+    checked_only,
+    checked_reduction,
+)
 from benford_research.theory.laws import whole_number
 
 # %% ../../nbs/methods/callbacks.ipynb #3217e69a
@@ -51,7 +58,7 @@ class BenfordCallback(Callback):
         self,
         *,
         scale: float = 0.1,  # The penalty's weight in the objective
-        reduction: Literal["mean", "sum", "pooled"] = "mean",  # How the tensors' losses combine, or one loss for all
+        reduction: Reduction = "mean",  # How the tensors' losses combine, or one loss for all
         tolerance: float = 0.0,  # A tensor whose loss is at most this counts as 0
         only: Only = None,  # `"weights"`, `"gains"`, `"biases"`, or a function of a parameter's name; all by default
         eps: float = 0.0,  # Added to each magnitude, which bounds the gradient near zero

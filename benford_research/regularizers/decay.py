@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
 from benford_research.regularizers.binning import DECAY, UNIFORM_DECAY, Task
-from benford_research.regularizers.penalty import checked, parameters_of
+from benford_research.regularizers.penalty import Regularizer, checked
 from benford_research.regularizers.sweep import sweep
 
 # %% ../../nbs/regularizers/decay.ipynb #ab654a09
-class BenfordDecay:
+class BenfordDecay(Regularizer):
     "Move each weight's mantissa a little toward its place under Benford's law."
 
     _action = DECAY
@@ -29,7 +29,7 @@ class BenfordDecay:
         rate: float = 0.01,  # The share of the way to go in one step, from 0 to 1
     ) -> None:
         self.rate = checked("rate", rate, 1)
-        self._parameters = parameters_of(model)
+        super().__init__(model)
 
     def step(
         self,
@@ -37,7 +37,7 @@ class BenfordDecay:
     ) -> None:
         "Decay the trainable weights in place. Call it just after the optimiser's step."
         rate = checked("rate times the factor", self.rate * checked("factor", factor), 1)
-        weights = [w for w in self._parameters if w.requires_grad and w.ndim > 1]
+        weights = [w for w in self._current() if w.requires_grad and w.ndim > 1]
         if not weights:
             raise InputError(
                 "The Benford decay needs a trainable parameter of two or more dimensions. Unfreeze or add one."

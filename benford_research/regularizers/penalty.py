@@ -6,6 +6,7 @@
 __all__ = ['BenfordPenalty']
 
 # %% ../../nbs/regularizers/penalty.ipynb #dcae8d02
+import inspect
 import math
 from collections.abc import Callable, Iterable
 from numbers import Real
@@ -82,6 +83,32 @@ def chosen_parameters(model: nn.Module | Iterable[Tensor], only: Only) -> list[T
         raise InputError(f"This model has no {what}, so there is nothing to act on.")
     return parameters_of(chosen)
 
+# %% ../../nbs/regularizers/penalty.ipynb #79cd16a9
+def module_of(model: nn.Module | Iterable[Tensor]) -> nn.Module | None:
+    "`model` if it is a module, or the module whose unused `parameters()` it is."
+    if inspect.isgenerator(model) and model.gi_code is nn.Module.parameters.__code__:
+        given = inspect.getgeneratorlocals(model)
+        return given["self"] if inspect.getgeneratorstate(model) == inspect.GEN_CREATED and given["recurse"] else None
+    return model if isinstance(model, nn.Module) else None
+
+
+class Regularizer:
+    "Knows which tensors to act on."
+
+    _module: nn.Module | None = None  # for one that was pickled without it
+
+    def __init__(self, model: nn.Module | Iterable[Tensor], only: Only = None) -> None:
+        self._module, self._only = module_of(model), only
+        self._parameters = chosen_parameters(model if self._module is None else self._module, only)
+        self._chosen_from = [] if self._module is None else list(self._module.parameters())
+
+    def _current(self) -> list[Tensor]:
+        if self._module is not None:
+            now, then = list(self._module.parameters()), self._chosen_from
+            if len(now) != len(then) or not all(new is old for new, old in zip(now, then, strict=True)):
+                self._parameters, self._chosen_from = chosen_parameters(self._module, self._only), now
+        return self._parameters
+
 # %% ../../nbs/regularizers/penalty.ipynb #96ebba93
 def dense_grad(parameter: Tensor) -> Tensor:
     "The `.grad` of `parameter`, ready to be added to."
@@ -104,7 +131,7 @@ class Widen(torch.autograd.Function):
         return saturating_add(torch.zeros_like(upstream), upstream, ctx.narrow), None
 
 # %% ../../nbs/regularizers/penalty.ipynb #3cbe7bca
-class BenfordPenalty:
+class BenfordPenalty(Regularizer):
     "`scale` times the mean Benford loss of a model's trainable tensors."
 
     eps = 0.0  # for a penalty that was pickled without it
@@ -121,7 +148,7 @@ class BenfordPenalty:
     ) -> None:
         self.scale, self.tolerance = checked("scale", scale), checked("tolerance", tolerance)
         self.reduction, self.eps = checked_reduction(reduction), checked("eps", eps)
-        self._parameters = chosen_parameters(model, only)
+        super().__init__(model, only)
 
     def __call__(self) -> Tensor:
         "The penalty, as a differentiable scalar to add to the loss."
@@ -152,7 +179,10 @@ class BenfordPenalty:
             wide = torch.float64 if torch.float64 in [w.dtype for w in weights] else torch.float32
             weights = [w if w.dtype == wide else Widen.apply(w, wide) for w in weights]
         if self.eps:
-            weights = [w.abs() + self.eps for w in weights]
+            eps = self.eps * (
+                1 + torch.finfo(wide).eps
+            )  # rounded up: just below a power of ten, the mantissa is near 1
+            weights = [w.abs() + eps for w in weights]
         if self.reduction == "pooled":
             weights = [torch.cat([w.flatten().to(weights[0].device) for w in weights])]
         return weights
@@ -172,7 +202,7 @@ class BenfordPenalty:
         return value
 
     def _plan(self) -> tuple[list[Tensor], Task]:
-        weights = [parameter for parameter in self._parameters if parameter.requires_grad]
+        weights = [parameter for parameter in self._current() if parameter.requires_grad]
         if not weights:
             raise InputError("Every parameter is frozen, so the Benford penalty has nothing to act on. Unfreeze some.")
         share = self.scale / len(weights) if self.reduction == "mean" else self.scale
