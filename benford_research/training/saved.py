@@ -8,11 +8,16 @@ __all__ = ['load_model']
 # %% ../../nbs/training/saved.ipynb #7cc94abe
 import hashlib
 import json
+import math
+import os
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
+import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
@@ -26,6 +31,7 @@ from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data
 from benford_research.datasets.new import read_new
 from benford_research.models.catalog import build_model, choose_model
+from benford_research.training.isolation import isolated
 
 # %% ../../nbs/training/saved.ipynb #ba31b953
 MODEL_FORMAT = 1
@@ -63,6 +69,7 @@ class ModelInfo(TypedDict):
     reading: dict[str, Any]  # as in `Data`
     normalizer: NormalizerInfo
     training: Training
+    probe: NotRequired[list[list[float | None]]]  # logits for fixed inputs; `None` where they are not finite
     sha256: NotRequired[str]  # of the weights, once they are saved
 
 # %% ../../nbs/training/saved.ipynb #762dafec
@@ -90,6 +97,17 @@ class Classifier:
             logits = [self.module(normalize(inputs[batch].to(device))).cpu() for batch in batches]
         return pd.DataFrame(torch.cat(logits).double().softmax(1).numpy(), pd.Index(names, name="sample"), self.classes)
 
+# %% ../../nbs/training/saved.ipynb #2dd1f268
+def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
+    "The logits of the first 16 classes, for six fixed inputs."
+    squares = np.arange(1.0, 6 * math.prod(shape) + 1).reshape(6, -1) ** 2
+    inputs = np.sin(squares) * np.array([[0.3], [1], [1], [2], [4], [16]])
+    with isolated(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        torch.set_float32_matmul_precision("highest")
+        torch.default_generator.manual_seed(0)  # for a model that draws even when it predicts
+        x = torch.tensor(inputs.reshape(6, *shape), dtype=torch.get_default_dtype())
+        return module.eval()(x.to(next(module.parameters()).device))[:, :16].double().cpu().numpy()
+
 # %% ../../nbs/training/saved.ipynb #46de3d9a
 def classifier_of(
     module: nn.Module, model: Choice | UserFunction, data: Data, normalizer: Normalizer, training: Training
@@ -107,7 +125,10 @@ def classifier_of(
         "normalizer": cast(NormalizerInfo, normalizer.to_dict()),
         "training": training,
     }
-    return Classifier(module.cpu(), list(data.classes), json.loads(to_json(info)))
+    module.cpu()
+    with suppress(Exception):  # a model that refuses made-up inputs is still worth saving
+        info["probe"] = probe(module, data.shape).tolist()
+    return Classifier(module, list(data.classes), json.loads(to_json(info)))
 
 # %% ../../nbs/training/saved.ipynb #99568b3c
 def _sha256(path: Path) -> str:
@@ -115,15 +136,6 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def save_model(classifier: Classifier, folder: Path) -> None:
-    # Copies, because safetensors refuses tensors that share memory or are laid out channels-last.
-    weights = classifier.module.state_dict()
-    state = {name: value.clone(memory_format=torch.contiguous_format) for name, value in weights.items()}
-    with replacing(folder / WEIGHTS) as scratch:
-        scratch.write_bytes(safetensors.torch.save(state))
-    write_text(folder / DESCRIPTION, to_json(classifier.info | {"sha256": _sha256(folder / WEIGHTS)}, indent=1) + "\n")
-
-# %% ../../nbs/training/saved.ipynb #9aecfbb4
 def _read_description(folder: Path) -> ModelInfo:
     for name in (DESCRIPTION, WEIGHTS):
         if not (folder / name).is_file():
@@ -143,6 +155,28 @@ def _read_description(folder: Path) -> ModelInfo:
         raise InputError(f"{folder / WEIGHTS} is not the file that was saved: it is cut short, or another model's.")
     return info
 
+# %% ../../nbs/training/saved.ipynb #a7e8fbf6
+def check_replaceable(folder: Path) -> None:
+    "Refuse a folder in which saving would replace anything but a whole model of ours."
+    if found := [name for name in (DESCRIPTION, WEIGHTS) if os.path.lexists(folder / name)]:
+        try:
+            _read_description(folder)
+        except InputError:
+            raise InputError(
+                f"{folder} holds {' and '.join(found)}, but no model that this release saved. Such files are never "
+                "replaced, even with --overwrite. Choose another folder, or move them away."
+            ) from None
+
+
+def save_model(classifier: Classifier, folder: Path) -> None:
+    check_replaceable(folder)
+    # Copies, because safetensors refuses tensors that share memory or are laid out channels-last.
+    weights = classifier.module.state_dict()
+    state = {name: value.clone(memory_format=torch.contiguous_format) for name, value in weights.items()}
+    with replacing(folder / WEIGHTS) as scratch:
+        scratch.write_bytes(safetensors.torch.save(state))
+    write_text(folder / DESCRIPTION, to_json(classifier.info | {"sha256": _sha256(folder / WEIGHTS)}, indent=1) + "\n")
+
 # %% ../../nbs/training/saved.ipynb #b385c265
 def _architecture(stored: Architecture, own: str | Callable[..., Any] | None) -> Choice | UserFunction:
     if own is not None:
@@ -152,6 +186,21 @@ def _architecture(stored: Architecture, own: str | Callable[..., Any] | None) ->
         raise InputError(f"This model was built by your function {stored['name']}, and no code is saved. {cure}")
     return choose_model(":".join([stored["name"], *(f"{key}={value}" for key, value in stored["options"].items())]))
 
+# %% ../../nbs/training/saved.ipynb #b38d45b5
+def _check_answers(module: nn.Module, info: ModelInfo) -> None:
+    name = info["architecture"]["name"]
+    if "probe" not in info:
+        if info["architecture"]["own"]:
+            warnings.warn(f"This model has no stored outputs to show whether {name} is unchanged.", stacklevel=3)
+        return
+    found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
+    found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
+    if found.shape != stored.shape or (abs(found - stored) > 1e-3 * abs(stored).max(1, keepdims=True) + 1e-5).any():
+        raise InputError(
+            f"The model {name} gives other outputs than when it was saved, with the same weights. Its code was edited, "
+            "or its method changed its layers. Pass a function that builds it as it was trained, or fit it anew."
+        )
+
 # %% ../../nbs/training/saved.ipynb #e65eaa61
 def load_model(
     path: str | Path,  # The folder that `benford fit` wrote
@@ -160,10 +209,11 @@ def load_model(
     "Open a saved model."
     folder = Path(path).expanduser()
     info = _read_description(folder)
-    with torch.random.fork_rng([]):
+    with isolated():
         module = build_model(_architecture(info["architecture"], model), tuple(info["shape"]), len(info["classes"]))
     try:
         module.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
     except RuntimeError as error:
         raise InputError(f"The saved weights do not fit this model. {' '.join(str(error).split())[:400]}") from None
+    _check_answers(module, info)
     return Classifier(module.eval(), info["classes"], info)

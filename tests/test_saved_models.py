@@ -1,0 +1,80 @@
+"""`fit` replaces only a model of its own, and a model that loads is the one that was saved."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from typer.testing import CliRunner
+
+import benford_research as br
+from benford_research.cli import app
+
+SAMPLES = Path(__file__).with_name("samples")
+MINE = """
+from torch import nn
+
+def net(shape, n_classes):
+    return nn.Sequential(nn.Linear(shape[0], 16), nn.ReLU(), nn.Linear(16, n_classes))
+"""
+
+
+def fit(out, *options):
+    return CliRunner().invoke(app, ["fit", "iris", "--epochs", "3", "--out", str(out), *options])
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("options", [[], ["--overwrite"]])
+@pytest.mark.parametrize("beside_ours", [False, True])
+@pytest.mark.parametrize("name", ["weights.safetensors", "model.json"])
+def test_fit_keeps_a_foreign_file(name, beside_ours, options, tmp_path):
+    if beside_ours:
+        shutil.copytree(SAMPLES / "model-format-1", tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_text('{"format": "layers-model"}')
+    before = contents(tmp_path)
+    assert fit(tmp_path, *options).exit_code != 0
+    assert contents(tmp_path) == before
+
+
+def test_fit_replaces_its_own_model_when_asked(tmp_path):
+    shutil.copytree(SAMPLES / "model-format-1", tmp_path, dirs_exist_ok=True)
+    assert fit(tmp_path, "--overwrite").exit_code == 0
+    assert br.load_model(tmp_path).info["training"]["spec"]["recipe"]["epochs"] == 3
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    (folder / "mine.py").write_text(MINE)
+    assert fit(folder / "model", "--model", f"{folder}/mine.py:net").exit_code == 0
+    return folder / "model"
+
+
+def with_activation(activation):
+    return lambda shape, n_classes: nn.Sequential(nn.Linear(shape[0], 16), activation(), nn.Linear(16, n_classes))
+
+
+@pytest.mark.parametrize("activation", [nn.Sigmoid, nn.GELU, nn.LeakyReLU, nn.ReLU6])
+def test_an_edited_function_is_refused(saved, activation):
+    with pytest.raises(br.InputError, match="other outputs"):
+        br.load_model(saved, with_activation(activation))
+
+
+def test_the_same_model_in_other_words_loads_even_under_autocast(saved):
+    with torch.autocast("cpu"):
+        model = br.load_model(saved, with_activation(lambda: nn.Threshold(0, 0)))
+    assert len(model.predict(SAMPLES / "flowers.csv")) == 3
+
+
+def test_a_model_without_stored_answers_loads_with_a_warning(saved, tmp_path):
+    info = json.loads((saved / "model.json").read_text())
+    info.pop("probe", None)
+    (tmp_path / "model.json").write_text(json.dumps(info))
+    shutil.copy(saved / "weights.safetensors", tmp_path)
+    with pytest.warns(UserWarning, match="whether net is unchanged"):
+        br.load_model(tmp_path, with_activation(nn.ReLU))
