@@ -24,15 +24,15 @@ from benford_research.datasets.splits import Split, split
 from benford_research.experiments.records import FORMAT, RunRecord, pack_outcomes
 from benford_research.experiments.study import Run
 from benford_research.training.metrics import METRICS, all_scores, errors, majority_guess, thinned, weight_state
-from benford_research.training.train import HERE, Runtime, Trained, has_diverged, train
+from benford_research.training.train import HERE, NOT_FINITE, Runtime, Trained, breakdown, train
 
 # %% ../../nbs/experiments/execute.ipynb #7ceec82f
-def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) -> dict[str, np.ndarray] | None:
-    "Probabilities for the `fitted` and `test` samples, or `None` if the run diverged. Leaves the reported weights."
+def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) -> dict[str, np.ndarray] | str:
+    "Probabilities for the `fitted` and `test` samples, or how the run diverged. Leaves the reported weights."
     model, evaluate, history = trained.model, trained.evaluate, trained.history
     p, y = evaluate(model, fitted)
-    if has_diverged(history, p, y):
-        return None
+    if cause := breakdown(history, p, y):
+        return cause
     best = last = evaluate(model, test)[0]
     if history.best_epoch != history.curves["epoch"][-1]:
         last_weights = {name: value.clone() for name, value in model.state_dict().items()}
@@ -42,7 +42,7 @@ def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) ->
             p = evaluate(model, fitted)[0]
         else:
             model.load_state_dict(last_weights)
-    return {"train": p, "last": last, "best": best} if np.isfinite(last.sum() + best.sum()) else None
+    return {"train": p, "last": last, "best": best} if np.isfinite(last.sum() + best.sum()) else NOT_FINITE
 
 # %% ../../nbs/experiments/execute.ipynb #83a3a86e
 def processor() -> str:
@@ -93,10 +93,13 @@ def execute(run: Run, data: Data, runtime: Runtime = HERE, parts: Split | None =
         trained = train(data, parts, plan, runtime)
         weights = weight_state(trained.model)
         digits = weight_digit_counts(trained.model).tolist()
-        found = _predictions(trained, fitted, test, recipe.report)
-    diverged = found is None
+        outcome = _predictions(trained, fitted, test, recipe.report)
+    diverged = isinstance(outcome, str)
     guess = partial(majority_guess, data.labels[parts.train], len(data.classes))
-    found = found or {"train": guess(len(fitted)), "last": guess(len(test)), "best": guess(len(test))}
+    if isinstance(outcome, str):
+        found = {"train": guess(len(fitted)), "last": guess(len(test)), "best": guess(len(test))}
+    else:
+        found = outcome
     train_y, y = data.labels[fitted].numpy(), data.labels[test].numpy()
     groups = None if data.groups is None else data.groups[test.numpy()]
     sizes = {"all": len(data.labels), "train": len(parts.train), "valid": len(parts.valid), "test": len(parts.test)}
@@ -118,6 +121,8 @@ def execute(run: Run, data: Data, runtime: Runtime = HERE, parts: Split | None =
         "versions": versions(),
         "hardware": hardware(runtime.device),
     }
+    if isinstance(outcome, str):
+        record["error"] = outcome
     return record, trained
 
 # %% ../../nbs/experiments/execute.ipynb #92e43aa0

@@ -73,11 +73,11 @@ def l2(setting: Setting, *, decay: float | None = None) -> list[Callback]:
 class OwnPenalty(Callback):
     order, run_valid = -4, False  # before gradient accumulation and mixed precision scale the loss
 
-    def __init__(self, penalty: Callable[[], torch.Tensor]) -> None:
-        self.penalty = penalty
+    def __init__(self, function: Callable[[nn.Module], torch.Tensor], model: nn.Module) -> None:
+        self.function, self._model = function, model
 
     def after_loss(self) -> None:
-        self.learn.loss_grad = self.learn.loss_grad + self.penalty()
+        self.learn.loss_grad = self.learn.loss_grad + self.function(self._model)
 
 
 def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
@@ -87,11 +87,13 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
     except Exception as error:
         raise InputError(f"Calling the method {own}(model) raised {type(error).__name__}: {error}") from error
     if isinstance(made, torch.Tensor) and made.ndim == 0 and made.requires_grad:
-        return [OwnPenalty(lambda: function(model))]
+        return [OwnPenalty(function, model)]
     callbacks = list(made) if isinstance(made, list | tuple) else [made]
     if not all(isinstance(callback, Callback) for callback in callbacks):
         wanted = "a scalar tensor that has a gradient, or fastai callbacks"
         raise InputError(f"The method {own}(model) must return {wanted}; it returned a {type(made).__name__}.")
+    for callback in callbacks:
+        callback.from_user = True  # even one of our classes, whose settings and generator are then the user's
     return callbacks
 
 # %% ../../nbs/methods/catalog.ipynb #6df2933c

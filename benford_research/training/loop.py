@@ -14,7 +14,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -65,7 +65,7 @@ class History:
 class ScheduleCallback(Callback):
     "Sets the batches of each epoch, and the learning rate and random streams of each step."
 
-    order, run_valid = -100, False
+    order, run_valid = -math.inf, False
     name = "schedule_callback"  # fastai would claim `learn.schedule`, and warn any method that has a `schedule`
 
     def __init__(
@@ -73,17 +73,33 @@ class ScheduleCallback(Callback):
     ) -> None:
         self.run_history, self.table, self.seed, self.streams, self.where = history, table, seed, streams, device
 
+    def before_fit(self) -> None:
+        # A rate is known by identity, so that one which a method sets is its own even if the two are equal.
+        self._optimizer, self._rate = self.opt.opt, 1.0 * self.table.recipe.lr
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._rate
+
     def before_epoch(self) -> None:
-        history = self.run_history
-        self.dls.train.set_epoch(history.epoch, start=history.step - history.epoch * self.table.batches)
+        history, first = self.run_history, self.run_history.epoch * self.table.batches
+        history.step = max(history.step, first)  # a method may have cut the last epoch short
+        self.dls.train.set_epoch(history.epoch, start=history.step - first)
+        self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs
+
+    def sets_the_rate(self) -> bool:
+        return all(group["lr"] is self._rate for group in self._optimizer.param_groups)
 
     def before_batch(self) -> None:
         step = self.run_history.step
         if step >= self.table.steps:
             raise CancelTrainException
-        self.learn.pct_train = step / self.table.steps  # fastai's own count would start again on a resume
-        for group in self.opt.opt.param_groups:
-            group["lr"] = self.table.lr(step)
+        # fastai's own counts would start again on a resume.
+        self.learn.pct_train, self.learn.train_iter = step / self.table.steps, step
+        self.learn.iter = step % self.table.batches
+        rate = self.table.lr(step)
+        for group in self._optimizer.param_groups:
+            if group["lr"] is self._rate:
+                group["lr"] = rate
+        self.__dict__["_rate"] = rate  # fastai's `__setattr__` would search the learner and the model for the name
         for name, generator in self.streams.items():
             generator.manual_seed(stream(self.seed, name, step))
         seed_globals(stream(self.seed, "before the model", step), self.where)
@@ -118,13 +134,16 @@ class HistoryCallback(Callback):
         check: Callable[[], dict[str, float]],
         sign: int,  # of the metric: 1 where lower is better
         ranks: Ranks,
+        scored: Callable[[], AbstractContextManager[None]] = nullcontext,  # within it, `net` has the weights to score
     ) -> None:
         self.run_history, self.table, self.net = history, table, net
-        self.check, self.sign, self.ranks = check, sign, ranks
+        self.check, self.sign, self.ranks, self.scored = check, sign, ranks, scored
         self.unread: list[Tensor] = []
 
-    def after_batch(self) -> None:
+    def after_backward(self) -> None:  # a batch that was cancelled earlier has no loss, or none that counts
         self.unread.append(self.learn.loss.detach())
+
+    def after_batch(self) -> None:
         self.run_history.step += 1
         if self.run_history.step % READ_EVERY == 0:
             self.read_losses()
@@ -152,8 +171,21 @@ class HistoryCallback(Callback):
         if not history.loss_steps:
             return  # nothing has happened since the last check
         row = {"epoch": history.epoch, "step": history.step, "train_loss": history.loss_sum / history.loss_steps}
-        row |= self.check()
         history.loss_sum, history.loss_steps = 0.0, 0
+        with self.scored():
+            self._add(row | self.check())
+
+    def end_here(self) -> None:
+        "Make the model as it stands the run's last check, and its best."
+        history = self.run_history
+        if not history.loss_steps and not self.unread and history.curves:
+            last = {name: curve.pop() for name, curve in history.curves.items()}
+            history.loss_sum, history.loss_steps = last["train_loss"], 1
+        history.best_loss = math.inf
+        self.record_check()
+
+    def _add(self, row: dict[str, float]) -> None:
+        history = self.run_history
         self._stop_unless(math.isfinite(row["valid_log_loss"]))
         for name, value in row.items():
             history.curves.setdefault(name, []).append(value)
@@ -229,8 +261,14 @@ class Saver(Callback):
     order, run_valid = 95, False  # after the methods and the `HistoryCallback` have finished the step
 
     def __init__(
-        self, path: Path | None, keeper: HistoryCallback, received: list[int], report: Callable[[float], None]
+        self,
+        path: Path | None,
+        keeper: HistoryCallback,
+        received: list[int],
+        report: Callable[[float], None],
+        can_resume: Callable[[], bool] = lambda: True,  # would the state, saved at this step, be all there is?
     ) -> None:
+        self.can_resume = can_resume
         self.file, self.keeper, self.received, self.report = path, keeper, received, report
         self.started = time.monotonic()
         self.due = self.started + SAVE_EVERY
@@ -249,7 +287,7 @@ class Saver(Callback):
     def _save(self) -> None:
         history, now = self.keeper.run_history, time.monotonic()
         self.keeper.read_losses()
-        if self.file is not None and self.keeper.ranks.rank == 0:
+        if self.file is not None and self.keeper.ranks.rank == 0 and self.can_resume():
             seconds = history.seconds + now - self.started
             save_state(self.file, self.keeper.net, self.opt.opt, replace(history, seconds=seconds))
         self.due = time.monotonic() + max(SAVE_EVERY, 50 * (time.monotonic() - now))
@@ -292,6 +330,8 @@ def mixed_precision(device: torch.device) -> Callback:
     from fastai.callback.fp16 import MixedPrecision  # slow to import, and seldom needed
 
     class Float16(AutocastGuard, MixedPrecision):
+        run_valid = False
+
         def before_fit(self) -> None:
             MixedPrecision.before_fit(self)
             AutocastGuard.before_fit(self)

@@ -7,10 +7,9 @@ __all__ = []
 
 # %% ../../nbs/training/train.ipynb #20802ff7
 import math
-import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ import numpy as np
 import torch
 from fastai.callback.core import Callback, CancelFitException, TrainEvalCallback
 from fastai.data.core import DataLoaders
-from fastai.learner import Learner
+from fastai.learner import Learner, Recorder
 from fastai.optimizer import OptimWrapper
 from torch import nn
 
@@ -30,11 +29,19 @@ from benford_research.core.parts import Choice
 from benford_research.datasets.batches import Batches, Normalizer
 from benford_research.datasets.data import Data
 from benford_research.datasets.splits import Split
-from benford_research.methods.catalog import Method, Setting
+from benford_research.methods.catalog import Method, OwnPenalty, Setting
 from benford_research.models.catalog import build_model
 from benford_research.training import loop
+from benford_research.training.isolation import isolated
 from benford_research.training.loop import History, seed_globals, stream
 from benford_research.training.metrics import METRICS, Evaluator, at_chance, errors, log_losses, thinned, weight_state
+from benford_research.training.own_callbacks import (
+    ValidatedWeights,
+    acts_between_steps,
+    is_foreign,
+    memory,
+    reads_validation,
+)
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.recipe import Recipe, Timetable
 
@@ -93,13 +100,8 @@ class Runtime:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        "Use this runtime's threads, and afterwards put back the caller's threads and random state."
-        devices = [] if self.device.type == "cpu" else [self.device]
-        with torch.random.fork_rng(devices, device_type=self.device.type if devices else "cuda"), ExitStack() as undo:
-            undo.callback(random.setstate, random.getstate())
-            undo.callback(np.random.set_state, np.random.get_state())
-            undo.callback(torch.set_num_threads, torch.get_num_threads())
-            undo.callback(setattr, torch.backends.cudnn, "deterministic", torch.backends.cudnn.deterministic)
+        "Use this runtime's threads, and afterwards put back all that is global."
+        with isolated(self.device):
             torch.set_num_threads(self.threads)
             torch.backends.cudnn.deterministic = True
             yield
@@ -108,10 +110,14 @@ class Runtime:
 HERE = Runtime()  # one thread of this process's CPU
 
 # %% ../../nbs/training/train.ipynb #424a4e34
-def _learner(model: nn.Module, batches: Batches, callbacks: list[Callback], device: torch.device) -> Learner:
-    dls = DataLoaders(batches, [])
-    dls._device = device  # the setter would try to move the loaders, which are on the device already
-    return Learner(dls, model, nn.CrossEntropyLoss(), cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
+def _learner(
+    model: nn.Module, batches: Batches, valid: Batches | None, callbacks: list[Callback], lr: float
+) -> Learner:
+    dls = DataLoaders(batches, valid or [])
+    dls._device = batches.device  # the setter would try to move the loaders, which are on the device already
+    learn = Learner(dls, model, nn.CrossEntropyLoss(), lr=lr, cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
+    learn.peak_lr, learn.logger = lr, lambda row: None
+    return learn
 
 
 def _check(model: nn.Module, evaluate: Evaluator, parts: Split, plan: Plan) -> dict[str, float]:
@@ -156,31 +162,62 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         world_size=ranks.size,
     )
     evaluate = Evaluator(data, normalizer, max(recipe.batch_size, 128), device, runtime.workers, ranks)
-    # A stopping rule's memory is not saved, so its run starts again after an interruption.
-    state = None if plan.method.stops else runtime.state
+    penalties = [callback.function for callback in callbacks if isinstance(callback, OwnPenalty)]
+    foreign = list(filter(is_foreign, callbacks))
+    # A stopping rule's memory is not saved, so its run starts again after an interruption. So may a user's method.
+    state = None if plan.method.stops or any(map(acts_between_steps, foreign)) else runtime.state
+    remembered = partial(memory, model, foreign, penalties) if state and (foreign or penalties) else lambda: None
+    at_first = remembered()
     history = loop.load_state(state, model, optimizer, ranks)
     table = Timetable(recipe, len(batches))
     check = partial(_check, model, evaluate, parts, plan)
-    keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks)
-    callbacks.append(loop.ScheduleCallback(history, table, plan.seed, generators, device))
-    callbacks.append(loop.ModelStream(history, plan.seed, ranks.rank, device))
+    valid = witness = None
+    if any(map(reads_validation, foreign)):
+        valid = Batches(
+            data, thinned(data, parts.valid, recipe.eval_limit), normalizer, evaluate.batch_size, device=device
+        )
+    if foreign:
+        witness = ValidatedWeights(model, history, len(batches), next(iter(valid))[0] if valid else None)
+        callbacks = [witness.first, *callbacks, Recorder(add_time=False), witness]
+    scored = witness.scored if witness else nullcontext
+    keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks, scored)
+    schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)
+    callbacks += [schedule, loop.ModelStream(history, plan.seed, ranks.rank, device)]
     if recipe.amp:
         callbacks.append(loop.mixed_precision(device))
+
+    def can_resume() -> bool:
+        return schedule.sets_the_rate() and remembered() == at_first
+
     started = time.monotonic()
     with loop.deferred_signals() as received:
-        callbacks += [keeper, loop.Saver(state, keeper, received, runtime.report)]
-        learn = _learner(ranks.wrap(model), batches, callbacks, device)
-        learn.opt, learn.peak_lr = OptimWrapper(opt=optimizer), recipe.lr
+        callbacks += [keeper, loop.Saver(state, keeper, received, runtime.report, can_resume)]
+        learn = _learner(ranks.wrap(model), batches, valid, callbacks, recipe.lr)
+        learn.opt = OptimWrapper(opt=optimizer)
         learn.fit(table.epochs - history.epoch)
     with suppress(CancelFitException):
+        if witness:
+            witness.settle(keeper)
         keeper.record_check()  # a method may have ended the run between two checks
+    if history.finite and not history.curves:
+        raise InputError(f"The method {plan.method} cancelled every step, so nothing was trained.")
     return Trained(model, evaluate, replace(history, seconds=history.seconds + time.monotonic() - started))
 
 # %% ../../nbs/training/train.ipynb #bda59b51
-def has_diverged(history: History, p: np.ndarray, y: np.ndarray) -> bool:
-    "Given the last model's probabilities `p` for its training samples of classes `y`."
-    if not (history.finite and history.curves and math.isfinite(p.sum())):
-        return True
-    blew_up = history.peak_loss > 3 * history.first_loss
-    had_learned = any(history.curves["above_chance"][:-1])
-    return at_chance(p, y) and (had_learned or blew_up or history.step >= 500)
+NOT_FINITE = "The loss or the outputs stopped being finite."
+
+
+def breakdown(history: History, p: np.ndarray, y: np.ndarray) -> str | None:
+    "How training broke down, if it did, given the last model's probabilities `p` for training samples of classes `y`."
+    if not (history.finite and math.isfinite(p.sum())):
+        return NOT_FINITE
+    if not at_chance(p, y):
+        return None
+    losses = history.curves["train_loss"]  # each over an epoch or more, since one batch's may be large by luck
+    if max(losses) > 3 * max(history.first_loss, math.log(p.shape[1])):
+        return "The loss blew up, and the model ended at chance."
+    if history.peak_loss > 3 * history.first_loss and np.ptp(p, axis=0).max() < 1e-6:
+        return "The loss jumped, and the model gives one answer to every input."
+    if any(history.curves["above_chance"][:-1]) and losses[-1] > 1.25 * min(losses):
+        return "The model had learned, and fell back to chance."
+    return None

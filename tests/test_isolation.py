@@ -1,0 +1,79 @@
+"""A run leaves the process as it found it, whatever its method does and however it ends."""
+
+import os
+import random
+import signal
+import sys
+import warnings
+from contextlib import nullcontext
+from operator import attrgetter
+
+import numpy as np
+import pytest
+import torch
+from fastai.callback.core import Callback
+from one_run import record_of
+
+
+def meddle():
+    torch.set_grad_enabled(False)
+    torch.set_default_dtype(torch.float64)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.set_float32_matmul_precision("medium")
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.mkldnn.enabled = False
+    torch.backends.cuda.enable_flash_sdp(False)
+    torch.autograd.set_detect_anomaly(True)
+    torch.set_flush_denormal(True)
+    torch.autocast("cpu", torch.float16).__enter__()
+    torch.nn.modules.module.register_module_forward_hook(lambda module, inputs, output: 0 * output)
+    torch.manual_seed(5), np.random.seed(5), random.seed(5)
+    np.seterr(all="ignore")
+    warnings.simplefilter("ignore")
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    os.environ["MEDDLED"] = "1"
+    os.chdir("..")
+    torch.set_default_device("meta")
+
+
+def state():
+    depth = (torch.autocast_increment_nesting(), torch.autocast_decrement_nesting())[1]
+    flags = attrgetter("cudnn.benchmark", "cudnn.allow_tf32", "cudnn.deterministic", "mkldnn.enabled")
+    return {
+        "modes": (torch.is_grad_enabled(), torch.is_anomaly_enabled(), torch.are_deterministic_algorithms_enabled()),
+        "new tensors": (torch.ones(1).dtype, torch.ones(1).device),
+        "precision": (torch.get_float32_matmul_precision(), sys.float_info.min / 2),
+        "backends": (flags(torch.backends), torch.backends.cuda.flash_sdp_enabled()),
+        "autocast": (torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu"), depth),
+        "hooks": torch.nn.Identity()(1),
+        "random": (torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()),
+        "complaints": (np.geterr(), list(warnings.filters)),
+        "process": (signal.getsignal(signal.SIGUSR1), os.environ.get("MEDDLED"), os.getcwd()),
+    }
+
+
+def loss(method="l2"):
+    return record_of("iris", method=method, epochs=3)["metrics"]["test_log_loss"]
+
+
+@pytest.mark.parametrize("ending", [None, MemoryError, KeyboardInterrupt])
+def test_a_meddling_method_changes_nothing_after_its_run(ending):
+    class Meddler(Callback):
+        def after_fit(self):
+            meddle()
+            if ending:
+                raise ending("stop")
+            torch.set_default_device(None)  # so that the run can be scored
+            torch.set_default_dtype(torch.float32)
+
+    plain, before = loss(), state()
+    with pytest.raises(ending) if ending else nullcontext():
+        loss(lambda model: Meddler())
+    assert state() == before and loss() == plain
+
+
+def test_a_run_trains_where_the_caller_has_gradients_off():
+    plain = loss()
+    with torch.no_grad():
+        assert loss() == plain and not torch.is_grad_enabled()

@@ -1,0 +1,232 @@
+"""A user's callback acts in a run as it does in fastai, or the run fails and says why."""
+
+import os
+import signal
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from fastai.callback.core import (
+    Callback,
+    CancelBatchException,
+    CancelEpochException,
+    CancelFitException,
+    CancelTrainException,
+)
+from fastai.callback.tracker import EarlyStoppingCallback
+from fastai.callback.training import GradientAccumulation
+from torch.optim.swa_utils import AveragedModel
+
+import benford_research as br
+from benford_research.datasets.load import load_data
+from benford_research.experiments.execute import execute
+from benford_research.experiments.study import Setup, Source, Study, list_runs
+from benford_research.training.recipe import Recipe
+from benford_research.training.train import Runtime
+
+IRIS = load_data("iris")
+RECIPE = Recipe(lr=0.1, epochs=6, batch_size=32, schedule="cosine", checks=3)
+
+
+def run(method, state=None, report_to=lambda share: None, **changes):
+    "The record, and the model that `fit` would save."
+    setup = Setup(Source("iris"), "mlp:depth=1:width=16", replace(RECIPE, **changes))
+    (one,) = list_runs(Study("", (setup,), (), [0], method))
+    record, trained = execute(one.on(IRIS), IRIS, Runtime(state=state, report=report_to))
+    del record["metrics"]["seconds"]
+    return record, trained.model
+
+
+def zero(model):
+    model.load_state_dict({name: 0 * value for name, value in model.state_dict().items()})
+
+
+class SwapsWeights(Callback):
+    def before_validate(self):
+        self.kept = deepcopy(self.model.state_dict())
+        zero(self.model)
+
+    def after_validate(self):
+        self.model.load_state_dict(self.kept)
+
+
+class SwapsBackLate(SwapsWeights):
+    def after_validate(self):
+        pass
+
+    def before_train(self):
+        if hasattr(self, "kept"):
+            SwapsWeights.after_validate(self)
+
+    after_fit = before_train
+
+
+class SwapsModel(Callback):
+    def before_validate(self):
+        self.kept, self.learn.model = self.model, AveragedModel(self.model).eval()
+        zero(self.model)
+
+    def after_validate(self):
+        self.learn.model = self.kept
+
+
+class SwapsAndStops(SwapsWeights):
+    def after_step(self):
+        if self.train_iter == 7:
+            raise CancelFitException
+
+
+class EndsOnZeros(Callback):
+    def after_fit(self):
+        zero(self.model)
+
+
+@pytest.mark.parametrize("report", ["best", "last"])
+@pytest.mark.parametrize("kind", [SwapsWeights, SwapsBackLate, SwapsModel, SwapsAndStops, EndsOnZeros])
+def test_the_weights_that_a_callback_chooses_are_scored_and_kept(kind, report):
+    record, model = run(lambda model: kind(), report=report)
+    assert record["status"] == "ok" and not any(parameter.any() for parameter in model.parameters())
+    metrics, curves = record["metrics"], record["curves"]
+    assert metrics["test_log_loss"] == pytest.approx(np.log(3)) and metrics["max_abs_weight"] == 0
+    assert min(metrics[name] for name in ("valid_score", "train_error", "test_error_best", "test_error_last")) > 60
+    assert curves["valid_log_loss"][-1] == pytest.approx(np.log(3), rel=1e-5)
+    assert curves["train_loss"][0] == run("l2")[0]["curves"]["train_loss"][0], "training goes on from its own weights"
+
+
+def test_a_callback_that_only_watches_sees_validation_and_changes_nothing():
+    class Watches(Callback):
+        def after_batch(self):
+            if not self.training:
+                self.model.seen = getattr(self.model, "seen", 0) + len(self.y)
+
+    (record, model), (baseline, _) = run(lambda model: Watches()), run("l2")
+    assert (record["metrics"], record["curves"]) == (baseline["metrics"], baseline["curves"])
+    assert model.seen == RECIPE.epochs * record["data"]["sizes"]["valid"]
+
+
+def test_fastais_early_stopping():
+    record, _ = run(lambda model: EarlyStoppingCallback(min_delta=10, patience=2))
+    assert record["curves"]["epoch"] == [2, 3]
+
+
+@pytest.mark.parametrize("lr", [0.03, RECIPE.lr])
+@pytest.mark.parametrize("event", ["before_fit", "before_epoch", "before_batch"])
+def test_a_learning_rate_holds(event, lr):
+    record, _ = run(lambda model: Callback(**{event: lambda self: self.opt.set_hyper("lr", lr)}))
+    assert record["curves"] == run("l2", lr=lr, schedule="constant")[0]["curves"]
+
+
+def fading(model):
+    model.calls = getattr(model, "calls", 0) + 1
+    return sum(parameter.square().sum() for parameter in model.parameters()) / model.calls
+
+
+class Fades(Callback):
+    run_valid = False
+
+    def after_loss(self):
+        self.calls = getattr(self, "calls", 0) + 1
+        self.learn.loss_grad = self.loss_grad / self.calls
+
+
+CALLS = 0
+
+
+def counts_in_its_module(model):
+    global CALLS
+    CALLS = CALLS + 1 if hasattr(model, "is_counted") else 1
+    model.is_counted = True
+    return lasso(model) / CALLS
+
+
+def lasso(model):
+    return 0.01 * sum(parameter.abs().sum() for parameter in model.parameters())
+
+
+def at_step_3(action):
+    return lambda model: Callback(after_step=lambda self: self.train_iter == 3 and action(self))
+
+
+def by_the_clock(self):
+    self.learn.loss_grad = self.loss_grad / (1 + self.iter + self.epoch / self.n_epoch + self.train_iter / 9)
+
+
+INTERRUPTED = {  # each method, and whether it resumes
+    "counting penalty": (fading, False),
+    "counting module": (counts_in_its_module, False),
+    "counting callback": (lambda model: Fades(), False),
+    "each epoch": (
+        lambda model: Callback(before_epoch=lambda self: next(self.model.parameters()).data.mul_(0.9)),
+        False,
+    ),
+    "new rate": (at_step_3(lambda self: self.opt.set_hyper("lr", 0.01)), False),
+    "frozen layer": (at_step_3(lambda self: next(self.model.parameters()).requires_grad_(False)), False),
+    "plain penalty": (lasso, True),
+    "fastai's counts": (lambda model: Callback(after_loss=by_the_clock), True),
+}
+
+
+@pytest.mark.parametrize("method, resumes", INTERRUPTED.values(), ids=INTERRUPTED)
+def test_an_interruption_does_not_change_the_result(method, resumes, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        run(method, tmp_path / "state.pt", lambda share: share > 0.5 and os.kill(os.getpid(), signal.SIGTERM))
+    shares = []
+    again, whole = run(method, tmp_path / "state.pt", shares.append)[0], run(method)[0]
+    assert (again["metrics"], again["curves"]) == (whole["metrics"], whole["curves"])
+    assert (shares[0] > 0.5) == resumes
+
+
+def test_a_cancelled_batch_adds_no_loss():
+    class SkipsMost(Callback):
+        run_valid = False
+
+        def before_batch(self):
+            if self.train_iter not in (0, 1):
+                raise CancelBatchException
+
+        def after_loss(self):
+            self.learn.loss = torch.tensor(1.0 + self.train_iter)
+
+    assert run(lambda model: SkipsMost())[0]["curves"]["train_loss"] == [1.5]
+    assert len(run(lambda model: GradientAccumulation(64))[0]["curves"]["train_loss"]) == 3
+
+
+@pytest.mark.parametrize("cancel", [CancelTrainException, CancelEpochException])
+def test_an_epoch_that_is_cut_short_leaves_the_next_as_it_was(cancel):
+    class FirstBatches(Callback):
+        run_valid = False
+
+        def __init__(self, cuts):
+            self.cuts = cuts
+
+        def before_batch(self):
+            if self.iter == 0:
+                self.model.labels = [*getattr(self.model, "labels", []), self.y.tolist()]
+            elif self.cuts:
+                raise cancel
+
+    assert run(lambda model: FirstBatches(True))[1].labels == run(lambda model: FirstBatches(False))[1].labels
+
+
+def cancel_fit(self):
+    raise CancelFitException
+
+
+REFUSED = {
+    "inputs": ({"before_batch": lambda self: self.x.mul_(2)}, "run_valid = False"),
+    "predictions": ({"after_pred": lambda self: setattr(self.learn, "pred", self.pred / 2)}, "run_valid = False"),
+    "model": ({"before_validate": lambda self: setattr(self.learn, "model", torch.nn.Linear(4, 3))}, "another kind"),
+    "tensors": (
+        {"before_fit": lambda self: self.model.load_state_dict(deepcopy(self.model.state_dict()), assign=True)},
+        "optimiser cannot train",
+    ),
+    "no step": ({"before_train": cancel_fit}, "nothing was trained"),
+}
+
+
+@pytest.mark.parametrize("events, message", REFUSED.values(), ids=REFUSED)
+def test_what_cannot_be_honoured_is_refused(events, message):
+    with pytest.raises(br.InputError, match=message):
+        run(lambda model: Callback(**events))
