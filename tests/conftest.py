@@ -35,3 +35,9 @@ def benford(command):
         return done
 
     return run
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    "Studies in this process skip their report, whose figures take longer than a small study's runs."
+    monkeypatch.setattr("benford_research.experiments.runner.write_report", lambda *arguments: None)

@@ -7,7 +7,10 @@ __all__ = []
 
 # %% ../../nbs/cli/main.ipynb #f5e6eb44
 import functools
+import os
 import signal
+import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -29,11 +32,11 @@ def _stop(message: str, status: int) -> typer.Exit:
 
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     "`command`, with the failures that are not our fault told in a line."
-    kept = " Finished runs are kept, and the same command does the rest."
-    resumes = kept if command in (compare, reproduce) else ""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        same = "the same command without --rerun" if arguments.get("rerun") else "the same command"
+        resumes = f" Finished runs are kept, and {same} does the rest." if command in (compare, reproduce) else ""
         if command in (compare, reproduce, fit):
             keep_freed_memory()
         try:
@@ -70,11 +73,20 @@ def _terminate(number: int, frame: object) -> None:
     raise Terminated
 
 
+def _signal_again(dropped: "sys.UnraisableHookArgs") -> None:
+    if isinstance(dropped.exc_value, KeyboardInterrupt):
+        number = signal.SIGTERM if isinstance(dropped.exc_value, Terminated) else signal.SIGINT
+        threading.Timer(0.1, os.kill, (os.getpid(), number)).start()
+    else:
+        sys.__unraisablehook__(dropped)
+
+
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
     say(f"Warning: {message}")
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
+    sys.unraisablehook = _signal_again
     warnings.showwarning = _show_warning
     app(prog_name="benford")

@@ -10,13 +10,18 @@ import dis
 import hashlib
 import importlib.util
 import inspect
+import io
+import os
 import pickle
 import re
 import runpy
+import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import uuid
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -24,18 +29,21 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+import psutil
 
 from benford_research.core.errors import InputError, unknown
 
 # %% ../../nbs/core/own_code.ipynb #75cc067b
 LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+LIBRARY_FOLDERS += (*site.getsitepackages(), site.getusersitepackages())
 
 
 def _is_library(thing: object) -> bool:
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None) or ""
     if name == "__main__" or name not in sys.modules:
         return False
-    file = getattr(sys.modules[name], "__file__", None)
+    about = getattr(sys.modules[name], "__dict__", {})
+    file = about.get("__file__") or next(iter(about.get("__path__", ())), None)  # a package may be just a folder
     return file is None or file.startswith(LIBRARY_FOLDERS) or name.split(".")[0] == "benford_research"
 
 # %% ../../nbs/core/own_code.ipynb #1c7c9975
@@ -67,18 +75,31 @@ def _imported_files(codes: list[CodeType]) -> Iterator[str]:
                 yield str(getattr(importlib.util.find_spec(name), "origin", ""))
 
 # %% ../../nbs/core/own_code.ipynb #7cbc0746
+def _is_outdated(code: CodeType) -> bool:
+    with suppress(OSError):
+        if os.path.getmtime(code.co_filename) > psutil.Process().create_time() - 2:  # a start is known to a second
+            with suppress(SyntaxError):
+                return code not in _codes(compile(Path(code.co_filename).read_bytes(), "", "exec", dont_inherit=True))
+            return True
+    return False
+
+
+def _text(function: FunctionType) -> object:
+    # Bytecode stands in where there is no source (a prompt), or where the line may hold several lambdas.
+    if function.__name__ != "<lambda>" and not _is_outdated(function.__code__):
+        with suppress(OSError):
+            return inspect.getsource(function)
+    codes = _codes(function.__code__)
+    return [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
+
+
 def _function_parts(function: FunctionType) -> list[object]:
     codes = list(_codes(function.__code__))
-    # Bytecode stands in where there is no source (a prompt), or where the line may hold several lambdas.
-    text: object = [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
-    if function.__name__ != "<lambda>":
-        with suppress(OSError):
-            text = inspect.getsource(function)
     named = {name: function.__globals__[name] for c in codes for name in c.co_names if name in function.__globals__}
     closed = [cell.cell_contents for cell in function.__closure__ or ()]
     files = [*_imported_files(codes), *(k for c in codes for k in c.co_consts if isinstance(k, str))]
     contents = list(filter(None, map(_contents, files)))
-    return [text, named, closed, function.__defaults__, function.__kwdefaults__, contents]
+    return [_text(function), named, closed, function.__defaults__, function.__kwdefaults__, contents]
 
 # %% ../../nbs/core/own_code.ipynb #9dc68a9a
 def _parts(thing: object) -> list[object] | None:
@@ -99,6 +120,10 @@ def _parts(thing: object) -> list[object] | None:
         return _code_parts(thing)
     if hasattr(thing, "tolist"):  # an array or a tensor
         return [str(getattr(thing, "dtype", "")), pickle.dumps(thing.tolist())]
+    if hasattr(type(thing), "to_csv"):  # a data frame, whose `repr` leaves rows out
+        return [type(thing).to_csv(thing)]  # type: ignore[attr-defined]
+    if hasattr(type(thing), "bit_generator"):  # numpy's random generator
+        return [thing.bit_generator.state]  # type: ignore[attr-defined]
     has_state = hasattr(thing, "__dict__") and (callable(thing) or not _is_library(type(thing)))
     return [type(thing), vars(thing)] if has_state else None
 
@@ -112,26 +137,28 @@ def _code_parts(thing: FunctionType | type | ModuleType) -> list[object]:
     return [getattr(thing, "__bases__", ()), own]
 
 # %% ../../nbs/core/own_code.ipynb #82fbd7e6
-def _words(thing: object, seen: set[int]) -> Iterator[str]:
+def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
     if id(thing) in seen:
         return
     parts = _parts(thing)
     if parts is None:
-        yield re.sub(r" at 0x[0-9a-f]+", "", repr(thing)) + (_contents(thing) if isinstance(thing, str | Path) else "")
+        yield re.sub(r" at 0x[0-9a-fA-F]+", "", repr(thing)) + (
+            _contents(thing) if isinstance(thing, str | Path) else ""
+        )
         return
-    seen.add(id(thing))
+    seen[id(thing)] = thing
     yield "("
     for part in parts:
         yield from _words(part, seen)
     yield ")"
     # Code is read once. A value is read wherever it stands, so a shared one and its copy hash alike.
     if not isinstance(thing, FunctionType | type | ModuleType) or _is_library(thing):
-        seen.remove(id(thing))
+        del seen[id(thing)]
 
 
 def source_hash(function: Callable[..., Any]) -> str:
     "A digest that changes when `function`, or what it uses, is edited."
-    return hashlib.sha256("\0".join(_words(function, set())).encode()).hexdigest()[:16]
+    return hashlib.sha256("\0".join(_words(function, {})).encode()).hexdigest()[:16]
 
 # %% ../../nbs/core/own_code.ipynb #4af7eb26
 def _name(function: object) -> str:
@@ -162,6 +189,62 @@ def _from_file(text: str) -> Callable[..., Any]:
     return names[name]
 
 # %% ../../nbs/core/own_code.ipynb #097b113e
+class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: object) -> Any:
+        reduced = super().reducer_override(thing)
+        if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
+            make, (*arguments, _, extra), *state = reduced  # the last but one is what the class is filed under
+            return make, (*arguments, f"{thing.__module__}.{thing.__qualname__} {source_hash(thing)}", extra), *state
+        return reduced
+
+
+def _freeze(thing: object) -> bytes:
+    file = io.BytesIO()
+    _Freezer(file).dump(thing)
+    return file.getvalue()
+
+# %% ../../nbs/core/own_code.ipynb #fc1f7a49
+Place = tuple[Any, str]  # a module or a class, and a name in it
+
+
+def _is_imported(thing: object) -> bool:
+    "Is `thing` a user's module, or a class that can be imported from one?"
+    if isinstance(thing, type):
+        module = sys.modules.get(thing.__module__)
+        return _is_imported(module) and getattr(module, thing.__qualname__, None) is thing
+    is_module = isinstance(thing, ModuleType) and sys.modules.get(thing.__name__) is thing
+    return is_module and thing is not sys.modules["__main__"] and not _is_library(thing)
+
+
+def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
+    known = len(seen)
+    for _ in _words(thing, seen):
+        pass
+    for found in list(seen.values())[known:]:
+        if isinstance(found, FunctionType):
+            names = [name for code in _codes(found.__code__) for name in code.co_names]
+            if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
+                yield from ((home, name) for name in (found.__name__, *names) if name in vars(home))
+            for module in filter(_is_imported, map(sys.modules.get, names)):  # imported in the function's body
+                yield from _places(module, seen)
+        elif _is_imported(found):
+            members = vars(found).items()
+            yield from ((found, k) for k, v in members if inspect.isfunction(v) or not k.startswith(("__", "_abc_")))
+
+
+def _snapshot(value: object) -> bytes | str:
+    "A copy of `value`, or else a mark by which to know it."
+    if isinstance(value, FunctionType):
+        return value.__qualname__ if _is_library(value) else " ".join(_words(_text(value), {}))
+    try:
+        return _freeze(value)
+    except Exception:  # a lock or an open file, say, of which a worker has its own
+        return type(value).__name__
+
+# %% ../../nbs/core/own_code.ipynb #6906823b
+THIS_PROCESS = uuid.uuid4()
+
+
 @dataclass(frozen=True)
 class UserFunction:
     "A user's function, under the `name` that tables show."
@@ -169,21 +252,55 @@ class UserFunction:
     name: str
     digest: str
     frozen: bytes = field(repr=False)
+    values: bytes = field(repr=False)  # the snapshot of each of its places, pickled
+    process: uuid.UUID = field(default=THIS_PROCESS, repr=False)  # where it was frozen
 
     @classmethod
     def of(cls, function: Callable[..., Any] | str) -> "UserFunction":
         if isinstance(function, str):
             function = _from_file(function)
         try:
-            frozen = cloudpickle.dumps(function)
+            frozen = _freeze(function)
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(
                 f"{_name(function)} holds something that cannot be copied for each run: {error}."
             ) from None
-        return cls(_name(function), source_hash(function), frozen)
+        values = {(owner, name): _snapshot(vars(owner)[name]) for owner, name in _places(function, {})}
+        return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values))
 
     def thaw(self) -> Callable[..., Any]:
         return pickle.loads(self.frozen)
 
     def __str__(self) -> str:
         return self.name
+
+# %% ../../nbs/core/own_code.ipynb #0ca91548
+@contextmanager
+def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
+    "Within the block, the user's modules hold the values that they had when `functions` were frozen."
+    with ExitStack() as undo:
+        for function in functions:
+            for (owner, name), frozen in pickle.loads(function.values).items():
+                title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
+                undo.callback(_put_back, owner, name, value)
+                if function.process == THIS_PROCESS and isinstance(value, list | dict | set):
+                    undo.callback(_warn_if_changed, title, value, _snapshot(value))
+                elif (found := _snapshot(value)) != frozen and isinstance(frozen, bytes):
+                    setattr(owner, name, pickle.loads(frozen))
+                elif found != frozen and function.process != THIS_PROCESS:
+                    raise InputError(
+                        f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
+                        "would run other code. Import it again, or use jobs=1."
+                    )
+        yield
+
+
+def _put_back(owner: object, name: str, value: object) -> None:
+    if vars(owner).get(name) is not value:
+        setattr(owner, name, value)
+
+
+def _warn_if_changed(title: str, value: object, before: bytes | str) -> None:
+    if _snapshot(value) != before:
+        effect = "If training reads it, results depend on the order of the runs, and on jobs: keep it in a callback."
+        warnings.warn(f"Your code changed {title}, and later runs in this process see that. {effect}", stacklevel=1)

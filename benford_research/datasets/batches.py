@@ -6,10 +6,17 @@
 __all__ = []
 
 # %% ../../nbs/datasets/batches.ipynb #1e20f500
+import gc
 import math
+import multiprocessing
+import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from multiprocessing import resource_tracker
 from types import ModuleType
 
 import numpy as np
@@ -202,15 +209,35 @@ class _Reader(Dataset[tuple[Tensor, Tensor]]):
         return x, self.labels.index_select(0, indices)
 
 # %% ../../nbs/datasets/batches.ipynb #22ce2879
+KNOWS_SENDER = hasattr(signal, "sigwaitinfo")
+
+
+def _obey_parent(number: int) -> None:
+    def listen() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    if KNOWS_SENDER:
+        threading.Thread(target=listen, daemon=True).start()
+
+
 def _started(loader: DataLoader[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
-    "A spawned process runs its parent's script again. Ours need nothing of it, so they are not told of it."
-    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    try:
+    process = multiprocessing.current_process()
+    with ExitStack() as undo:
+        undo.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
+        undo.callback(multiprocessing.set_start_method, multiprocessing.get_start_method(allow_none=True), force=True)
+        undo.callback(setattr, process, "daemon", process.daemon)
+        sys.modules["__main__"] = ModuleType("__main__")
+        multiprocessing.set_start_method("spawn", force=True)
+        process.daemon = False  # torch's loaders end by themselves once their parent is gone
+        if KNOWS_SENDER:
+            resource_tracker.ensure_running()  # first, since its start unblocks both signals
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGINT})
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
         return iter(loader)
-    finally:
-        sys.modules["__main__"] = script
 
-
+# %% ../../nbs/datasets/batches.ipynb #1079db68
 class Batches:
     "The normalised batches `(x, y)` of some samples of `data`."
 
@@ -229,10 +256,12 @@ class Batches:
         self._schedule = _Schedule(indices.numpy(), batch_size, shuffle, len(steps), seed, rank, world_size)
         self._loader = None
         if workers and not isinstance(data.inputs, Tensor):
+            gc.collect()  # ends an earlier run's loaders, which the cycles in its `Learner` keep alive
             # With a generator of its own, the loader leaves the global one alone.
             self._loader = DataLoader(
                 self._reader, batch_size=None, sampler=self._schedule, num_workers=workers, persistent_workers=True,
                 multiprocessing_context="spawn", pin_memory=self.device.type == "cuda", generator=torch.Generator(),
+                worker_init_fn=_obey_parent,
             )  # fmt: skip
 
     def set_epoch(self, epoch: int, start: int = 0) -> None:

@@ -6,18 +6,19 @@
 __all__ = []
 
 # %% ../../nbs/experiments/parallel.ipynb #a77cc861
-import multiprocessing
 import os
 import re
 import signal
 import threading
 import time
 import traceback
-from collections import Counter, defaultdict, deque
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,13 @@ import torch
 
 from benford_research.core.errors import InputError, require
 from benford_research.core.io import cache_folder, keep_freed_memory
+from benford_research.core.own_code import as_frozen
 from benford_research.datasets.data import Data
 from benford_research.experiments.execute import execute, failure
-from benford_research.experiments.records import RunRecord
+from benford_research.experiments.prepare import own_functions
+from benford_research.experiments.records import RunRecord, is_finished
 from benford_research.experiments.study import Run, Source
+from benford_research.training.loop import deferred_signals
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.train import Runtime
 
@@ -43,6 +47,15 @@ def choose_device(name: str) -> torch.device:
         cause = str(error).splitlines()[0][:100]
         raise InputError(f"The device {name!r} cannot be used ({cause}). Try auto, cpu, cuda or cuda:1.") from None
     return torch.device(name)
+
+# %% ../../nbs/experiments/parallel.ipynb #be83f7f0
+def loader_count(
+    work: int,  # How many samples the run will see
+    threads: int,  # Of the run itself
+    sharing: int = 1,  # How many runs share the machine
+) -> int:
+    "How many loader processes a run gets on this machine."
+    return min(8, max(0, loky.cpu_count() // sharing - threads)) if work > 5000 else 0
 
 # %% ../../nbs/experiments/parallel.ipynb #1f0985cf
 @dataclass(frozen=True)
@@ -75,16 +88,23 @@ def attempt(task: Task, report: Callable[[float], None], data: Data | None = Non
     try:
         device = choose_device(task.device)
         runtime = Runtime(device, task.run.threads, workers=task.workers, ranks=ranks, state=task.state, report=report)
-        return execute(task.run, data or _data_of(task.run), runtime)[0]
+        with as_frozen(own_functions(task.run.plan)):
+            return execute(task.run, data or _data_of(task.run), runtime)[0]
     except Exception as error:
         if ranks.size > 1:
             raise  # the other ranks are waiting for this one, so all must stop
         return failure(task.run, f"{type(error).__name__}: {error}") | {"traceback": traceback.format_exc()}
 
 # %% ../../nbs/experiments/parallel.ipynb #0ebdeb39
+GRACE = 20  # seconds that a worker gets to save its state
+
+
 def _start_worker(parent: int) -> None:
     def follow_parent() -> None:
         while os.getppid() == parent:
+            time.sleep(0.5)
+        for _ in range(2 * GRACE):  # a run holds the signal back until it has saved
+            os.kill(os.getpid(), signal.SIGTERM)
             time.sleep(0.5)
         os._exit(1)
 
@@ -103,6 +123,7 @@ def _attempt_and_tell(task: Task) -> RunRecord:
             with suppress(OSError):
                 task.state.with_suffix(".progress").write_text(str(share))
 
+    choose_device(task.device)  # outside the attempt: this is the worker's fault, and not the run's
     return attempt(task, tell)
 
 
@@ -122,6 +143,7 @@ class Worker:
         limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"  # or loky takes a loaded data set for a leak, and restarts
         self.pool = loky.ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=limits)
         self.pid = self.pool.submit(os.getpid)
+        self.has_run = False
 
     def submit(self, task: Task) -> Future[RunRecord]:
         try:
@@ -142,40 +164,85 @@ class Worker:
 def _stop(idle: list[Worker], busy: dict[Future[RunRecord], tuple[Worker, Task]]) -> None:
     "Give busy workers a moment to save their state, then end them all."
     try:
-        wait([future for future, (worker, _) in busy.items() if worker.ask_to_stop()], timeout=20)
+        with deferred_signals():  # a scheduler may send its signal twice
+            wait([future for future, (worker, _) in busy.items() if worker.ask_to_stop()], timeout=GRACE)
     finally:
         for worker in [*idle, *(worker for worker, _ in busy.values())]:
             worker.pool.shutdown(kill_workers=True)
 
 # %% ../../nbs/experiments/parallel.ipynb #c25ec033
+class Crew:
+    "Workers, and the tasks that they have still to do."
+
+    def __init__(self, tasks: list[Task], devices: list[str]) -> None:
+        self.waiting = list(tasks)
+        self.idle = [Worker(device, tasks[0].run.threads) for device in devices]
+        self.busy: dict[Future[RunRecord], tuple[Worker, Task]] = {}
+        self.deaths: Counter[tuple[str, str]] = Counter()  # by run and device
+        self.failures: dict[str, dict[str, RunRecord]] = defaultdict(dict)  # by run, then device
+
+    def hand_out(self) -> None:
+        for worker in list(self.idle):
+            untried = (i for i, task in enumerate(self.waiting) if worker.device not in self.failures[task.run.id])
+            if (place := next(untried, None)) is not None:
+                task = self.waiting.pop(place)
+                self.busy[worker.submit(task)] = worker, task
+                self.idle.remove(worker)
+
+    def take_back(self, future: Future[RunRecord]) -> Iterator[RunRecord]:
+        "Deal with an attempt that has ended, and yield the records that this makes final."
+        worker, task = self.busy.pop(future)
+        if (error := future.exception()) is None:
+            worker.has_run = True
+            self.idle.append(worker)
+            record: RunRecord | None = future.result()
+        else:
+            record = self._recover(worker, task, error)
+        if record and is_finished(record):
+            for device, failed in self.failures[task.run.id].items():
+                cause = failed["error"].partition(":")[0]
+                warnings.warn(f"Runs that failed on {device} ({cause}) were done on another device.", stacklevel=1)
+            yield record
+        else:
+            self.waiting.insert(0, task)
+            if record:
+                self.failures[task.run.id][worker.device] = record
+        devices = {worker.device for worker in (*self.idle, *(worker for worker, _ in self.busy.values()))}
+        for hopeless in [task for task in self.waiting if devices <= self.failures[task.run.id].keys()]:
+            self.waiting.remove(hopeless)
+            yield [*self.failures[hopeless.run.id].values()][-1]
+
+    def _recover(self, worker: Worker, task: Task, error: BaseException) -> RunRecord | None:
+        "Replace or retire `worker`. Returns a failure if `task` gets no other try on that device."
+        is_unusable = isinstance(error, InputError) and not worker.has_run
+        if is_unusable and not (self.idle or self.busy):
+            self.idle.append(worker)
+            return failure(task.run, str(error))
+        worker.pool.shutdown(kill_workers=True)
+        if is_unusable:
+            warnings.warn(f"The worker on {worker.device} is retired, and others take its runs. {error}", stacklevel=1)
+            return None
+        self.idle.append(Worker(worker.device, worker.threads))
+        if isinstance(error, InputError):
+            return None
+        self.deaths[task.run.id, worker.device] += 1
+        if self.deaths[task.run.id, worker.device] < 2:
+            return None
+        return failure(task.run, f"Its worker died twice: {' '.join(str(error).split())}")
+
+# %% ../../nbs/experiments/parallel.ipynb #5c2e40c0
 def on_processes(tasks: list[Task], devices: list[str], report: Callable[[Run, float], None]) -> Generator[RunRecord]:
     "The records of `tasks` as they finish, from a worker for each of `devices`."
-    waiting = deque(tasks)
-    idle = [Worker(device, tasks[0].run.threads) for device in devices]
-    busy: dict[Future[RunRecord], tuple[Worker, Task]] = {}
-    deaths: Counter[str] = Counter()
+    crew = Crew(tasks, devices)
     try:
-        while waiting or busy:
-            while waiting and idle:
-                worker, task = idle.pop(), waiting.popleft()
-                busy[worker.submit(task)] = worker, task
-            for future in wait(busy, timeout=0.5, return_when=FIRST_COMPLETED).done:
-                worker, task = busy.pop(future)
-                if (error := future.exception()) is None:
-                    idle.append(worker)
-                    yield future.result()
-                    continue
-                worker.pool.shutdown(kill_workers=True)
-                idle.append(Worker(worker.device, worker.threads))
-                deaths[task.run.id] += 1
-                if deaths[task.run.id] < 2:
-                    waiting.appendleft(task)
-                else:
-                    yield failure(task.run, f"Its worker died twice: {' '.join(str(error).split())}")
-            for _, task in busy.values():
+        while crew.waiting or crew.busy:
+            crew.hand_out()
+            for future in wait(crew.busy, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                yield from crew.take_back(future)
+            for _, task in crew.busy.values():
                 report(task.run, _told(task))
     finally:
-        _stop(idle, busy)
+        _stop(crew.idle, crew.busy)
 
 # %% ../../nbs/experiments/parallel.ipynb #c24af005
 def shard_of(runs: list[Run], shard: str | None) -> list[Run]:
@@ -199,15 +266,34 @@ def shard_of(runs: list[Run], shard: str | None) -> list[Run]:
 _one_at_a_time = threading.Lock()
 
 
+def _state_on_worker(run_id: str) -> Path:
+    return cache_folder() / "state" / f"{run_id}.pt"
+
+
+def forget_states(ids: list[str]) -> None:
+    "Delete this worker's saved states of these runs."
+    for run_id in ids:
+        _state_on_worker(run_id).unlink(missing_ok=True)
+
+
 def _attempt_on_worker(task: Task) -> RunRecord:
-    state = cache_folder() / "state" / f"{task.run.id}.pt"
-    workers = 0 if multiprocessing.current_process().daemon else task.workers  # a daemon cannot start loaders
     with _one_at_a_time:
-        record = attempt(replace(task, state=state, workers=workers), lambda share: None)
-        state.unlink(missing_ok=True)
+        record = attempt(replace(task, state=_state_on_worker(task.run.id)), lambda share: None)
+        if is_finished(record):
+            forget_states([task.run.id])
     return record
 
 # %% ../../nbs/experiments/parallel.ipynb #6840bea2
+def _on_dask(task: Task, work: int) -> tuple[RunRecord, str]:
+    "The record, and the address of the worker that made it."
+    from distributed import get_client, get_worker
+    from distributed.comm import get_address_host
+
+    address = get_worker().address
+    sharing = sum(get_address_host(other) == get_address_host(address) for other in get_client().nthreads())
+    return _attempt_on_worker(replace(task, workers=loader_count(work, task.run.threads, max(sharing, 1)))), address
+
+
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     distributed = require("distributed", "cluster", "Running on a cluster")
@@ -220,14 +306,32 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
-def on_cluster(tasks: list[Task], client: Any) -> Generator[RunRecord]:
-    "The records of `tasks` as they finish. Dask moves the runs of a lost worker to another."
+def on_cluster(tasks: list[Task], work: dict[str, int], client: Any) -> Generator[RunRecord]:
+    "The records of `tasks` as they finish, given each run's `work`. Dask moves the runs of a lost worker to another."
     from distributed import as_completed
 
-    futures = {client.submit(_attempt_on_worker, task, pure=False): task for task in tasks}
-    for future in as_completed(futures, loop=client.loop):
+    submit = partial(client.submit, _on_dask, pure=False)
+    futures = {submit(task, work[task.run.id]): task for task in tasks}
+    failures: dict[str, dict[str, str]] = defaultdict(dict)  # the kind of error, by run and then worker
+    ended = as_completed(futures, loop=client.loop)
+    for future in ended:
+        task = futures.pop(future)
+        failed = failures[task.run.id]
         try:
-            record = future.result()
+            record, address = future.result()
         except Exception as error:
-            record = failure(futures[future].run, f"{type(error).__name__}: {error}")
-        yield record
+            yield failure(task.run, f"{type(error).__name__}: {error}")
+            continue
+        if is_finished(record):
+            for other, cause in failed.items():
+                warnings.warn(f"Runs that failed on {other} ({cause}) were done on another worker.", stacklevel=1)
+            yield record
+            continue
+        failed[address] = record["error"].partition(":")[0]
+        if not (others := [other for other in client.nthreads() if other not in failed]):
+            yield record
+            continue
+        # Only a wish, or the run would wait for ever if those workers were lost.
+        again = submit(task, work[task.run.id], workers=others, allow_other_workers=True)
+        futures[again] = task
+        ended.add(again)

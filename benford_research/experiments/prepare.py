@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 import torch
 
 from benford_research.core.errors import InputError
+from benford_research.core.own_code import UserFunction, as_frozen
 from benford_research.core.parts import Choice
 from benford_research.datasets.batches import Normalizer, augmentation
 from benford_research.datasets.data import Data
@@ -51,9 +52,14 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
         raise InputError(f"For 2 samples the model {name} must return logits of shape {wanted}, not {got}.")
 
 # %% ../../nbs/experiments/prepare.ipynb #c30bebc5
+def own_functions(plan: Plan) -> list[UserFunction]:
+    "The parts of `plan` that are the user's own code."
+    return [part for part in (plan.model, *plan.method.parts) if isinstance(part, UserFunction)]
+
+
 def check_plan(plan: Plan, data: Data) -> None:
     _check_kinds(plan, data.kind)
-    with HERE.entered():
+    with as_frozen(own_functions(plan)), HERE.entered():
         model = plan.build(data.shape, len(data.classes), HERE.device)[0]
         _check_output(model, str(plan.model), data)
         make_optimizer(model, plan.recipe)

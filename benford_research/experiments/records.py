@@ -10,15 +10,16 @@ import base64
 import json
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
 import numpy as np
+from filelock import FileLock
 
 from benford_research.core.errors import InputError
-from benford_research.core.io import to_json, write_text
+from benford_research.core.io import replacing, to_json, write_text
 from benford_research.training.metrics import METRICS
 
 # %% ../../nbs/experiments/records.ipynb #594317b2
@@ -246,14 +247,39 @@ class Store:
             yield record
 
 # %% ../../nbs/experiments/records.ipynb #155ae6ca
+def _repack(store: Store, add: Collection[RunRecord] = (), drop: Collection[str] = ()) -> None:
+    "Rewrite the pack with the records `add`, and without the ids `drop`."
+    path = store.folder / "runs.jsonl"
+    with FileLock(store.folder / ".runs.lock"):  # shards may share the folder
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        records = [parse(line, str(path)) for line in lines]
+        if lines and not any(records):
+            raise InputError(f"{path} holds no runs of ours, and packing would change it. Move it elsewhere.")
+        kept = [line for line, record in zip(lines, records, strict=True) if not record or record["id"] not in drop]
+        kept += [to_json(record).encode() for record in add]
+        with replacing(path) as scratch:
+            scratch.write_bytes(b"".join(line + b"\n" for line in kept))
+
+
 def pack_runs(store: Store) -> int:
     "Move the finished runs' files into `runs.jsonl`, and return how many moved."
-    path = store.folder / "runs.jsonl"
     packed = {record["id"] for record in store._packed() if is_finished(record)}
     loose = [record for record in store._files("runs") if is_finished(record)]
-    lines = path.read_text(errors="replace").splitlines() if path.exists() else []
-    lines += [to_json(record) for record in loose if record["id"] not in packed]
-    write_text(path, "".join(f"{line}\n" for line in lines))
+    _repack(store, add=[record for record in loose if record["id"] not in packed])
     for record in loose:
         (store.folder / "runs" / f"{record['id']}.json").unlink(missing_ok=True)
     return len(loose)
+
+# %% ../../nbs/experiments/records.ipynb #95986ff9
+def set_aside(store: Store, ids: Collection[str]) -> int:
+    "Move the results of these runs into `replaced/`, and return how many there were."
+    old = [record for run_id, record in store.runs().items() if run_id in ids and is_finished(record)]
+    if old:
+        (store.folder / "replaced").mkdir(exist_ok=True)
+        lines = "".join(f"{to_json(record)}\n" for record in old)
+        write_text(store.folder / "replaced" / f"{uuid.uuid4().hex[:8]}.jsonl", lines)
+    if any(record["id"] in ids for record in store._packed()):
+        _repack(store, drop=ids)
+    for record in old:
+        (store.folder / "runs" / f"{record['id']}.json").unlink(missing_ok=True)
+    return len(old)

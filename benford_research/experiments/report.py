@@ -7,7 +7,9 @@ __all__ = []
 
 # %% ../../nbs/experiments/report.ipynb #0c32983a
 import base64
+import csv
 import io
+import os
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -20,11 +22,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benford_research.core.errors import figure_text, to_sheet
+from benford_research.core.errors import InputError, figure_text, to_sheet
 from benford_research.core.io import write_text
 from benford_research.core.style import LAW, subplots
 from benford_research.experiments import summary as tables
-from benford_research.experiments.records import Outcomes, RunRecord, StudyRecord
+from benford_research.experiments.records import Outcomes, RunRecord, StudyRecord, is_finished
 from benford_research.experiments.summary import Cell, cells_of, number, summarize
 from benford_research.methods.catalog import METHODS, SPARE_COLORS, method_color
 from benford_research.theory.laws import benford_pmf
@@ -286,10 +288,42 @@ def _study_view(study: StudyRecord, runs: dict[str, RunRecord], draw: bool) -> d
     }
 
 # %% ../../nbs/experiments/report.ipynb #7c82826c
+OUR_TITLE = '<link rel="icon" href="data:,"><title>Did it help?</title>'
+
+
+def _is_our_page(path: Path) -> bool:
+    text = path.read_text("utf-8", "replace")
+    return OUR_TITLE in text[:500] and text.rstrip().endswith("</body></html>")
+
+
+def _is_our_table(path: Path, runs: dict[str, RunRecord]) -> bool:
+    first = list(tables.runs_table([]))
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        if not file.readline(1000).startswith(",".join(first)):
+            return False
+        file.seek(0)
+        rows = csv.DictReader(file)
+        if not all(row["status"] == "failed" or is_finished(runs.get(row["run_id"])) for row in rows):
+            return True  # a record is gone, and may have taken columns with it
+        return set(rows.fieldnames or ()) <= {*tables.runs_table(runs.values()), "metric", "lr"}
+
+
+def check_replaceable(folder: Path, runs: dict[str, RunRecord]) -> None:
+    "Refuse an output `folder`, which holds `runs`, if its report would replace a file that we did not write."
+    for path in (folder / "results.csv", folder / "report.html"):
+        if not os.path.lexists(path):
+            continue
+        could_be_ours = path.is_file() and (folder / "studies").is_dir()
+        if not (could_be_ours and (_is_our_table(path, runs) if path.suffix == ".csv" else _is_our_page(path))):
+            cure = "Move it, or choose another folder with --out."
+            raise InputError(f"The report would replace {path}, which benford did not write as it stands. {cure}")
+
+# %% ../../nbs/experiments/report.ipynb #b97fe0a4
 def write_report(
     folder: Path, studies: list[StudyRecord], runs: dict[str, RunRecord], drawn: int | None = None
 ) -> Path:
     "Write both files, with figures for the first `drawn` studies (all by default), and return the page's path."
+    check_replaceable(folder, runs)
     table = tables.runs_table(runs.values()).sort_values(["dataset", "model", "fraction", "method", "seed", "run_id"])
     write_text(folder / "results.csv", to_sheet(table))
     views = [_study_view(study, runs, draw=drawn is None or i < drawn) for i, study in enumerate(studies)]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError
 from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished
-from benford_research.experiments.report import plot_effects
+from benford_research.experiments.report import check_replaceable, plot_effects
 from benford_research.experiments.summary import runs_table, study_text, summarize
 
 # %% ../../nbs/experiments/result.ipynb #4dc6126c
@@ -66,6 +66,7 @@ def merge_into(
 ) -> tuple[list[StudyRecord], dict[str, RunRecord]]:
     "Add to `store` what it lacks, and return all its studies and runs."
     known_studies, known_runs = {study["id"] for study in store.studies()}, store.runs()
+    check_replaceable(store.folder, known_runs)  # a report follows, so nothing is added where none can be written
     for study in studies:
         if study["id"] not in known_studies:
             store.save(study, "studies")

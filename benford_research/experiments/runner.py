@@ -9,13 +9,14 @@ __all__ = []
 import os
 import textwrap
 import time
+import warnings
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import loky
 import psutil
@@ -28,9 +29,9 @@ from benford_research.core.io import writable_folder
 from benford_research.datasets.data import Data
 from benford_research.experiments import parallel
 from benford_research.experiments.parallel import Task
-from benford_research.experiments.prepare import Prepared, prepare, study_record
-from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished
-from benford_research.experiments.report import write_report
+from benford_research.experiments.prepare import Prepared, own_functions, prepare, study_record
+from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished, set_aside
+from benford_research.experiments.report import check_replaceable, write_report
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Run, Source, Study
 from benford_research.experiments.summary import describe_run
@@ -44,8 +45,8 @@ def topics_text(lines: Iterable[Sequence[str]], width: int = 120) -> str:
 
 
 def study_topics(study: StudyRecord) -> list[Sequence[str]]:
-    warnings = [("Warning", line.removeprefix("Warning: ")) for line in study["warnings"]]
-    return [*study["about"], *(("Note", note) for note in study["notes"]), *warnings]
+    cautions = [("Warning", line.removeprefix("Warning: ")) for line in study["warnings"]]
+    return [*study["about"], *(("Note", note) for note in study["notes"]), *cautions]
 
 # %% ../../nbs/experiments/runner.ipynb #f8324cb9
 class Watch:
@@ -78,11 +79,11 @@ class Watch:
         if not self.bar.disable:
             self.bar.stop()
 
-    def announce(self, runs: int, damaged: list[str]) -> None:
+    def announce(self, runs: int, damaged: list[str], earlier: Iterable[Sequence[str]] = ()) -> None:
         lines = study_topics(self.study)
         lines += [("Warning", f"This is damaged, and is ignored: {place}") for place in damaged]
         rest = " (the rest are finished)" if len(self.work) < runs else ""
-        lines.append(("To do", f"{len(self.work):,} of {runs:,} runs{rest}"))
+        lines += [*earlier, ("To do", f"{len(self.work):,} of {runs:,} runs{rest}")]
         self.console.print(topics_text(lines, self.console.width if self.console.is_terminal else 120))
 
     def advance(self, run: Run, share: float) -> None:
@@ -123,6 +124,7 @@ class Options:
     cluster: str | None = None
     verbose: bool = True
     drawn: int = 3  # how many of the folder's latest studies get figures; `benford report` draws all
+    rerun: bool = False  # train every run of the study afresh, finished or not
 
     def __post_init__(self) -> None:
         if self.jobs is not None and (not isinstance(self.jobs, int) or self.jobs < 1):
@@ -149,9 +151,7 @@ def _locally(
 ) -> Generator[RunRecord]:
     devices = worker_devices(on, 1 if ranks.size > 1 else jobs, prepared.study.threads, len(todo))
     sharing = max(len(devices), int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-    loaders = min(8, max(0, loky.cpu_count() // sharing - prepared.study.threads))
-    # Loader processes take seconds to start, which a short run never earns back.
-    workers = {run.id: loaders if prepared.work(run) > 5000 else 0 for run in todo}
+    workers = {run.id: parallel.loader_count(prepared.work(run), run.threads, sharing) for run in todo}
     tasks = [Task(run, str(on), store.state_path(run.id), workers[run.id]) for run in todo]
     if len(devices) > 1:
         (store.folder / "state").mkdir(exist_ok=True)
@@ -166,6 +166,42 @@ def unfinished(runs: list[Run], store: Store) -> list[Run]:
     return [run for run_id, run in {run.id: run for run in runs}.items() if not is_finished(found.get(run_id))]
 
 # %% ../../nbs/experiments/runner.ipynb #c588e42d
+def reuse_notice(runs: list[Run], left: set[str], store: Store) -> tuple[str, bool]:
+    "What to say of the `runs` of the user's own code, of which the ids `left` are to do, and whether any is reused."
+    own = {run.id for run in runs if own_functions(run.plan)}
+    reused = len(own - left)
+    begun = sum(store.state_path(run_id).exists() for run_id in own & left)
+    text = f"{reused:,} of {len(own):,} records of your own code are reused" if own else ""
+    if begun:
+        text += f", and {begun:,} more will go on from a saved state"
+    if reused or begun:
+        text += ". If a file, a module or an environment variable that it reads has changed, add --rerun (rerun=True)."
+    return text, bool(reused or begun)
+
+# %% ../../nbs/experiments/runner.ipynb #20790f16
+def _drop_states(store: Store, run_id: str) -> None:
+    for leftover in (store.folder / "state").glob(f"*{run_id}.*"):
+        with suppress(OSError):
+            leftover.unlink()
+
+
+def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> list[tuple[str, str]]:
+    "Make the output folder ready for the runs `ids`, and return what there is to say of that."
+    store = Store(writable_folder(options.out))
+    check_replaceable(store.folder, store.runs())
+    for name in ("runs", "studies"):
+        writable_folder(store.folder / name)
+    store.save(asked, "studies")
+    if not options.rerun:
+        return []
+    for run_id in ids:
+        _drop_states(store, run_id)
+    if client:
+        client.run(parallel.forget_states, ids)
+    count = set_aside(store, set(ids))
+    return [("Rerun", f"Earlier results moved to {store.folder / 'replaced'}: {count:,}")] if count else []
+
+# %% ../../nbs/experiments/runner.ipynb #2b1cab47
 def run_study(study: Study, options: Options, known: dict[Source, Data] | None = None) -> Result | None:
     "Run what is missing of `study`. Returns `None` on ranks other than the first."
     with ExitStack() as stack:
@@ -177,18 +213,21 @@ def run_study(study: Study, options: Options, known: dict[Source, Data] | None =
         asked = study_record(prepared)
         mine = parallel.shard_of(prepared.runs, options.shard)
         is_first = ranks.rank == 0
-        store = Store(writable_folder(options.out) if is_first else Path(options.out))
+        client = stack.enter_context(parallel.connected(options.cluster)) if options.cluster else None
+        earlier = _open(asked, [run.id for run in mine], options, client) if is_first else []
+        store = Store(Path(options.out).expanduser())
         left = set(ranks.from_first([run.id for run in unfinished(mine, store)] if is_first else []))
         todo = list({run.id: run for run in mine if run.id in left}.values())
-        client = stack.enter_context(parallel.connected(options.cluster)) if options.cluster else None
-        if is_first:
-            writable_folder(store.folder / "runs")
-            store.save(asked, "studies")
+        notice, is_reused = reuse_notice(mine, left, store)
+        if notice:
+            earlier.append(("Reused", notice))
+        if is_reused and is_first and not options.verbose:
+            warnings.warn(notice, stacklevel=3)
         work = {run.id: prepared.work(run) for run in todo}
         watch = stack.enter_context(Watch(asked, work, verbose=options.verbose and is_first))
-        watch.announce(len({run.id for run in mine}), list(store.damaged))
+        watch.announce(len({run.id for run in mine}), list(store.damaged), earlier)
         if client:
-            records = parallel.on_cluster([Task(run, options.device) for run in todo], client)
+            records = parallel.on_cluster([Task(run, options.device) for run in todo], work, client)
         else:
             records = _locally(todo, prepared, store, options.jobs, device, ranks, watch)
         for record in stack.enter_context(closing(records)):
@@ -200,9 +239,8 @@ def run_study(study: Study, options: Options, known: dict[Source, Data] | None =
 
 def _keep(record: RunRecord, store: Store) -> None:
     store.save(record)
-    for leftover in (store.folder / "state").glob(f"*{record['id']}.*"):
-        with suppress(OSError):
-            leftover.unlink()
+    if is_finished(record):
+        _drop_states(store, record["id"])
 
 
 def _conclude(asked: StudyRecord, store: Store, drawn: int) -> Result:

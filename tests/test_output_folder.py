@@ -1,0 +1,105 @@
+"""A study replaces no file that it did not write, and `rerun` replaces its own results."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from benford_research.cli import app
+
+SAMPLES = Path(__file__).with_name("samples")
+STUDY = ["compare", "iris", "--methods", "l2", "--seeds", 1, "--epochs", 1, "--jobs", 1]
+
+
+def run(*args, status=0):
+    done = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    out = shutil.copytree(SAMPLES / "out-format-1", tmp_path_factory.mktemp("reported") / "out")
+    run("report", out)
+    return out
+
+
+@pytest.fixture
+def out(reported, tmp_path):
+    return shutil.copytree(reported, tmp_path / "out")
+
+
+def test_the_table_that_is_compared_stays(tmp_path):
+    table = tmp_path / "results.csv"
+    table.write_text("weight,label\n" + "".join(f"{n * 37 % 41 / 7:.2f},{'ab'[n % 2]}\n" for n in range(40)))
+    before = contents(tmp_path)
+    assert str(table) in run("compare", table, *STUDY[2:], "--out", tmp_path, status=2).stderr
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["results.csv", "report.html"])
+@pytest.mark.parametrize("command", [STUDY, ["reproduce", "iris", "--budget", "smoke", "--jobs", 1], ["report"]])
+def test_a_foreign_file_is_refused_before_any_work(command, name, out, reported):
+    for record in sorted((out / "runs").iterdir())[:2]:
+        record.unlink()  # so that `report` has something to merge
+    (out / name).write_bytes(b"mine \xe9\n")
+    before = contents(out)
+    sources = [reported] if command == ["report"] else []
+    assert name in run(*command, *sources, "--out", out, status=2).stderr
+    assert contents(out) == before
+
+
+def test_our_table_with_a_column_of_notes_stays(out):
+    pd.read_csv(out / "results.csv").assign(notes="look again").to_csv(out / "results.csv", index=False)
+    run("report", out, status=2)
+    assert "look again" in (out / "results.csv").read_text()
+
+
+def test_packing_leaves_a_foreign_file_alone(out):
+    (out / "runs.jsonl").write_bytes(b'{"caf\xe9": 1}\n')
+    assert "holds no runs of ours" in run("report", out, "--pack", status=2).stderr
+    assert (out / "runs.jsonl").read_bytes() == b'{"caf\xe9": 1}\n' and len(list((out / "runs").iterdir())) == 9
+
+
+def test_recorded_tables_count_as_ours():
+    from benford_research.experiments.records import Store
+    from benford_research.experiments.report import check_replaceable
+
+    tables = [SAMPLES.parents[1] / "results" / name / "results.csv" for name in ("mnist", "cifar10", "patchmix")]
+    for table in tables:
+        assert table.exists()
+        check_replaceable(table.parent, Store(table.parent).runs())
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_rerun_replaces_the_results_of_its_study_alone(packed, tmp_path, recwarn):
+    from benford_research.experiments.compare import make_study
+    from benford_research.experiments.records import Store, pack_runs
+    from benford_research.experiments.runner import Options, run_study
+
+    def compare(seeds, **options):
+        study, known = make_study("iris", methods=[], seeds=seeds, epochs=1)
+        return run_study(study, Options(tmp_path, drawn=0, **options), known).runs
+
+    store, (first, second) = Store(tmp_path), compare(2).run_id
+    for path in (tmp_path / "runs").glob("*.json"):
+        record = json.loads(path.read_text())
+        record["metrics"]["test_error"] = -1
+        path.write_text(json.dumps(record))
+    if packed:
+        pack_runs(store)
+    store.state_path(first).parent.mkdir()
+    store.state_path(first).write_text("stale")
+    assert compare(1, rerun=True).test_error[0] >= 0
+    errors = pd.read_csv(tmp_path / "results.csv", dtype={"run_id": str}).set_index("run_id").test_error
+    assert errors[first] >= 0 and errors[second] == -1
+    (old,) = tmp_path.glob("replaced/*")
+    assert json.loads(old.read_text())["metrics"]["test_error"] == -1
+    assert not any("cannot be read" in str(warning.message) for warning in recwarn)  # the state went too
