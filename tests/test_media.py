@@ -1,4 +1,4 @@
-"""Images keep their shades and clips their sound, or the user is told: in files and in Python, to train or to predict."""
+"""Images keep their shades and clips their sound, or the user is told: in files and in Python."""
 
 import io
 import json
