@@ -16,15 +16,14 @@ import benford_research as br
 STUDY = ["compare", "digits", "--image-size", 16, "--model", "mlp:width=8", "--epochs", 5]
 STUDY += ["--baseline", "mine.py:witness", "--methods", "mine.py:witness"]
 WITNESS = """
-import os, signal, time, psutil
+import multiprocessing, os, time
 from pathlib import Path
 from fastai.callback.core import Callback
 
 class Witness(Callback):
     def after_step(self):
         if self.learn.train_iter == 10:
-            loaders = sum("spawn_main" in " ".join(child.cmdline()) for child in psutil.Process().children())
-            Path(f"{os.getpid()}.loaders").write_text(str(loaders))
+            Path(f"{os.getpid()}.loaders").write_text(str(len(multiprocessing.active_children())))
             if "SIGNAL" in os.environ:
                 os.killpg(0, int(os.environ["SIGNAL"]))
                 time.sleep(3)  # for the signal to do its harm

@@ -13,6 +13,7 @@ import os
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -263,6 +264,8 @@ class Batches:
                 multiprocessing_context="spawn", pin_memory=self.device.type == "cuda", generator=torch.Generator(),
                 worker_init_fn=_obey_parent,
             )  # fmt: skip
+            # Held from outside those cycles: collected with them, its queues would close before it could say stop.
+            weakref.finalize(self, lambda loader: None, self._loader)
 
     def set_epoch(self, epoch: int, start: int = 0) -> None:
         "Choose the epoch, and the number of its first batch."
