@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import fastai.callback.core
 import torch
 from fastai.callback.core import Callback
 from torch import nn
@@ -95,6 +96,15 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
     for callback in callbacks:
         callback.from_user = True  # even one of our classes, whose settings and generator are then the user's
     return callbacks
+
+# %% ../../nbs/methods/catalog.ipynb #4e18e8aa
+def _rehome_exceptions() -> None:
+    for name, value in vars(fastai.callback.core).items():
+        if name.startswith("Cancel"):
+            value.__module__ = fastai.callback.core.__name__
+
+
+_rehome_exceptions()
 
 # %% ../../nbs/methods/catalog.ipynb #6df2933c
 @dataclass(frozen=True)
