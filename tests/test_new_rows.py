@@ -15,13 +15,14 @@ from benford_research.datasets.new import read_new
 def fitted(tmp_path):
     "From the lines of a training table to a function that reads new text, and gives its inputs and what was said."
 
-    def fit(lines, encoding=None, **options):
-        (tmp_path / "old.csv").write_text("\n".join(lines), encoding=encoding or "utf-8")
-        reading = json.loads(json.dumps(load_data(tmp_path / "old.csv", encoding=encoding, **options).reading))
+    def fit(lines, **options):
+        encoding = options.get("encoding", "utf-8")
+        (tmp_path / "old.csv").write_text("\n".join(lines), encoding=encoding)
+        reading = json.loads(json.dumps(load_data(tmp_path / "old.csv", **options).reading))
 
         def read(new):
             if isinstance(new, str):
-                (tmp_path / "new.csv").write_text(new, encoding=encoding or "utf-8")
+                (tmp_path / "new.csv").write_text(new, encoding=encoding)
                 new = tmp_path / "new.csv"
             said = []
             return read_new(new, reading, said.append)[1].tolist(), " ".join(said)

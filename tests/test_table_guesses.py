@@ -33,7 +33,7 @@ def saved(tmp_path):
 
 
 def warnings_of(data):
-    return " ".join(note.text for note in data.notes if note.level == "warning")
+    return " ".join(text for text in map(str, data.notes) if text.startswith("Warning"))
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,12 @@ def test_the_reading_stops_where_they_are_not(lay_out, table, images, ids, colum
 
 def test_ids_that_match_none_of_the_files_beside_them_get_a_warning(lay_out):
     notes = load_data(lay_out("t.csv", "{}.png", [f"k{number}x" for number in NUMBERS])).notes
-    assert any(note.level == "warning" and "--files" in note.text for note in notes)
+    assert any(note.startswith("Warning") and "--files" in note for note in map(str, notes))
+
+
+def test_ignoring_the_files_settles_the_other_ids_too(lay_out):
+    path = lay_out("t.csv", "scan_{}.png", NAMES, "image", lesion_id=[f"k{number}x" for number in NUMBERS])
+    assert not any("--files" in str(note) for note in load_data(path, ignore="image").notes)
 
 
 def test_files_names_a_column_or_a_folder(lay_out, tmp_path):
@@ -93,7 +98,7 @@ def test_files_names_a_column_or_a_folder(lay_out, tmp_path):
 
 def test_a_table_of_files_points_out_their_sources(lay_out):
     notes = load_data(lay_out("t.csv", "scan_{}.png", NAMES, "image", lesion_id=[*"pqrs"] * 3)).notes
-    assert any(note.level == "warning" and "--group: 'lesion_id'" in note.text for note in notes)
+    assert any(note.startswith("Warning") and "--group: 'lesion_id'" in note for note in map(str, notes))
 
 
 def test_no_listed_file_is_taken_for_a_header_or_a_footnote(lay_out):

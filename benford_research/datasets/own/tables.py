@@ -322,7 +322,7 @@ ANY_NUMBERS, ANY_NAMES, CALLED_FILES, WITH_ENDINGS = range(4)
 def file_columns(table: Table, names: Sequence[str]) -> dict[str, int]:
     "Those of the columns `names` that may name files, and how plainly."
     found = {}
-    for name in names:
+    for name in dict.fromkeys([*names[:100], *names[-100:]]):  # among thousands of measurements, names stand at an end
         cells = table.columns[name]
         some = [tidy(cell) for cell in cells[:: len(cells) // 20 + 1].tolist()]
         words = set(words_of(name))
@@ -352,7 +352,6 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
         return
     paths = [path for some in near.by_stem.values() for path in some]
     if len(paths) >= len(cells) / 2:
-        # Each file's name and that of its folder, with only their letters and digits.
         endings = ("/".join(Path(path).with_suffix("").parts[-2:]) for path in paths)
         pieces = {stem_of(piece) for ending in endings for piece in pieces_of(ending)}
         if sum(stem_of(cell) in pieces for cell in cells) > len(cells) / 2:
@@ -539,7 +538,11 @@ def from_table(
         table.say("Ignored, as asked", *(quoted(column) for column in table.columns if column in ignored))
     free = [column for column in table.columns if column != target and column not in ignored | table.kept]
     split = find_split(table, [column for column in free if column != by_column])
-    if files := given_files(table, [column for column in free if column != split], folder, options.files):
+    sought = [column for column in free if column != split]
+    if options.files is None and max(file_columns(table, sorted(ignored)).values(), default=0) >= CALLED_FILES:
+        # The user knows of the files, so other ids are not matched against them.
+        sought = [column for column, plainly in file_columns(table, sought).items() if plainly >= CALLED_FILES]
+    if files := given_files(table, sought, folder, options.files):
         return file_data(table, name, files, target=target, group=group, split=split, size=image_size, ignored=ignored)
     data = feature_data(table, name, target=target, group=group, split=split, ignored=ignored)
     if image_size is not None:
