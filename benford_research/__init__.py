@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from benford_research.analysis.digits import leading_digits as leading_digits
     from benford_research.core.errors import InputError as InputError
     from benford_research.experiments.compare import compare as compare
+    from benford_research.experiments.compare import fit as fit
+    from benford_research.experiments.stats import paired_test as paired_test
     from benford_research.methods.callbacks import BenfordCallback as BenfordCallback
     from benford_research.methods.callbacks import BenfordDecayCallback as BenfordDecayCallback
     from benford_research.methods.callbacks import BenfordEarlyStopping as BenfordEarlyStopping
@@ -58,6 +60,8 @@ _HOMES = {
     "PatchMixCallback": "methods.patchmix",
     "load_model": "training.saved",
     "compare": "experiments.compare",
+    "fit": "experiments.compare",
+    "paired_test": "experiments.stats",
 }
 __all__ = list(_HOMES)
 

@@ -99,7 +99,9 @@ website:
               - datasets/own/folders.ipynb
               - datasets/own/files.ipynb
               - datasets/own/images.ipynb
+              - datasets/own/levels.ipynb
               - datasets/own/audio.ipynb
+              - datasets/own/sound_files.ipynb
               - datasets/own/decoding.ipynb
               - datasets/own/tables.ipynb
               - datasets/own/table_files.ipynb
@@ -129,6 +131,8 @@ website:
           - training/metrics.ipynb
           - training/loop.ipynb
           - training/train.ipynb
+          - training/own_callbacks.ipynb
+          - training/isolation.ipynb
           - training/ranks.ipynb
           - training/saved.ipynb
       - section: Experiments
@@ -144,6 +148,8 @@ website:
           - experiments/stats.ipynb
           - experiments/calibration.ipynb
           - experiments/summary.ipynb
+          - experiments/references.ipynb
+          - experiments/answer.ipynb
           - experiments/result.ipynb
           - experiments/report.ipynb
       - section: Benchmarks

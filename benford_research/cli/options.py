@@ -38,6 +38,14 @@ Methods = Annotated[str | None, _option(_ASK, "Such as benford:scale=0.01,benfor
 Baseline = Annotated[str | None, _option(_ASK, "What the methods are compared with.", "A")]
 Fractions = Annotated[str | None, _option(_ASK, "Shares of the training data, such as 1,0.1.", "F,G")]
 Seeds = Annotated[int | None, _option(_ASK, "Paired runs of each method.", "N")]
+MaxSeeds = Annotated[int | None, _option(_ASK, "Add seeds in rounds, up to this many, for undecided methods.", "N")]
+Margin = Annotated[
+    float | None, _option(_ASK, "The smallest gain worth having; by default a tenth of the baseline's error.", "POINTS")
+]
+Splits = Annotated[
+    str, _option(_ASK, "Without an official test set: five folds, or a new draw each seed.", "folds|random")
+]
+References = Annotated[bool, _option(_ASK, "Also fit simple models on the same splits.")]
 FirstSeed = Annotated[
     int | None, _option(_ASK, "Count seeds from here, to repeat one run or to confirm on new ones.", "N")
 ]
@@ -70,6 +78,7 @@ Jobs = Annotated[int | None, _option(_WHERE, "Runs at a time; by default one for
 Threads = Annotated[int | None, _option(_WHERE, "Threads of each run. It changes the rounding.", "N")]
 Shard = Annotated[str | None, _option(_WHERE, "Run one slice of the study.", "I/N")]
 Cluster = Annotated[str | None, _option(_WHERE, "Run on the Dask scheduler at this address.", "ADDRESS")]
+Rerun = Annotated[bool, _option(_WHERE, "Train every run afresh; earlier records move to replaced/.", None, "--rerun")]
 DryRun = Annotated[bool, _option(_WHERE, "Say what would be done, and stop.", None, "--dry-run")]
 Json = Annotated[bool, _option(_WHERE, "Print only a JSON list of rows.", None, "--json")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Also save a plot, as .png, .svg or .pdf.")]

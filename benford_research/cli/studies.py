@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/cli/studies.ipynb #60b6b5ee
 def show(result: "Result | None", as_json: bool) -> None:
-    from benford_research.experiments.summary import print_study
+    from benford_research.experiments.answer import print_study
 
     if result is None:
         return
@@ -57,8 +57,12 @@ def compare(
     methods: o.Methods = "benford,benford-decay",
     baseline: o.Baseline = "l2",
     fractions: o.Fractions = "1",
-    seeds: o.Seeds = 5,
+    seeds: o.Seeds = None,
+    max_seeds: o.MaxSeeds = None,
     first_seed: o.FirstSeed = 0,
+    margin: o.Margin = None,
+    splits: o.Splits = "folds",
+    references: o.References = True,
     metric: o.Metric = None,
     tune: o.Tune = False,
     target: o.Target = None,
@@ -83,20 +87,25 @@ def compare(
     threads: o.Threads = 1,
     shard: o.Shard = None,
     cluster: o.Cluster = None,
+    rerun: o.Rerun = False,
     dry_run: o.DryRun = False,
     as_json: o.Json = False,
 ) -> None:
-    "Train with and without regularizers, and say whether they helped."
-    from benford_research.experiments.compare import study_from
-    from benford_research.experiments.parallel import shard_of
+    "Train with and without regularizers, and say whether to use them."
+    from benford_research.experiments.compare import SEEDS, study_from
+    from benford_research.experiments.parallel import choose_device, shard_of
     from benford_research.experiments.prepare import prepare, study_record
-    from benford_research.experiments.runner import Options, run_study, study_topics
+    from benford_research.experiments.runner import Options, estimate, run_study, study_topics, time_topic
 
-    options = Options(out, device, jobs, shard=shard, cluster=cluster)
+    options = Options(out, device, jobs, shard=shard, cluster=cluster, rerun=rerun)
+    seeds = SEEDS if shard and seeds is None else seeds
     study, known = study_from(locals(), fractions=o.read_fractions(fractions))
     if dry_run:
         prepared = prepare(study, known=known)
-        show_runs(shard_of(prepared.runs, shard), study_topics(study_record(prepared)), as_json)
+        runs, topics = shard_of(prepared.up_to(study.rounds[0]), shard), study_topics(study_record(prepared))
+        if not (as_json or cluster):
+            topics += time_topic(estimate(runs, prepared, choose_device(device), jobs), prepared.growth)
+        show_runs(runs, topics, as_json)
     else:
         show(run_study(study, options, known), as_json)
 
@@ -132,6 +141,7 @@ def reproduce(
     threads: o.Threads = None,
     shard: o.Shard = None,
     cluster: o.Cluster = None,
+    rerun: o.Rerun = False,
     dry_run: o.DryRun = False,
     as_json: o.Json = False,
 ) -> None:
@@ -166,7 +176,7 @@ def reproduce(
         augment=augment,
         amp=amp or None,
     )
-    options = Options(out, device, jobs, shard=shard, cluster=cluster)
+    options = Options(out, device, jobs, shard=shard, cluster=cluster, rerun=rerun)
     if dry_run:
         runs = shard_of(study_runs(chosen), shard)
         check_without_data(runs)
@@ -182,10 +192,11 @@ def report(
     as_json: o.Json = False,
 ) -> None:
     "Merge output folders, and rebuild their tables and report."
+    from benford_research.experiments.answer import print_study
     from benford_research.experiments.records import Store, pack_runs
     from benford_research.experiments.report import write_report
     from benford_research.experiments.result import merge_into, read_folders
-    from benford_research.experiments.summary import print_study, summarize
+    from benford_research.experiments.summary import summarize
 
     studies, runs, damaged = read_folders(folders)
     for place in damaged:
@@ -255,18 +266,15 @@ def fit(
     threads: o.Threads = 1,
 ) -> None:
     "Train one method, and save the model."
-    from benford_research.experiments.compare import fit_model, model_folder, study_from
-    from benford_research.experiments.prepare import prepare
-    from benford_research.training.saved import save_model
+    arguments = dict(locals())
+    from benford_research.experiments import compare
 
-    study, known = study_from(locals(), baseline=method, methods=(), fractions=1.0, seeds=1, first_seed=seed)
-    prepared = prepare(study, known=known)
-    folder = model_folder(out, overwrite)
-    if (classifier := fit_model(prepared, device, keep_test=not no_test)) is None:
-        o.say("Training diverged, so nothing was saved. Try a lower --lr, or a weaker method.")
-        raise Exit(1)
-    save_model(classifier, folder)
-    echo(printable(f"{_scores(classifier.info['training'])}\nModel: {folder}"))
+    try:
+        classifier = compare.fit(**arguments)
+    except compare.Diverged as error:
+        o.say(error)
+        raise Exit(1) from None
+    echo(printable(f"{_scores(classifier.info['training'])}\nModel: {Path(out).expanduser()}"))
 
 # %% ../../nbs/cli/studies.ipynb #8823f49d
 def predict(

@@ -20,7 +20,7 @@ from torch import Tensor
 from benford_research import __version__
 from benford_research.analysis.conformity import weight_digit_counts
 from benford_research.datasets.data import Data
-from benford_research.datasets.splits import Split, split
+from benford_research.datasets.splits import Split
 from benford_research.experiments.records import FORMAT, RunRecord, pack_outcomes
 from benford_research.experiments.study import Run
 from benford_research.training.metrics import METRICS, all_scores, errors, majority_guess, thinned, weight_state
@@ -86,7 +86,7 @@ def _metrics(
 def execute(run: Run, data: Data, runtime: Runtime = HERE, parts: Split | None = None) -> tuple[RunRecord, Trained]:
     "Train and score `run`. The model comes back with the weights that were scored."
     plan, recipe = run.plan, run.plan.recipe
-    parts = parts or split(data, plan.seed, run.fraction)
+    parts = parts or run.split(data)
     fitted = thinned(data, parts.train, recipe.eval_limit or TRAIN_LIMIT)
     test = thinned(data, parts.test, recipe.eval_limit)
     with runtime.entered():
@@ -117,7 +117,7 @@ def execute(run: Run, data: Data, runtime: Runtime = HERE, parts: Split | None =
         "metrics": _metrics(trained, found, train_y, y, recipe.report, diverged) | weights,
         "curves": {name: [float(f"{value:.6g}") for value in curve] for name, curve in trained.history.curves.items()},
         "digits": digits,
-        "outcomes": pack_outcomes(found[recipe.report], y, plan.metric, groups),
+        "outcomes": pack_outcomes(found[recipe.report], y, plan.metric, groups, test.numpy() if run.folds else None),
         "versions": versions(),
         "hardware": hardware(runtime.device),
     }

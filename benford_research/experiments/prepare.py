@@ -85,13 +85,14 @@ def _listed(items: list[str], most: int = 12) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def describe_data(data: Data, parts: Split) -> Iterator[tuple[str, str]]:
+def describe_data(data: Data, parts: Split, folds: bool = False) -> Iterator[tuple[str, str]]:
     counts = data.labels.bincount().tolist()
     yield "Data", repr(data)
     yield "Classes", _listed([f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)])
     yield from (("Read", note.text) for note in data.notes if note.level != "warning")
     sizes = f"{len(parts.train):,} for training, {len(parts.valid):,} for validation, {len(parts.test):,} for testing."
-    test = "All seeds share the test set." if data.fixed_test else "Each seed draws its own split."
+    drawn = "Seeds take turns at the folds, so every sample is tested." if folds else "Each seed draws its own split."
+    test = "All seeds share the test set." if data.fixed_test else drawn
     groups = "Samples are taken as independent: no groups were given." if data.groups is None else "Groups stay whole."
     yield "Split", f"{sizes} {test} {groups}"
 
@@ -151,14 +152,28 @@ class Prepared:
         samples = self.samples(run)
         return timetable(run.plan.recipe, samples).steps * min(samples, run.plan.recipe.batch_size)
 
+    def whole_split(self, data: Data) -> Split:
+        return split(data, self.study.seeds[0], folds=self.study.folds)
+
+    @property
+    def growth(self) -> float:
+        "How many times as many runs all rounds have as the first."
+        return len(self.study.seeds) / self.study.rounds[0]
+
+    def up_to(self, seeds: int) -> list[Run]:
+        "The runs of the first `seeds` seeds."
+        return [run for run in self.runs if run.plan.seed in self.study.seeds[:seeds]]
+
     def warnings(self) -> list[str]:
         notes = [note for data in self.data.values() for note in data.notes if note.level == "warning"]
-        leaks = (leak_warning(data, split(data, self.study.seeds[0])) for data in self.data.values())
+        leaks = (leak_warning(data, self.whole_split(data)) for data in self.data.values())
         return [str(warning) for warning in (*notes, *leaks) if warning]
 
     def about(self) -> list[tuple[str, str]]:
         study = self.study
-        lines = [line for data in self.data.values() for line in describe_data(data, split(data, study.seeds[0]))]
+        lines = [
+            line for data in self.data.values() for line in describe_data(data, self.whole_split(data), study.folds)
+        ]
         by_model: dict[str, list[Run]] = {}
         for run in self.runs:
             by_model.setdefault("{model} on {dataset}".format_map(run.row()), []).append(run)
@@ -172,7 +187,10 @@ class Prepared:
         tuned = f", each tuned in {TRIES} tries on validation data" if study.tune else ""
         lines.append(("Methods", ", ".join(dict.fromkeys(run.label for run in self.runs)) + tuned))
         lines.append(("Metric", METRICS[self.runs[0].plan.metric].title))
-        return [*lines, ("Runs", f"{len(self.runs):,}, over seeds {_listed(list(map(str, study.seeds)), 15)}")]
+        first, *later = study.rounds
+        runs_text = f"{len(self.up_to(first)):,}, over seeds {_listed(list(map(str, study.seeds[:first])), 15)}"
+        more = f"; undecided methods go on to {', then '.join(map(str, later))} seeds" if later else ""
+        return [*lines, ("Runs", runs_text + more)]
 
 # %% ../../nbs/experiments/prepare.ipynb #a0f1d9ac
 def prepare(study: Study, ranks: int = 1, known: dict[Source, Data] | None = None) -> Prepared:
@@ -181,7 +199,7 @@ def prepare(study: Study, ranks: int = 1, known: dict[Source, Data] | None = Non
     data = {source: (known or {}).get(source) or source.load() for source in dict.fromkeys(run.source for run in runs)}
     splits: dict[tuple[Source, float], Split] = {}
     for source, fraction, seed in dict.fromkeys((run.source, run.fraction, run.plan.seed) for run in runs):
-        splits.setdefault((source, fraction), split(data[source], seed, fraction))
+        splits.setdefault((source, fraction), split(data[source], seed, fraction, study.folds))
     for run in _one_of_each(runs[::-1]):  # the first of each, which in a tuned study is the untuned try
         check_plan(run.plan, data[run.source])
         if run.plan.recipe.batch_size % ranks:
@@ -204,5 +222,13 @@ def study_record(prepared: Prepared) -> StudyRecord:
         "about": prepared.about(),
         "warnings": prepared.warnings(),
     }
-    record["id"] = digest({key: record.get(key) for key in ("name", "budget", "baseline", "metric", "runs")})
+    study = prepared.study
+    if len(study.rounds) > 1:
+        record["rounds"] = study.rounds
+    if study.margin is not None:
+        record["margin"] = study.margin
+    if study.fit:
+        record["fit"] = dict(study.fit)
+    keys = ["name", "budget", "baseline", "metric", "runs", *({"rounds"} & record.keys())]
+    record["id"] = digest({key: record.get(key) for key in keys})
     return record

@@ -40,6 +40,22 @@ class RunRow(RunLabel):
     run_id: str
 
 
+class Reference(TypedDict):
+    "A simple model on the baseline's splits, with its difference from the baseline. `None` stands for NaN."
+
+    name: str
+    test_error: float
+    score: float
+    n: int
+    difference: float
+    low: float | None
+    high: float | None
+    p: float | None
+    dataset: str
+    model: str
+    fraction: float
+
+
 class StudyRecord(TypedDict):
     "What was asked."
 
@@ -54,6 +70,10 @@ class StudyRecord(TypedDict):
     notes: list[str]
     about: list[tuple[str, str]]  # topics, each with its text
     warnings: list[str]
+    margin: NotRequired[float]  # the smallest gain worth having, if one was given
+    rounds: NotRequired[list[int]]  # after how many seeds it may be judged; `runs` lists only the rounds begun
+    references: NotRequired[list[Reference]]
+    fit: NotRequired[dict[str, str]]  # for each method, the command that trains it
 
 # %% ../../nbs/experiments/records.ipynb #13584363
 class DataSpec(TypedDict):
@@ -84,6 +104,7 @@ class RunSpec(RunLabel):
     ranks: int
     recipe: dict[str, Any]  # the fields of `Recipe`
     parts: PartsSpec
+    folds: NotRequired[bool]  # whether the seed tested one fold
 
 # %% ../../nbs/experiments/records.ipynb #a3e075bf
 class DataFacts(TypedDict):
@@ -98,6 +119,7 @@ class PackedOutcomes(TypedDict):
     mistakes: str
     scores: str
     groups: str | None
+    samples: NotRequired[str]  # with folds: each test sample's place in the data
 
 
 class RunRecord(TypedDict):
@@ -130,15 +152,20 @@ def _unpack(text: str, dtype: str) -> np.ndarray:
     return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)
 
 
-def pack_outcomes(p: np.ndarray, y: np.ndarray, metric: str, groups: np.ndarray | None = None) -> PackedOutcomes:
+def pack_outcomes(
+    p: np.ndarray, y: np.ndarray, metric: str, groups: np.ndarray | None = None, samples: np.ndarray | None = None
+) -> PackedOutcomes:
     "The stored form of probabilities `p` for test samples whose classes `y` ascend."
     predicted = p.argmax(1)
-    return {
+    packed: PackedOutcomes = {
         "class_sizes": np.bincount(y, minlength=p.shape[1]).tolist(),
         "mistakes": _pack(np.where(predicted == y, 0, predicted + 1), "<u4"),
         "scores": _pack(METRICS[metric].parts(p, y), "<f4"),
-        "groups": None if groups is None else _pack(np.unique(groups, return_inverse=True)[1], "<u4"),
+        "groups": None if groups is None else _pack(groups, "<u4"),
     }
+    if samples is not None:
+        packed["samples"] = _pack(samples, "<u4")
+    return packed
 
 # %% ../../nbs/experiments/records.ipynb #3cb0077b
 @dataclass(frozen=True)
@@ -150,6 +177,7 @@ class Outcomes:
     predicted: np.ndarray
     scores: np.ndarray  # each sample's part in the study's metric
     groups: np.ndarray | None
+    samples: np.ndarray | None
 
     @classmethod
     def unpack(cls, stored: PackedOutcomes) -> "Outcomes":
@@ -158,7 +186,8 @@ class Outcomes:
         mistakes = _unpack(stored["mistakes"], "<u4").astype(int)
         groups = None if stored["groups"] is None else _unpack(stored["groups"], "<u4")
         scores = _unpack(stored["scores"], "<f4").astype(float).reshape(len(labels))
-        return cls(sizes, labels, np.where(mistakes == 0, labels, mistakes - 1), scores, groups)
+        samples = _unpack(stored["samples"], "<u4") if "samples" in stored else None
+        return cls(sizes, labels, np.where(mistakes == 0, labels, mistakes - 1), scores, groups, samples)
 
     def confusion(self) -> np.ndarray:
         "Counts, with a row for each true class and a column for each predicted one."

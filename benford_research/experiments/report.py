@@ -26,6 +26,7 @@ from benford_research.core.errors import InputError, figure_text, to_sheet
 from benford_research.core.io import write_text
 from benford_research.core.style import LAW, subplots
 from benford_research.experiments import summary as tables
+from benford_research.experiments.answer import answer, reference_line
 from benford_research.experiments.records import Outcomes, RunRecord, StudyRecord, is_finished
 from benford_research.experiments.summary import Cell, cells_of, number, summarize
 from benford_research.methods.catalog import METHODS, SPARE_COLORS, method_color
@@ -174,9 +175,10 @@ h2 { border-top: 2px solid #222; margin-top: 2.5rem; padding-top: 1rem; }
 table { border-collapse: collapse; margin: .5rem 0; font-variant-numeric: tabular-nums; font-size: .92rem; }
 th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd; text-align: right; white-space: nowrap; }
 th:first-child, td:first-child { text-align: left; }
-.helps { color: #00704f; font-weight: bold; }
+.helps, .use { color: #00704f; font-weight: bold; }
 .hurts, .unstable { color: #b34700; font-weight: bold; }
 .caution { border-left: 4px solid #e69f00; padding-left: .6rem; margin: .4rem 0; }
+.answer { background: #f1f6fa; border-left: 4px solid #005a8c; padding: .1rem 1rem; }
 .quiet { color: #555; font-size: .92rem; }
 .panels { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)); gap: .5rem; }
 .panels img { width: 100%; }
@@ -193,10 +195,11 @@ CELL = """
 <tr>{% for name in cell.rows[0] %}<th>{{ name }}</th>{% endfor %}</tr>
 {% for row in cell.rows %}
 <tr>{% for name, text in row.items() %}
-<td{% if name == "verdict" %} class="{{ text }}"{% endif %}>{{ text }}</td>
+<td{% if name in ("verdict", "decision") %} class="{{ text }}"{% endif %}>{{ text }}</td>
 {% endfor %}</tr>
 {% endfor %}
 </table></div>
+{% for line in cell.references %}<p>{{ line }}</p>{% endfor %}
 {% for line in cell.cautions %}<p class="caution">{{ line }}</p>{% endfor %}
 {% if cell.majority %}
 <p class="quiet">Always naming the commonest class would give a test {{ cell.majority }}.</p>
@@ -227,6 +230,7 @@ MACROS = """
 """
 STUDY = """
 <h2>{{ study.name }}{% if study.budget %}, at the {{ study.budget }} budget{% endif %}</h2>
+<div class="answer">{% for line in study.answer %}<p>{{ line }}</p>{% endfor %}</div>
 <p class="quiet">Study {{ study.id }}, asked for on {{ study.asked[:10] }}. {{ study.legend }}</p>
 {% for line in study.failures + study.warnings %}<p class="caution">{{ line }}</p>{% endfor %}
 {% if study.effects %}{{ image(study.effects) }}{% endif %}
@@ -280,7 +284,11 @@ def _study_view(study: StudyRecord, runs: dict[str, RunRecord], draw: bool) -> d
     if draw and summary.difference.notna().any():
         effects = _image(plot_effects(summary, metric, shown=False), "The effects of the tables, as intervals")
     return dict(study) | {
-        "cells": [_cell_view(cell, tables.rows_of(summary, cell), metric, draw) for cell in cells_of(study, runs)],
+        "answer": answer(study, runs),
+        "cells": [
+            _cell_view(cell, tables.rows_of(summary, cell), metric, draw) | {"references": reference_line(study, cell)}
+            for cell in cells_of(study, runs)
+        ],
         "effects": effects,
         "legend": tables.legend(study, summary),
         "failures": tables.failures(study, runs),

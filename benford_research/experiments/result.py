@@ -14,13 +14,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError
-from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished
+from benford_research.experiments.answer import answer, study_text
+from benford_research.experiments.records import Reference, RunRecord, Store, StudyRecord, is_finished
 from benford_research.experiments.report import check_replaceable, plot_effects
-from benford_research.experiments.summary import runs_table, study_text, summarize
+from benford_research.experiments.summary import runs_table, summarize
 
 # %% ../../nbs/experiments/result.ipynb #4dc6126c
 class Result:
-    "The outcome of one study. Printing it gives the terminal's table."
+    "The outcome of one study. Printing it gives what the terminal shows."
 
     def __init__(self, study: StudyRecord, records: dict[str, RunRecord], report: Path | None = None) -> None:
         self._study = study
@@ -34,8 +35,18 @@ class Result:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        "A row per method and fraction, with its effect and verdict."
+        "A row per method and fraction, with its effect, verdict and decision."
         return summarize(self._study, self._records)
+
+    @property
+    def answer(self) -> str:
+        "What to do, in a few plain sentences."
+        return "\n".join(answer(self._study, self._records))
+
+    @cached_property
+    def references(self) -> pd.DataFrame:
+        "A row for each simple model on the same splits, with its difference from the baseline."
+        return pd.DataFrame(self._study.get("references", []), columns=list(Reference.__annotations__))
 
     def plot(self) -> Figure:
         "The effects, with their 95% intervals."

@@ -6,6 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/experiments/runner.ipynb #ec7f9e1c
+import json
+import math
 import os
 import textwrap
 import time
@@ -14,28 +16,32 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
 import loky
+import numpy as np
 import psutil
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from benford_research.core.errors import InputError, printable
-from benford_research.core.io import writable_folder
+from benford_research.core.io import to_json, writable_folder
 from benford_research.datasets.data import Data
 from benford_research.experiments import parallel
 from benford_research.experiments.parallel import Task
 from benford_research.experiments.prepare import Prepared, own_functions, prepare, study_record
 from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished, set_aside
+from benford_research.experiments.references import references_for
 from benford_research.experiments.report import check_replaceable, write_report
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Run, Source, Study
-from benford_research.experiments.summary import describe_run
+from benford_research.experiments.summary import cells_of, describe_run, summarize
 from benford_research.training.ranks import Ranks, joined
+from benford_research.training.train import Runtime, train
 
 # %% ../../nbs/experiments/runner.ipynb #2b35d91d
 def topics_text(lines: Iterable[Sequence[str]], width: int = 120) -> str:
@@ -79,8 +85,8 @@ class Watch:
         if not self.bar.disable:
             self.bar.stop()
 
-    def announce(self, runs: int, damaged: list[str], earlier: Iterable[Sequence[str]] = ()) -> None:
-        lines = study_topics(self.study)
+    def announce(self, runs: int, damaged: list[str], earlier: Iterable[Sequence[str]] = (), plan: bool = True) -> None:
+        lines = study_topics(self.study) if plan else []
         lines += [("Warning", f"This is damaged, and is ignored: {place}") for place in damaged]
         rest = " (the rest are finished)" if len(self.work) < runs else ""
         lines += [*earlier, ("To do", f"{len(self.work):,} of {runs:,} runs{rest}")]
@@ -201,40 +207,127 @@ def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> 
     count = set_aside(store, set(ids))
     return [("Rerun", f"Earlier results moved to {store.folder / 'replaced'}: {count:,}")] if count else []
 
+# %% ../../nbs/experiments/runner.ipynb #e951974e
+class _Timed(Exception):
+    "Ends a training that has shown its pace."
+
+
+def seconds_per_sample(run: Run, prepared: Prepared, device: torch.device) -> float:
+    ticks: list[float] = []
+
+    def tick(share: float) -> None:
+        ticks.append(time.perf_counter())
+        if len(ticks) >= 30 or (len(ticks) >= 3 and ticks[-1] - ticks[0] > 0.5):
+            raise _Timed
+
+    runtime = Runtime(device, run.threads, report=tick)
+    with suppress(Exception), runtime.entered():  # a fault is for the run itself to report
+        train(prepared.data[run.source], prepared.splits[run.source, run.fraction], run.plan, runtime)
+    batch = min(prepared.samples(run), run.plan.recipe.batch_size)
+    return float(np.median(np.diff(ticks))) / batch if len(ticks) >= 3 else math.nan
+
+
+def estimate(runs: list[Run], prepared: Prepared, device: torch.device, jobs: int | None) -> float:
+    "Seconds for `runs`, at their baselines' pace. NaN if they are too short to time, or run the user's own code."
+    baselines = {(run.source, str(run.plan.model)): run for run in reversed(prepared.runs)}
+    if sum(map(prepared.work, runs)) < 50_000 or any(own_functions(run.plan) for run in baselines.values()):
+        return math.nan
+    pace = cache(lambda key: seconds_per_sample(baselines[key], prepared, device))
+    total = 0.0
+    for run in runs:
+        parts, recipe = prepared.splits[run.source, run.fraction], run.plan.recipe
+        sizes = [min(len(part), recipe.eval_limit or len(part)) for part in (parts.valid, parts.test, parts.train)]
+        scored = recipe.checks * sizes[0] + 2 * sum(sizes[1:])
+        total += (prepared.work(run) + scored / 3) * pace((run.source, str(run.plan.model)))
+    return total / len(worker_devices(device, jobs, prepared.study.threads, len(runs)))
+
+
+def time_topic(seconds: float, growth: float) -> list[tuple[str, str]]:
+    "`growth` is how many times as long all rounds would take."
+    if math.isnan(seconds):
+        return []
+    most = f", and up to {_roughly(seconds * growth)} with all rounds" if growth > 1 else ""
+    return [("Time", f"about {_roughly(seconds)}{most}, at the baseline's pace. Methods add to that.")]
+
+
+def _roughly(seconds: float) -> str:
+    size, unit = (3600, "hours") if seconds > 7200 else (60, "minutes") if seconds > 120 else (1, "seconds")
+    return f"{float(f'{seconds / size:.2g}'):,.0f} {unit}"
+
+# %% ../../nbs/experiments/runner.ipynb #2b0006bd
+def undecided(asked: StudyRecord, runs: dict[str, RunRecord]) -> set[str]:
+    summary = summarize(asked, runs)
+    methods = set(summary.method[(summary.decision == "undecided") & (summary.pairs == summary.n + summary.missing)])
+    return methods | {asked["baseline"]} if methods else set()
+
 # %% ../../nbs/experiments/runner.ipynb #2b1cab47
 def run_study(study: Study, options: Options, known: dict[Source, Data] | None = None) -> Result | None:
     "Run what is missing of `study`. Returns `None` on ranks other than the first."
+    if options.shard and len(study.rounds) > 1:
+        raise InputError("A shard cannot tell which methods are decided. Use --seeds with --shard, not --max-seeds.")
     with ExitStack() as stack:
         device = parallel.choose_device("cpu" if options.cluster else options.device)
         ranks, device = stack.enter_context(joined(device))
         if options.cluster and ranks.size > 1:
             raise InputError("Use either torchrun or --cluster, not both.")
         prepared = prepare(study, ranks.size, known)
+        runs = prepared.up_to(study.rounds[0])
         asked = study_record(prepared)
-        mine = parallel.shard_of(prepared.runs, options.shard)
+        asked["runs"] = [run.row() for run in runs]
         is_first = ranks.rank == 0
         client = stack.enter_context(parallel.connected(options.cluster)) if options.cluster else None
-        earlier = _open(asked, [run.id for run in mine], options, client) if is_first else []
+        ids = [run.id for run in parallel.shard_of(prepared.runs, options.shard)]
+        earlier = _open(asked, ids, options, client) if is_first else []
         store = Store(Path(options.out).expanduser())
-        left = set(ranks.from_first([run.id for run in unfinished(mine, store)] if is_first else []))
-        todo = list({run.id: run for run in mine if run.id in left}.values())
-        notice, is_reused = reuse_notice(mine, left, store)
-        if notice:
-            earlier.append(("Reused", notice))
-        if is_reused and is_first and not options.verbose:
-            warnings.warn(notice, stacklevel=3)
-        work = {run.id: prepared.work(run) for run in todo}
-        watch = stack.enter_context(Watch(asked, work, verbose=options.verbose and is_first))
-        watch.announce(len({run.id for run in mine}), list(store.damaged), earlier)
+        do = partial(_do_round, prepared=prepared, options=options, device=device, ranks=ranks, client=client)
+        do(parallel.shard_of(runs, options.shard), asked, earlier, opening=True)
+        for before, after in pairwise(study.rounds):
+            labels = ranks.from_first(undecided(asked, store.runs()) if is_first else set())
+            runs = [run for run in prepared.runs if run.label in labels and run.plan.seed in study.seeds[before:after]]
+            if not runs:
+                break
+            asked["runs"] += [run.row() for run in runs]
+            if is_first:
+                store.save(asked, "studies")
+            names = ", ".join(sorted(labels - {asked["baseline"]}))
+            do(runs, asked, [("Round", f"Undecided after {before} seeds, and going on to {after}: {names}")])
+    return _conclude(asked, store, prepared, options.drawn) if is_first else None
+
+
+def _do_round(
+    runs: list[Run],
+    asked: StudyRecord,
+    topics: list[tuple[str, str]],
+    opening: bool = False,
+    *,
+    prepared: Prepared,
+    options: Options,
+    device: torch.device,
+    ranks: Ranks,
+    client: Any,
+) -> None:
+    store, is_first = Store(Path(options.out).expanduser()), ranks.rank == 0
+    left = set(ranks.from_first([run.id for run in unfinished(runs, store)] if is_first else []))
+    todo = list({run.id: run for run in runs if run.id in left}.values())
+    notice, is_reused = reuse_notice(runs, left, store)
+    if notice:
+        topics.append(("Reused", notice))
+    if is_reused and is_first and not options.verbose:
+        warnings.warn(notice, stacklevel=4)
+    if opening and options.verbose and not client and ranks.size == 1:
+        topics += time_topic(estimate(todo, prepared, device, options.jobs), prepared.growth)
+    work = {run.id: prepared.work(run) for run in todo}
+    with Watch(asked, work, verbose=options.verbose and is_first) as watch:
+        watch.announce(len({run.id for run in runs}), list(store.damaged) if opening else [], topics, plan=opening)
         if client:
             records = parallel.on_cluster([Task(run, options.device) for run in todo], work, client)
         else:
             records = _locally(todo, prepared, store, options.jobs, device, ranks, watch)
-        for record in stack.enter_context(closing(records)):
-            if is_first:
-                _keep(record, store)
-                watch.finish(record)
-    return _conclude(asked, store, options.drawn) if is_first else None
+        with closing(records):
+            for record in records:
+                if is_first:
+                    _keep(record, store)
+                    watch.finish(record)
 
 
 def _keep(record: RunRecord, store: Store) -> None:
@@ -243,9 +336,14 @@ def _keep(record: RunRecord, store: Store) -> None:
         _drop_states(store, record["id"])
 
 
-def _conclude(asked: StudyRecord, store: Store, drawn: int) -> Result:
+def _conclude(asked: StudyRecord, store: Store, prepared: Prepared, drawn: int) -> Result:
     with suppress(OSError):
         (store.folder / "state").rmdir()
     runs = store.runs()
+    if prepared.study.references:
+        data = {read.name: read for read in prepared.data.values()}
+        found = (references_for(cell, asked["baseline"], data[cell.dataset]) for cell in cells_of(asked, runs))
+        asked["references"] = json.loads(to_json([row for rows in found for row in rows]))
+        store.save(asked, "studies")
     others = [study for study in store.studies() if study["id"] != asked["id"]]
     return Result(asked, runs, write_report(store.folder, [asked, *others], runs, drawn))

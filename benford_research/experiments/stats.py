@@ -120,7 +120,7 @@ def seeds_to_decide(effect: Effect, gain: float, seeds: int, margin: float, comp
     if math.isnan(effect.error):
         return 5 - seeds if seeds < 2 else math.inf  # with two seeds, it is the samples or groups that are too few
     for total in range(seeds // 5 * 5 + 5, max(100, 10 * seeds) + 1, 5):
-        then = effect.with_seeds_times(total / seeds)
+        then = replace(effect.with_seeds_times(total / seeds), share=0.5)  # about what a last round gets
         if decision(verdict(gain, then.p * comparisons), gain + then.half_width, margin) != "undecided":
             return total - seeds
     return math.inf

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/experiments/study.ipynb #0374d72e
 import hashlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -20,7 +21,9 @@ from benford_research.core.own_code import UserFunction
 from benford_research.core.parts import Choice
 from benford_research.datasets.data import Data
 from benford_research.datasets.load import load_data
+from benford_research.datasets.splits import Split, split
 from benford_research.experiments.records import DataSpec, PartSpec, RunRow, RunSpec
+from benford_research.experiments.stats import rounds
 from benford_research.methods.catalog import METHODS, Method
 from benford_research.models.catalog import choose_model
 from benford_research.training.metrics import metric_name
@@ -79,6 +82,15 @@ class Study:
     tune: bool = False
     budget: str | None = None  # of a paper's study
     notes: tuple[str, ...] = ()  # the gaps filled and the changes made, for the report
+    folds: bool = False  # without an official test set: rotate through folds, instead of drawing each seed's split
+    first_round: int | None = None  # so many seeds run for sure, and the rest only for undecided methods
+    margin: float | None = None
+    references: bool = False  # fit simple models on the same splits
+    fit: tuple[tuple[str, str], ...] = ()  # each method's label, with the command that trains it
+
+    @property
+    def rounds(self) -> list[int]:
+        return rounds(self.first_round or len(self.seeds), len(self.seeds))
 
     def __post_init__(self) -> None:
         for fraction in (fraction for setup in self.setups for fraction in setup.fractions):
@@ -86,6 +98,8 @@ class Study:
                 raise InputError(f"A fraction must be above 0 and at most 1 (a tenth is 0.1), not {fraction!r}.")
         if not all(setup.fractions for setup in self.setups):
             raise InputError("Give at least one fraction.")
+        if self.margin is not None and not (isinstance(self.margin, Real) and 0 <= self.margin < math.inf):
+            raise InputError(f"The margin is a gain in the metric's units, such as 1 for a point, not {self.margin!r}.")
         if self.threads < 1:
             raise InputError(f"Threads must be 1 or more, not {self.threads}.")
         size = len(self.seeds) * sum(max(len(self.methods) + len(s.methods), 1) * len(s.fractions) for s in self.setups)
@@ -130,9 +144,14 @@ class Run:
     ranks: int = 1  # processes that share it
     data: DataSpec | None = None  # known once the data is read
     variant: str = ""  # what tells its setup from others of the same model and data
+    folds: bool = False
 
     def on(self, data: Data) -> "Run":
-        return replace(self, data={"name": data.name, "fingerprint": data.fingerprint, "revision": data.revision})
+        read: DataSpec = {"name": data.name, "fingerprint": data.fingerprint, "revision": data.revision}
+        return replace(self, data=read, folds=self.folds and not data.fixed_test)
+
+    def split(self, data: Data) -> Split:
+        return split(data, self.plan.seed, self.fraction, self.folds)
 
     @cached_property
     def id(self) -> str:
@@ -141,6 +160,7 @@ class Run:
         parts = [_identity(plan.model), [_identity(part) for part in plan.method.parts], TRAINER_REVISION]
         recipe = {name: float(v) if isinstance(v, Real) else v for name, v in plan.recipe.changes().items()}
         settings = [self.fraction, plan.seed, plan.metric, self.threads, self.ranks, recipe]
+        settings += ["folds"] if self.folds else []
         return digest([self.data["fingerprint"], self.data["revision"], parts, settings])
 
     def row(self) -> RunRow:
@@ -157,7 +177,7 @@ class Run:
     def spec(self) -> RunSpec:
         "Every setting in full, for the record."
         assert self.data, "A run has a spec once its data is read."
-        return {
+        spec: RunSpec = {
             "dataset": self.data["name"],
             "model": str(self.plan.model),
             "method": str(self.plan.method),
@@ -174,6 +194,9 @@ class Run:
                 "trainer": TRAINER_REVISION,
             },
         }
+        if self.folds:
+            spec["folds"] = True
+        return spec
 
 # %% ../../nbs/experiments/study.ipynb #067336dd
 def study_methods(study: Study, setup: Setup) -> list[Method]:
@@ -210,6 +233,7 @@ def list_runs(study: Study) -> list[Run]:
             label=str(method),
             threads=study.threads,
             variant=variant,
+            folds=study.folds,
         )
         for seed in study.seeds
         for setup, model, variant, methods in parts

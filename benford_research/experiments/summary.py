@@ -6,23 +6,25 @@
 __all__ = []
 
 # %% ../../nbs/experiments/summary.ipynb #9ed1d052
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from benford_research.core.errors import printable
 from benford_research.experiments.records import Outcomes, RunLabel, RunRecord, RunSpec, StudyRecord, is_finished
-from benford_research.experiments.stats import Effect, holm, per_sample_effect, resplit_effect, verdict
+from benford_research.experiments.stats import (
+    Effect,
+    decision,
+    holm,
+    per_sample_effect,
+    resplit_effect,
+    seeds_to_decide,
+    verdict,
+)
 from benford_research.training.metrics import METRICS
 
 # %% ../../nbs/experiments/summary.ipynb #fe5e4be1
@@ -55,7 +57,7 @@ class Cell:
     model: str
     fraction: float
     methods: dict[str, dict[int, RunRecord]]  # by label, then by seed
-    seeds: int  # how many were asked for
+    asked: dict[str, int]  # how many seeds each method was to get
 
     @property
     def records(self) -> list[RunRecord]:
@@ -77,18 +79,35 @@ def cells_of(study: StudyRecord, runs: dict[str, RunRecord]) -> list[Cell]:
     for row in study["runs"]:
         tree[row["dataset"], row["model"], row["fraction"]][row["method"]][row["seed"]].append(runs.get(row["run_id"]))
     return [
-        Cell(*key, {method: _chosen(seeds) for method, seeds in methods.items()}, max(map(len, methods.values())))
+        Cell(
+            *key,
+            {method: _chosen(seeds) for method, seeds in methods.items()},
+            {method: len(seeds) for method, seeds in methods.items()},
+        )
         for key, methods in tree.items()
     ]
 
 # %% ../../nbs/experiments/summary.ipynb #91f40035
+def _effect_over_folds(outcomes: list[list[Outcomes]], size: int, metric: str) -> Effect:
+    differences = np.full((len(outcomes), size), np.nan)
+    labels, groups = np.full(size, -1), np.arange(size)
+    for row, (mine, base) in zip(differences, outcomes, strict=True):
+        row[mine.samples] = mine.scores - base.scores
+        labels[mine.samples] = mine.labels
+        if mine.groups is not None:
+            groups[mine.samples] = mine.groups
+    return per_sample_effect(differences, METRICS[metric].grain(np.bincount(labels[labels >= 0])), groups)
+
+
 def paired_effect(pairs: list[tuple[RunRecord, RunRecord]]) -> Effect:
     "The effect on the study's metric, from `(method, baseline)` records of the same seeds."
     if not pairs:
         return Effect(math.nan)
     outcomes = [[Outcomes.unpack(record["outcomes"]) for record in pair] for pair in pairs]
-    differences = [mine.scores - base.scores for mine, base in outcomes]
     records = [mine for mine, _ in pairs]
+    if records[0]["spec"].get("folds"):
+        return _effect_over_folds(outcomes, records[0]["data"]["sizes"]["all"], records[0]["spec"]["metric"])
+    differences = [mine.scores - base.scores for mine, base in outcomes]
     grain = float(np.mean([METRICS[records[0]["spec"]["metric"]].grain(mine.class_sizes) for mine, _ in outcomes]))
     if records[0]["data"]["fixed_test"]:
         return per_sample_effect(np.stack(differences), grain, outcomes[0][0].groups)
@@ -120,40 +139,56 @@ def _describe(records: list[RunRecord], metric: str) -> dict[str, float]:
     }
 
 # %% ../../nbs/experiments/summary.ipynb #9f6e35f7
-def _compare(pairs: list[tuple[RunRecord, RunRecord]], comparisons: int) -> dict[str, float | str | None]:
-    effect = paired_effect(pairs)
+def default_margin(baseline_score: float, metric: str) -> float:
+    scale = METRICS[metric]
+    room = baseline_score if scale.sign > 0 else 100 - baseline_score
+    return max(room / 10, 0.5 if scale.unit == "%" else 0)
+
+# %% ../../nbs/experiments/summary.ipynb #166d1791
+def _judge(row: dict[str, Any], effect: Effect, p: float, sign: int, comparisons: int) -> dict[str, float | str]:
+    gain = -sign * effect.mean
+    found = row["verdict"] or verdict(gain, p)
+    decided = decision(found, gain + effect.half_width, row["margin"])
+    is_open = decided == "undecided" and row["pairs"]
     return {
-        "pairs": len(pairs),
         "difference": effect.mean,
         "low": effect.mean - effect.half_width,
         "high": effect.mean + effect.half_width,
-        "p": effect.p,
+        "p": p,
         "detectable": effect.detectable(comparisons),
-        "verdict": "unstable" if is_unstable(pairs) else None,
+        "verdict": found,
+        "decision": decided,
+        "more_seeds": seeds_to_decide(effect, gain, row["pairs"], row["margin"], comparisons) if is_open else math.nan,
     }
 
-# %% ../../nbs/experiments/summary.ipynb #166d1791
+# %% ../../nbs/experiments/summary.ipynb #e0d3bc11
 LEADING = ["dataset", "model", "fraction", "method", "n", "test_error", "test_error_sd", "score", "score_sd"]
 COMPARED = ["pairs", "difference", "low", "high", "p", "detectable", "verdict"]
+TRAILING = ["max_abs_weight", "diverged", "missing", "decision", "margin", "more_seeds"]
 
 
 def summarize(study: StudyRecord, runs: dict[str, RunRecord]) -> pd.DataFrame:
     "A row for each cell and method."
-    cells = cells_of(study, runs)
-    baseline = study["baseline"]
-    comparisons = sum(len(cell.methods) - 1 for cell in cells)
+    baseline, metric, rounds = study["baseline"], study["metric"], study.get("rounds")
     rows: list[dict[str, Any]] = []
-    for cell in cells:
+    effects = []
+    for cell in cells_of(study, runs):
+        margin = study.get("margin")
+        if margin is None:
+            margin = default_margin(_describe(list(cell.methods[baseline].values()), metric)["score"], metric)
         for method, seeds in cell.methods.items():
             row = {"dataset": cell.dataset, "model": cell.model, "fraction": cell.fraction, "method": method}
-            row |= _describe(list(seeds.values()), study["metric"]) | {"missing": cell.seeds - len(seeds)}
-            pairs = [(seeds[seed], base) for seed, base in cell.methods[baseline].items() if seed in seeds]
-            rows.append(row | ({"verdict": "baseline"} if method == baseline else _compare(pairs, comparisons)))
+            row |= _describe(list(seeds.values()), metric) | {"missing": cell.asked[method] - len(seeds)}
+            rows.append(row | {"margin": margin, "verdict": "baseline"})
+            if method != baseline:
+                pairs = [(seeds[seed], base) for seed, base in cell.methods[baseline].items() if seed in seeds]
+                rows[-1] |= {"pairs": len(pairs), "verdict": "unstable" if is_unstable(pairs) else None}
+                share = cell.asked[method] / sum(rounds) if rounds else 1.0
+                effects.append(replace(paired_effect(pairs), share=share))
     compared = [row for row in rows if row["method"] != baseline]
-    for found, p in zip(compared, holm([row["p"] for row in compared]), strict=True):
-        gain = -METRICS[study["metric"]].sign * found["difference"]
-        found |= {"p": p, "verdict": found["verdict"] or verdict(gain, p)}
-    return pd.DataFrame(rows, columns=[*LEADING, *COMPARED, *AVERAGED, "max_abs_weight", "diverged", "missing"])
+    for found, effect, p in zip(compared, effects, holm([effect.p for effect in effects]), strict=True):
+        found |= _judge(found, effect, p, METRICS[metric].sign, len(effects))
+    return pd.DataFrame(rows, columns=[*LEADING, *COMPARED, *AVERAGED, *TRAILING])
 
 # %% ../../nbs/experiments/summary.ipynb #b26ff6ed
 def number(value: float, form: str) -> str:
@@ -186,6 +221,7 @@ def worded(rows: pd.DataFrame, metric: str) -> list[dict[str, str]]:
             "n": str(row.n),
             "difference [95%]": interval(row, digits),
             "verdict": row.verdict,
+            "decision": "" if row.verdict == "baseline" else row.decision,
             "detectable": number(row.detectable, f".{digits}f"),
             "BL KL": number(row.bl_kl, ".2g"),
             "largest weight": number(row.max_abs_weight, ".3g"),
@@ -207,7 +243,7 @@ def cautions(rows: pd.DataFrame, cell: Cell) -> list[str]:
             scored = "and are scored as the majority-class guess"
             found.append(f"{row.method}: {row.diverged} of {row.n} runs diverged, {scored}.")
         if row.missing:
-            found.append(f"{row.method}: {row.missing} of {cell.seeds} seeds failed or are still to run.")
+            found.append(f"{row.method}: {row.missing} of {cell.asked[row.method]} seeds failed or are still to run.")
         if row.verdict == "no clear difference" and (row.low > 0 or row.high < 0):
             corrected = "but not once the number of comparisons is allowed for"
             found.append(f"{row.method}: the interval excludes zero, {corrected}.")
@@ -222,9 +258,12 @@ def legend(study: StudyRecord, summary: pd.DataFrame) -> str:
         "Scores are means ± standard deviations over n seeds. "
         f"The difference is in {metric.title.split(',')[0]}, paired with {study['baseline']}; {better} is better. "
         f"Verdicts allow for the study's {count} {'comparison' if count == 1 else 'comparisons'}. "
+        "A method is skipped if it cannot gain the margin, the smallest gain worth having (--margin). "
         "An effect smaller than the detectable one could well be missed. "
         "At the last step, BL KL is the seeds' mean and the largest weight their maximum."
     )
+    if rounds := study.get("rounds"):
+        text += f" Intervals and verdicts allow for being judged after {', '.join(map(str, rounds))} seeds."
     if "no verdict" in set(summary.verdict):
         text += " A verdict needs at least two seeds, and two test samples or groups."
     return text
@@ -240,31 +279,3 @@ def failures(study: StudyRecord, runs: dict[str, RunRecord]) -> list[str]:
         for row in study["runs"]
         if (record := runs.get(row["run_id"])) and record["status"] == "failed"
     ]
-
-# %% ../../nbs/experiments/summary.ipynb #fe794993
-VERDICT_STYLES = {"helps": "bold green", "hurts": "bold red", "unstable": "bold yellow"}
-
-
-def _table(rows: list[dict[str, str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in rows[0]:
-        table.add_column(Text(name), justify="left" if name in ("method", "verdict") else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(text), VERDICT_STYLES.get(text, "")) for text in row.values()))
-    return table
-
-
-def print_study(study: StudyRecord, runs: dict[str, RunRecord], console: Console) -> None:
-    summary = summarize(study, runs)
-    for cell in cells_of(study, runs):
-        rows = rows_of(summary, cell)
-        console.print(Text(printable(str(cell)), "bold"), _table(worded(rows, study["metric"])), sep="\n")
-        console.print(Text(printable("".join(f"{line}\n" for line in cautions(rows, cell)))))
-    ending = "\n".join([legend(study, summary), *failures(study, runs)])
-    console.print(Text(printable(ending)), width=min(console.width, 110))
-
-
-def study_text(study: StudyRecord, runs: dict[str, RunRecord]) -> str:
-    text = io.StringIO()
-    print_study(study, runs, Console(file=text, width=120, force_jupyter=False, color_system=None))
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
