@@ -189,7 +189,7 @@ def _from_file(text: str) -> Callable[..., Any]:
     return names[name]
 
 # %% ../../nbs/core/own_code.ipynb #097b113e
-class _Freezer(cloudpickle.Pickler):  # type: ignore[misc]
+class _Freezer(cloudpickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
         reduced = super().reducer_override(thing)
         if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:

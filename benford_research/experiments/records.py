@@ -123,7 +123,7 @@ class PackedOutcomes(TypedDict):
 
 
 class RunRecord(TypedDict):
-    "One run. A failed one has an `error` in place of the results, from `data` to `hardware`."
+    "One run. A failed one has an `error` in place of the results, and a diverged one beside them."
 
     format: int
     id: str

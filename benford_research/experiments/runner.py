@@ -191,6 +191,13 @@ def _drop_states(store: Store, run_id: str) -> None:
             leftover.unlink()
 
 
+def _is_doubtful(record: RunRecord) -> bool:
+    "Format 1 may call a weak signal divergence. Such a record has no stated cause, and trained to its end."
+    if record["status"] != "diverged" or "error" in record:
+        return False
+    return record["curves"].get("step", [0])[-1] == record["metrics"]["steps"]
+
+
 def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> list[tuple[str, str]]:
     "Make the output folder ready for the runs `ids`, and return what there is to say of that."
     store = Store(writable_folder(options.out))
@@ -198,6 +205,7 @@ def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> 
     for name in ("runs", "studies"):
         writable_folder(store.folder / name)
     store.save(asked, "studies")
+    set_aside(store, {run_id for run_id, record in store.runs().items() if _is_doubtful(record)} & set(ids))
     if not options.rerun:
         return []
     for run_id in ids:
