@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -24,12 +26,25 @@ class Witness(Callback):
     def after_step(self):
         if self.learn.train_iter == 10:
             Path(f"{os.getpid()}.loaders").write_text(str(len(multiprocessing.active_children())))
-            if "SIGNAL" in os.environ:
-                os.killpg(0, int(os.environ["SIGNAL"]))
-                time.sleep(3)  # for the signal to do its harm
+            while "PAUSE" in os.environ and not Path("go").exists():
+                time.sleep(0.05)
 
 def witness(model):
     return Witness()
+"""
+TROUBLE = """
+import os, signal
+from fastai.callback.core import Callback
+
+class Trouble(Callback):
+    def after_step(self):
+        if os.environ["TROUBLE"] == "stop" and self.learn.train_iter == 2:
+            signal.raise_signal(signal.SIGTERM)
+        if os.environ["TROUBLE"] == "memory":
+            raise MemoryError("out of memory")
+
+def trouble(model):
+    return Trouble()
 """
 
 
@@ -81,9 +96,14 @@ def test_two_jobs_with_loaders(cores, each, serial, folder):
     ("cores", "jobs", "number"), [(2, 1, signal.SIGTERM), (2, 1, signal.SIGINT), (4, 2, signal.SIGTERM)]
 )
 def test_a_signal_to_the_whole_group_saves_and_stops(cores, jobs, number, serial, folder):
-    study = [*STUDY, "--seeds", 2, "--jobs", jobs]
-    status, said = finish(folder, *as_on(cores), *study, env=os.environ | {"SIGNAL": str(int(number))})
-    assert status == 128 + number and "Traceback" not in said, said
+    study = [*as_on(cores), *STUDY, "--seeds", 2, "--jobs", jobs]
+    with started(*study, cwd=folder, env=os.environ | {"PAUSE": "1"}, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: len(list(folder.glob("*.loaders"))) == jobs, 400)
+        os.killpg(process.pid, number)  # from outside, for a loader obeys its parent
+        time.sleep(2)  # for the signal to do its harm
+        (folder / "go").touch()
+        said = process.communicate(timeout=400)[1]
+    assert process.returncode == 128 + number and "Traceback" not in said, said
     assert loaders(folder) == {1} and not numbers(folder / "runs")
     assert 11 in [torch.load(path)["history"]["step"] for path in folder.glob("runs/state/*.pt")]
     status, said = finish(folder, *as_on(1), *STUDY, "--seeds", 2, "--jobs", 1)
@@ -113,18 +133,13 @@ def test_dask_workers_get_loaders_and_pass_on_what_they_fail(serial, folder):
 
 
 def test_a_failure_keeps_the_saved_state(tmp_path, monkeypatch, no_report):
-    from fastai.callback.core import Callback
-
-    class Trouble(Callback):
-        def after_step(self):
-            if os.environ["TROUBLE"] == "stop" and self.learn.train_iter == 2:
-                signal.raise_signal(signal.SIGTERM)
-            if os.environ["TROUBLE"] == "memory":
-                raise MemoryError
+    (tmp_path / "mine.py").write_text(TROUBLE)
 
     def compare(trouble):
         monkeypatch.setenv("TROUBLE", trouble)
-        return br.compare("iris", baseline=lambda model: Trouble(), methods=[], seeds=1, epochs=3, out=tmp_path).runs
+        return br.compare(
+            "iris", baseline=f"{tmp_path}/mine.py:trouble", methods=[], seeds=1, epochs=3, out=tmp_path
+        ).runs
 
     with pytest.raises(KeyboardInterrupt):
         compare("stop")

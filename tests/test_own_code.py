@@ -98,7 +98,8 @@ def test_values_set_at_run_time_reach_the_workers(module, tmp_path):
     for jobs in (1, 2):
         module.RNG, module.CALLS = module.np.random.default_rng(1), 0
         found.append(compare(module.penalty, tmp_path / str(jobs), seeds=3, jobs=jobs).drop(columns="seconds"))
-    assert (found[0].status == "ok").all() and found[0].equals(found[1])
+    assert (found[0].status == "ok").all() and found[0].test_log_loss.equals(found[1].test_log_loss)
+    assert found[0].equals(found[1])
 
 
 @pytest.mark.slow

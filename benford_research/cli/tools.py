@@ -81,7 +81,7 @@ def _opened(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator[
     paths = find_samples(Path(source).expanduser(), o.say)[1]
     if jpegs := sum(suffix_of(str(path)) in ("jpg", "jpeg", "jpe", "jfif") for path in paths):
         _warn_of_jpeg(source, f"{jpegs:,} of the {len(paths):,} files")
-    kind, samples = read_native(paths)
+    kind, samples = read_native(paths, o.say)
     return source, kind, len(paths), (sample for _, sample in samples)
 
 # %% ../../nbs/cli/tools.ipynb #faeaaf5b

@@ -10,6 +10,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from torch import Tensor
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import Stream
+from benford_research.datasets.own.arrays import is_npz, npz_inputs
 from benford_research.datasets.own.audio import AudioFormat, read_sound
 from benford_research.datasets.own.decoding import decode_files, format_of, short_name, summarise
 from benford_research.datasets.own.files import Medium, common_medium, counted, each, list_files, medium_of
@@ -119,6 +121,8 @@ def read_new(
         raise InputError("There are no samples to read: the list is empty.")
     if reading["kind"] == "table":
         return _read_tables(source, cast(TableReading, reading), say, encoding)
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source) and is_npz(os.fspath(source)):
+        source = npz_inputs(Path(source))
     if not _names_files(source):
         names, inputs, notes = read_object(source, reading)
         _say_warnings(notes, say)
