@@ -117,6 +117,7 @@ website:
           - models/vit.ipynb
           - models/swin.ipynb
           - models/pretrained.ipynb
+          - models/backbones.ipynb
       - section: Methods
         contents:
           - methods/catalog.ipynb
@@ -125,6 +126,7 @@ website:
           - methods/patchmix.ipynb
           - methods/baselines.ipynb
           - methods/dropout.ipynb
+          - methods/weights.ipynb
       - section: Training
         contents:
           - training/recipe.ipynb
@@ -138,6 +140,7 @@ website:
       - section: Experiments
         contents:
           - experiments/compare.ipynb
+          - experiments/features.ipynb
           - experiments/study.ipynb
           - experiments/narrow.ipynb
           - experiments/prepare.ipynb

@@ -91,10 +91,26 @@ def jitter(x: Tensor, u: Tensor) -> Tensor:
     changed = _grey(changed).mean((2, 3), keepdim=True).lerp(changed, contrast)
     return _like(_grey(changed).lerp(changed, saturation), x)
 
+# %% ../../nbs/datasets/batches.ipynb #6fb19ce3
+def trivial(x: Tensor, u: Tensor) -> Tensor:
+    "Make one random change to each image."
+    from torchvision.transforms.v2 import TrivialAugmentWide
+
+    if x.shape[1] not in (1, 3) or (x.dtype != torch.uint8 and not 0 <= x.min() <= x.max() <= 1):
+        raise InputError(
+            "The augmentation trivial takes grey or colour images, as bytes or from 0 to 1. Try crop-flip."
+        )
+    change, changed = TrivialAugmentWide(), []
+    with torch.random.fork_rng(devices=[]):
+        for image, draw in zip(x, u[:, 0].tolist(), strict=True):
+            torch.default_generator.manual_seed(int(draw * 2**32))
+            changed.append(change(image))
+    return torch.stack(changed)
+
 # %% ../../nbs/datasets/batches.ipynb #ce7b7b20
 Step = Callable[[Tensor, Tensor], Tensor]
 STEPS: dict[str, dict[str, Step]] = {
-    "image": {"zoom": zoom, "crop": crop, "flip": flip, "vflip": vflip, "jitter": jitter},
+    "image": {"zoom": zoom, "crop": crop, "flip": flip, "vflip": vflip, "jitter": jitter, "trivial": trivial},
     "audio": {"shift": shift},
     "table": {},
 }

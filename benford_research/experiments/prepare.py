@@ -15,7 +15,7 @@ import torch
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import UserFunction, as_frozen
 from benford_research.core.parts import Choice
-from benford_research.datasets.batches import Normalizer, augmentation
+from benford_research.datasets.batches import DRAWS, Normalizer, augmentation
 from benford_research.datasets.data import Data
 from benford_research.datasets.load import DATASETS
 from benford_research.datasets.splits import Split, leak_warning, split
@@ -59,6 +59,8 @@ def own_functions(plan: Plan) -> list[UserFunction]:
 
 def check_plan(plan: Plan, data: Data) -> None:
     _check_kinds(plan, data.kind)
+    for step in augmentation(plan.recipe.augment, data.kind):
+        step(data.inputs[torch.arange(2)], torch.zeros(2, DRAWS))
     with as_frozen(own_functions(plan)), HERE.entered():
         model = plan.build(data.shape, len(data.classes), HERE.device)[0]
         _check_output(model, str(plan.model), data)

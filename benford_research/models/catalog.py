@@ -27,6 +27,7 @@ class ModelEntry(Entry):
     kinds: tuple[str, ...] = ("image",)
     family: Literal["convolutional", "transformer", "plain"] = "convolutional"  # its default recipe from scratch
     pretrained: bool = False  # it has the options `pretrained` and `freeze`
+    backbone: bool = False  # it is a body and a linear head; frozen, the body's features are computed once
 
 
 MODELS: Catalog[ModelEntry] = Catalog("model", "benford_research.models")

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError, require
-from benford_research.models.catalog import MODELS, ModelEntry, image_shape
+from benford_research.models.catalog import MODELS, ModelEntry, check_positive, image_shape
 
 if TYPE_CHECKING:
     from timm.models import PretrainedCfg
@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 class Pretrained(nn.Module):
     "A timm network whose frozen batch norms stay in evaluation mode."
 
-    def __init__(self, net: nn.Module, normalization: tuple[tuple[float, ...], ...] | None) -> None:
+    def __init__(self, net: nn.Module, normalization: tuple[tuple[float, ...], ...] | None, zoom: int = 1) -> None:
         super().__init__()
-        self.net = net
+        self.net, self.zoom = net, zoom
         self.normalization = normalization  # each channel's mean and deviation, for pixels in [0, 1]
-        self.patch_size = getattr(getattr(net, "patch_embed", None), "patch_size", None)
+        self.patch_size = getattr(getattr(net, "patch_embed", None), "patch_size", None) if zoom == 1 else None
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -38,7 +38,7 @@ class Pretrained(nn.Module):
         return self
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.net(x)
+        return self.net(x if self.zoom == 1 else nn.functional.interpolate(x, scale_factor=self.zoom, mode="bilinear"))
 
 # %% ../../nbs/models/pretrained.ipynb #cc180d5d
 def _settings(library: ModuleType, name: str, pretrained: bool) -> "PretrainedCfg":
@@ -84,16 +84,19 @@ def timm(
     name: str = "resnet18.a1_in1k",  # as timm lists it, with or without the hub's `timm/`
     pretrained: bool = True,  # false gives random weights, and needs no network
     freeze: bool = False,  # train the head alone
+    zoom: int = 1,  # enlarge small images by this factor
 ) -> nn.Module:
     "A model of timm with a new head."
-    channels, *sides = image_shape("timm", shape)
+    check_positive("timm", zoom=zoom)
+    channels, height, width = image_shape("timm", shape)
+    sides = zoom * height, zoom * width
     library = require("timm", "timm", "A timm model")
     name = name.removeprefix("timm/")
     settings = _settings(library, name, pretrained)
-    size = {"img_size": tuple(sides)} if settings.fixed_input_size else {}
-    net = _create(library, name, shape, pretrained=pretrained, num_classes=n_classes, **size)
+    size = {"img_size": sides} if settings.fixed_input_size else {}
+    net = _create(library, name, (channels, *sides), pretrained=pretrained, num_classes=n_classes, **size)
     if freeze:
         net.requires_grad_(False)
         heads = net.get_classifier()  # distilled models have two
         nn.ModuleList(heads if isinstance(heads, tuple) else [heads]).requires_grad_(True)
-    return Pretrained(net, _normalization(settings, channels) if pretrained else None).train()
+    return Pretrained(net, _normalization(settings, channels) if pretrained else None, zoom).train()

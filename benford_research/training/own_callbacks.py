@@ -25,7 +25,10 @@ from benford_research.training.loop import History, HistoryCallback, seed_global
 
 # %% ../../nbs/training/own_callbacks.ipynb #720231bb
 def is_foreign(callback: Callback) -> bool:
-    return "from_user" in vars(callback) or not type(callback).__module__.startswith("benford_research.")
+    swaps_weights = hasattr(callback, "before_validate")  # as `ema` does, which is scored like a user's
+    return (
+        swaps_weights or "from_user" in vars(callback) or not type(callback).__module__.startswith("benford_research.")
+    )
 
 
 def reads_validation(callback: Callback) -> bool:
