@@ -140,6 +140,7 @@ website:
       - section: Experiments
         contents:
           - experiments/compare.ipynb
+          - experiments/defaults.ipynb
           - experiments/features.ipynb
           - experiments/study.ipynb
           - experiments/narrow.ipynb

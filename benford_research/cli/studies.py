@@ -99,7 +99,9 @@ def compare(
 
     options = Options(out, device, jobs, shard=shard, cluster=cluster, rerun=rerun)
     seeds = SEEDS if shard and seeds is None else seeds
-    study, known = study_from(locals(), fractions=o.read_fractions(fractions))
+    study, known = study_from(
+        locals(), fractions=o.read_fractions(fractions), device="cpu" if cluster else device, verbose=True
+    )
     if dry_run:
         prepared = prepare(study, known=known)
         runs, topics = shard_of(prepared.up_to(study.rounds[0]), shard), study_topics(study_record(prepared))

@@ -107,6 +107,11 @@ def _counts(summary: pd.DataFrame) -> Iterator[str]:
 
 def _cell_answer(study: StudyRecord, cell: Cell, rows: pd.DataFrame) -> Iterator[str]:
     metric, base = METRICS[study["metric"]], rows.iloc[0]
+    if base.diverged:
+        yield (
+            f"The baseline broke down in {base.diverged} of its {base.n} runs, so a gain below may only mean that a "
+            "method did not. Try a lower --lr first."
+        )
     yield from better_model(references_of(study, cell), metric)
     flag = "--seeds" if study.get("budget") else "--max-seeds"  # a paper's study has no rounds
     order = rows.decision.map({"use": 0, "undecided": 1, "skip": 2})
@@ -126,6 +131,8 @@ def answer(study: StudyRecord, runs: dict[str, RunRecord]) -> list[str]:
         for cell in cells:
             lines += [f"{cell}:"] if len(cells) > 1 else []
             lines += _cell_answer(study, cell, rows_of(summary, cell))
+    if scope := study.get("scope"):
+        lines.insert(0 if scope["level"] == "warning" else len(lines), scope["text"])
     if "fit" in study and summary.n.any():
         useful = summary[(summary.decision == "use") & (summary.fraction == summary.fraction.max())]
         loss = METRICS[study["metric"]].sign * useful.difference

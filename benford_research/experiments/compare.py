@@ -9,23 +9,25 @@ __all__ = ['compare', 'fit', 'Diverged']
 import inspect
 import os
 import shlex
+import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from benford_research.core.errors import InputError, unknown
+from benford_research.core.errors import InputError, printable, unknown
 from benford_research.core.io import writable_folder
-from benford_research.core.parts import Choice
 from benford_research.datasets.data import Data
-from benford_research.datasets.load import column_names, load_data
+from benford_research.datasets.load import DATASETS, column_names, load_data
 from benford_research.datasets.splits import Split
+from benford_research.experiments.defaults import choose_start, default_metric, default_recipe, needing_samples
 from benford_research.experiments.execute import execute
+from benford_research.experiments.features import with_body
 from benford_research.experiments.parallel import choose_device, loader_count
 from benford_research.experiments.prepare import Prepared, prepare, study_record
 from benford_research.experiments.result import Result
@@ -68,48 +70,6 @@ def read_source(
         return Source(name, data_dir, **options), loaded
     return Source(loaded), loaded
 
-# %% ../../nbs/experiments/compare.ipynb #757a7c76
-def default_model(data: Data) -> str:
-    if data.kind != "image":
-        return {"table": "mlp:depth=2:width=64", "audio": "m5"}[data.kind]
-    channels, side = data.shape[0], max(data.shape[1:])
-    if channels == 1 and side <= 32:
-        return "lenet"
-    if side >= 64 and find_spec("timm"):
-        return "timm/resnet18.a1_in1k"
-    return "resnext29:depth=0.33:width=0.125" if side <= 48 else "mobilenetv3-small"
-
-# %% ../../nbs/experiments/compare.ipynb #282f75e7
-_SHARED = Recipe(schedule="cosine", warmup=0.05, epochs=20, min_steps=1000, batch_size=32)
-CONVOLUTIONAL = replace(_SHARED, lr=0.03, weight_decay=5e-4, batch_size=64)
-TRANSFORMER = replace(_SHARED, optimizer="adamw", lr=1e-3, weight_decay=0.05, min_steps=300, checks=5)
-PLAIN = replace(_SHARED, optimizer="adam", lr=3e-3, weight_decay=1e-4)
-FINE_TUNING = replace(_SHARED, optimizer="adamw", lr=1e-3, weight_decay=0.01, epochs=10, min_steps=200)
-
-
-def default_recipe(model: Part, data: Data) -> Recipe:
-    choice = choose_model(model)
-    if not isinstance(choice, Choice):
-        recipe = replace(PLAIN, lr=1e-3)  # Adam's usual rate suits most models that we know nothing of
-    elif choice.entry.pretrained and choice.resolved["pretrained"]:
-        recipe = replace(FINE_TUNING, lr=1e-2) if choice.resolved["freeze"] else FINE_TUNING
-    else:
-        recipe = {"convolutional": CONVOLUTIONAL, "transformer": TRANSFORMER, "plain": PLAIN}[choice.entry.family]
-    return replace(recipe, augment=data.augment)
-
-# %% ../../nbs/experiments/compare.ipynb #cffa0da6
-def frozen(model: Part) -> str:
-    "`model` with all but its last layer frozen."
-    choice = choose_model(model)
-    if not isinstance(choice, Choice) or not choice.entry.pretrained:
-        raise InputError(f"Only a pretrained model can be frozen, and {choice} is not one. Try timm/resnet18.a1_in1k.")
-    return str(choice) if choice.resolved["freeze"] else f"{choice}:freeze=true"
-
-# %% ../../nbs/experiments/compare.ipynb #fcae8967
-def default_metric(data: Data) -> str:
-    counts = data.labels.bincount()
-    return "balanced-error" if counts.max() > 3 * counts.min() else "error"
-
 # %% ../../nbs/experiments/compare.ipynb #10ecc238
 def changed(recipe: Recipe, **changes: Any) -> Recipe:
     "`recipe` with those `changes` that are not `None`."
@@ -128,17 +88,17 @@ def as_tuple(values: object) -> tuple[Any, ...]:
     return tuple(values) if isinstance(values, Iterable) else (values,)
 
 # %% ../../nbs/experiments/compare.ipynb #1652ff5c
-def make_setup(
-    source: Source, data: Data, model: Part | None, fractions: object = 1.0, freeze: bool = False, **recipe: Any
-) -> Setup:
-    model = default_model(data) if model is None else model
-    model = frozen(model) if freeze else model
+def make_setup(source: Source, data: Data, model: Part, fractions: object = 1.0, **recipe: Any) -> Setup:
     return Setup(source, model, changed(default_recipe(model, data), **recipe), as_tuple(fractions))
 
 # %% ../../nbs/experiments/compare.ipynb #4bb78703
 DEFAULT_METHODS = ("benford", "benford-decay")
 SPLITS = ("folds", "random")
 SEEDS, CHEAP_SEEDS = 5, 20
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def make_study(
@@ -173,6 +133,8 @@ def make_study(
     keep: Iterable[str] = (),
     as_typed: bool = False,
     files: str | Path | None = None,
+    device: str = "auto",
+    verbose: bool = False,
 ) -> tuple[Study, dict[Source, Data]]:
     "The study that the arguments of `compare` ask for, and its data."
     given = dict(locals())
@@ -184,14 +146,21 @@ def make_study(
     methods = as_tuple(methods)
     if model is not None:
         choose_model(model)
-    for method in (baseline, *methods):
-        Method.of(method)
+    needing = needing_samples([Method.of(method) for method in (baseline, *methods)], augment)
     source, loaded = read_source(
         data, data_dir, target=target, group=group, image_size=image_size, encoding=encoding,
         ignore=ignore, keep=keep, as_typed=as_typed, files=files,
     )  # fmt: skip
+    is_own = not (isinstance(data, str) and data.partition(":")[0].strip() in DATASETS)
+    say = _say if verbose else lambda text: None
+    start = choose_start(loaded, model, is_own, needing, freeze, choose_device(device), say)
+    if start.scope and start.scope.level == "warning":
+        _say(str(start.scope)) if verbose else warnings.warn(start.scope.text, stacklevel=4)
+    if start.data is not loaded:
+        source, loaded = Source(start.data), start.data
+    given["model"] = start.chosen or model
     recipe = {"epochs": epochs, "lr": lr, "weight_decay": weight_decay, "batch_size": batch_size, "augment": augment}
-    setup = make_setup(source, loaded, model, fractions, freeze=freeze, amp=amp, **recipe)
+    setup = make_setup(source, loaded, start.model, fractions, amp=amp, **recipe)
     metric = metric or default_metric(loaded)
     is_cheap = loaded.kind == "table" and len(loaded) <= 2000 and not tune
     most = max_seeds or (CHEAP_SEEDS if seeds is None and is_cheap else first)
@@ -208,6 +177,7 @@ def make_study(
         first_round=first,
         margin=margin,
         references=references,
+        scope=start.scope,
         fit=tuple((str(Method.of(method)), fit_command(given, method)) for method in (baseline, *methods)),
     )
     return study, {source: loaded}
@@ -223,6 +193,8 @@ OF_A_COMPARISON = {
     "margin",
     "splits",
     "references",
+    "device",
+    "verbose",
 }
 
 
@@ -257,7 +229,7 @@ def compare(
     *,
     methods: Iterable[Part] = DEFAULT_METHODS,  # Names such as `"benford+mixup"`, or your own `penalty(model)`
     fractions: Iterable[float] = (1.0,),  # Shares of the training data, each above 0 and at most 1
-    seeds: int | None = None,  # Paired runs of each method: by default 5, and up to 20 on a small table
+    seeds: int | None = None,  # Paired runs of each method: by default 5, and up to 20 on a small table or on features
     first_seed: int = 0,  # Count seeds from here, to repeat one run or to confirm on new ones
     out: str | Path = "runs",  # The folder for records and the report; finished runs in it are not repeated
     baseline: Part = "l2",  # What the methods are compared with; always run
@@ -296,7 +268,7 @@ def compare(
     seeds = SEEDS if shard and seeds is None else seeds
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise InputError("Under torchrun, use the command line: torchrun --no-python benford compare ...")
-    study, known = study_from(locals())
+    study, known = study_from(locals(), device="cpu" if cluster else device)
     result = run_study(study, options, known)
     assert result is not None  # only a rank under torchrun gets none
     return result
@@ -333,6 +305,8 @@ def fit_model(
     scores = {name: value for name, value in record["metrics"].items() if name.startswith(kept)}
     sizes = record["data"]["sizes"] | ({} if keep_test else {"test": 0})
     training: Training = {"spec": record["spec"], "sizes": sizes, "metrics": scores, "versions": record["versions"]}
+    if data.reading.get("kind") == "features":
+        return with_body(trained.model, data, trained.evaluate.normalizer, training)
     return classifier_of(trained.model, run.plan.model, data, trained.evaluate.normalizer, training)
 
 # %% ../../nbs/experiments/compare.ipynb #7de412b9

@@ -58,10 +58,9 @@ def _rows(body: nn.Module, data: Data, normalizer: Normalizer, device: torch.dev
 
 def _timed(rounds: Iterator[Iterator[Tensor]], batches: int, say: Say) -> Iterator[Tensor]:
     "The rows of all `rounds`. The time that is left is said early, and again as the wait doubles."
-    started, due, done = time.monotonic(), 3.0, 0
-    for rows in (rows for some in rounds for rows in some):
+    started, due = time.monotonic(), 3.0
+    for done, rows in enumerate((rows for some in rounds for rows in some), 1):
         yield rows
-        done += 1
         if (spent := time.monotonic() - started) > due:
             due = max(2 * due, 30)
             say(f"Computing features, once: {done / batches:.0%} done, {spent * (batches / done - 1):,.0f} s left.")
@@ -75,7 +74,7 @@ def features_of(data: Data, backbone: Choice[Any], device: torch.device, say: Sa
     rows = cached(lambda: _rows(model.body, data, normalizer, device, say), [], ("features", key, device.type))
     if not rows.isfinite().all():
         raise InputError(f"The features of {backbone.name} are not finite for {data.name}. Choose another --model.")
-    text = f"Each {data.kind} sample ({'x'.join(map(str, data.shape))}) became {rows.shape[1]} features of {backbone.name}."
+    text = f"Each sample ({'x'.join(map(str, data.shape))}) became {rows.shape[1]} features of {backbone.name}."
     return replace(
         data,
         name=f"{data.name} ({backbone.name} features)",

@@ -186,6 +186,7 @@ class Prepared:
                 f"{100 * f:g}% is {n:,} samples for {timetable(recipe, n).epochs:,} epochs" for f, n in sizes.items()
             )
             lines += [("Model", title), ("Recipe", describe_recipe(recipe)), ("Subsets", "; ".join(subsets))]
+        lines += [("Scope", study.scope.text)] if study.scope and study.scope.level == "info" else []
         tuned = f", each tuned in {TRIES} tries on validation data" if study.tune else ""
         lines.append(("Methods", ", ".join(dict.fromkeys(run.label for run in self.runs)) + tuned))
         lines.append(("Metric", METRICS[self.runs[0].plan.metric].title))
@@ -231,6 +232,8 @@ def study_record(prepared: Prepared) -> StudyRecord:
         record["margin"] = study.margin
     if study.fit:
         record["fit"] = dict(study.fit)
+    if study.scope:
+        record["scope"] = {"text": study.scope.text, "level": study.scope.level}
     keys = ["name", "budget", "baseline", "metric", "runs", *({"rounds"} & record.keys())]
     record["id"] = digest({key: record.get(key) for key in keys})
     return record

@@ -56,6 +56,11 @@ class Reference(TypedDict):
     fraction: float
 
 
+class Scope(TypedDict):
+    text: str
+    level: Literal["info", "warning"]
+
+
 class StudyRecord(TypedDict):
     "What was asked."
 
@@ -74,6 +79,7 @@ class StudyRecord(TypedDict):
     rounds: NotRequired[list[int]]  # after how many seeds it may be judged; `runs` lists only the rounds begun
     references: NotRequired[list[Reference]]
     fit: NotRequired[dict[str, str]]  # for each method, the command that trains it
+    scope: NotRequired[Scope]  # what the answer is about, where that is not plain
 
 # %% ../../nbs/experiments/records.ipynb #13584363
 class DataSpec(TypedDict):

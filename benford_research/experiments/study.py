@@ -15,7 +15,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from benford_research.core.errors import InputError
+from benford_research.core.errors import InputError, Note
 from benford_research.core.io import to_json
 from benford_research.core.own_code import UserFunction
 from benford_research.core.parts import Choice
@@ -87,6 +87,7 @@ class Study:
     margin: float | None = None
     references: bool = False  # fit simple models on the same splits
     fit: tuple[tuple[str, str], ...] = ()  # each method's label, with the command that trains it
+    scope: Note | None = None  # what its answer is about, where that is not plain
 
     @property
     def rounds(self) -> list[int]:

@@ -66,7 +66,7 @@ class Climb(Callback):
 
 
 @METHODS.add(
-    "sam", MethodEntry("Seeks flat minima, at twice the cost", strength="rho", grid=(0.05, 0.02, 0.2), color="#661100")
+    "sam", MethodEntry("Seeks flat minima, at twice the cost", strength="rho", grid=(0.05, 0.02, 0.2), color="#A0522D")
 )
 def sam(setting: Setting, *, rho: float = 0.05) -> list[Callback]:
     _check("sam", "rho", rho)

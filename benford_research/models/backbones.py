@@ -14,7 +14,7 @@ from benford_research.core.errors import InputError, require
 from benford_research.models.catalog import MODELS, ModelEntry, image_shape
 
 # %% ../../nbs/models/backbones.ipynb #c495ba9a
-@MODELS.add("head", ModelEntry("One linear layer", ("table",), family="plain"))
+@MODELS.add("head", ModelEntry("One linear layer", ("table",), family="linear"))
 def head(shape: tuple[int, ...], n_classes: int) -> nn.Module:
     return nn.Linear(shape[0], n_classes)
 
@@ -29,13 +29,9 @@ class Headed(nn.Module):
         return self.head(self.body(x))
 
 # %% ../../nbs/models/backbones.ipynb #b8f2d2ea
-class NoWeights(InputError):
-    "A backbone's weights are neither cached nor within reach."
-
-
-def _no_weights(name: str, error: Exception) -> NoWeights:
+def _no_weights(name: str, error: Exception) -> InputError:
     cause = str(error).partition("\n")[0].rstrip(".")[:150]
-    return NoWeights(f"The weights of {name} could not be fetched ({cause}). Check the connection to huggingface.co.")
+    return InputError(f"The weights of {name} could not be fetched ({cause}). Check the connection to huggingface.co.")
 
 # %% ../../nbs/models/backbones.ipynb #31f295dc
 class Resize(nn.Module):

@@ -25,7 +25,9 @@ class ModelEntry(Entry):
     "What a model says about itself."
 
     kinds: tuple[str, ...] = ("image",)
-    family: Literal["convolutional", "transformer", "plain"] = "convolutional"  # its default recipe from scratch
+    family: Literal["convolutional", "transformer", "plain", "linear"] = (
+        "convolutional"  # its default recipe from scratch
+    )
     pretrained: bool = False  # it has the options `pretrained` and `freeze`
     backbone: bool = False  # it is a body and a linear head; frozen, the body's features are computed once
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from benford_research.experiments.compare import CONVOLUTIONAL, FINE_TUNING
+from benford_research.experiments.defaults import CONVOLUTIONAL, FINE_TUNING
 from benford_research.experiments.records import RunSpec
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
