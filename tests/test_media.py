@@ -40,16 +40,17 @@ def png(values):
     )
 
 
-def tiff(values, order="<", deflate=False, planar=False, turn=1):
-    "An RGB TIFF file of 16 bits."
+def tiff(values, order="<", deflate=False, planar=False, turn=1, more=None):
+    "A TIFF file of 16 bits, in RGB unless `more` tags say otherwise."
     planes = values.transpose(2, 0, 1) if planar else [values]
     strips = [plane.astype(f"{order}u2").tobytes() for plane in planes]
     strips = [zlib.compress(strip) for strip in strips] if deflate else strips
     sizes = [len(strip) for strip in strips]
     tags = {256: [values.shape[1]], 257: [len(values)], 258: [16] * 3, 259: [8 if deflate else 1], 262: [2]}
     tags |= {273: np.cumsum([8, *sizes[:-1]]), 274: [turn], 277: [3], 279: sizes, 284: [2 if planar else 1]}
+    tags |= more or {}
     body, entries = b"".join(strips), b""
-    for tag, numbers in tags.items():
+    for tag, numbers in sorted(tags.items()):
         packed = struct.pack(f"{order}{len(numbers)}H", *numbers)
         place = packed.ljust(4, b"\0") if len(numbers) == 1 else struct.pack(f"{order}I", 8 + len(body))
         entries += struct.pack(f"{order}HHI", tag, 3, len(numbers)) + place
@@ -145,6 +146,57 @@ def test_a_narrow_range_keeps_its_levels(values, tmp_path):
     assert gap(data.inputs, GREY) == 0 and not doubts(data)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "top", "fill"),
+    [
+        ("f4", 1, -9999),
+        ("f4", 1, -3.4e38),
+        ("i4", 1023, -9999),
+        ("i4", 1, -32768),
+        ("u2", 255, 65535),
+        ("u2", 4095, 65535),
+    ],
+)
+def test_a_fill_value_that_erases_the_pictures_is_named(dtype, top, fill, tmp_path):
+    values = (GREY * top / 255 if dtype == "f4" else at_depth(GREY, top)).astype(dtype)
+    assert not doubts(load_data(folder_of(tmp_path / "clean", [image_file(image, "TIFF") for image in values], "tif")))
+    values[:, :3, :3] = fill
+    data = load_data(folder_of(tmp_path / "filled", [image_file(image, "TIFF") for image in values], "tif"))
+    for said in doubts(data), read(tmp_path / "filled", data)[1]:
+        assert "12 images" in said and "fill value or a saturated patch" in said
+
+
+def test_a_deep_mask_has_few_shades_and_loses_none(tmp_path):
+    assert not doubts(load_data(folder_of(tmp_path, [*map(png, GREY // 64 * 20_000)], "png")))
+
+
+def test_a_ppm_of_12_bits_is_read_or_earns_a_warning(tmp_path):
+    def load(values):
+        contents = [b"P6 14 10 4095\n" + image.astype(">u2").tobytes() for image in values]
+        return load_data(folder_of(tmp_path / str(values.max()), contents, "ppm"))
+
+    data = load(at_depth(COLOUR, 4095))
+    assert gap(data.inputs, COLOUR) == 0 and not doubts(data)
+    for narrow in COLOUR, 2000 + COLOUR // 2:
+        assert "only the upper 8 bits of 12 images" in doubts(load(narrow))
+
+
+@pytest.mark.parametrize("top", [4095, 65535])
+def test_a_tiff_in_which_zero_is_white(top, tmp_path):
+    contents = [tiff(values, more={258: [16], 262: [0], 277: [1]}) for values in at_depth(255 - GREY, top)]
+    data = load_data(folder_of(tmp_path, contents, "tif"))
+    assert gap(data.inputs, GREY) == 0 and not doubts(data)
+    assert read(Image.open(io.BytesIO(contents[0])), data)[0].equal(data.inputs[:1])
+
+
+@pytest.mark.parametrize(("more", "words"), [({338: [0]}, "further bands"), ({}, "fourth band"), ({338: [2]}, "")])
+def test_a_fourth_band_is_named_unless_it_is_transparency(more, words, tmp_path):
+    bands = at_depth(np.concatenate([COLOUR, GREY[..., None]], axis=-1), 65535)
+    contents = [tiff(values, more={258: [16] * 4, 277: [4]} | more) for values in bands]
+    said = doubts(load_data(folder_of(tmp_path, contents, "tif")))
+    assert words in said and bool(said) == bool(words)
+
+
 def test_mixed_depths(tmp_path):
     values = at_depth(GREY, 4095)
     values[0] = GREY[0] * 257
@@ -234,7 +286,7 @@ def test_a_bad_exif_block_stops_nothing(tmp_path):
     assert read(Image.open(io.BytesIO(contents[0])), data)[0].equal(data.inputs[:1])
 
 
-@pytest.mark.parametrize(("kind", "suffix"), [("WAV", "wav"), ("AIFF", "aiff")])
+@pytest.mark.parametrize(("kind", "suffix"), [("WAV", "wav"), ("AIFF", "aiff"), ("NIST", "wav")])
 def test_a_header_that_claims_16_bytes_too_many(kind, suffix, tmp_path):
     data = load_data(clips_with(tmp_path, sound_file(TONE, kind)[:-16], suffix))
     assert (data.inputs[-1, 0, :-8] - data.inputs[0, 0, :-8]).abs().max() < 1e-4
@@ -244,7 +296,9 @@ def test_a_header_that_claims_16_bytes_too_many(kind, suffix, tmp_path):
 COMPRESSED = [("OGG", "VORBIS", "ogg"), ("OGG", "OPUS", "opus"), ("MP3", None, "mp3")]
 
 
-@pytest.mark.parametrize(("kind", "subtype", "suffix"), [*COMPRESSED, ("AU", None, "au"), ("RF64", None, "wav")])
+@pytest.mark.parametrize(
+    ("kind", "subtype", "suffix"), [*COMPRESSED, ("AU", None, "au"), ("RF64", None, "wav"), ("NIST", None, "wav")]
+)
 def test_half_a_file_is_refused(kind, subtype, suffix, tmp_path):
     whole = sound_file(np.tile(NOISE, 2), kind, subtype=subtype)
     assert not doubts(load_data(clips_with(tmp_path, whole, suffix)))
@@ -271,6 +325,19 @@ def test_files_that_may_be_cut_off_earn_a_warning(tmp_path):
         ("wav", wav[:40] + struct.pack("<I", 8000) + wav[44:], "stops early"),
     ]:
         assert words in doubts(load_data(clips_with(tmp_path / name, content, name)))
+
+
+def test_floats_on_the_scale_of_integers_earn_a_warning(tmp_path):
+    assert not doubts(load_data(clips_with(tmp_path / "loud", sound_file(3 * TONE, subtype="FLOAT"), "wav")))
+    said = doubts(load_data(clips_with(tmp_path / "raw", sound_file(32768 * TONE, subtype="FLOAT"), "wav")))
+    assert "odd.wav" in said and "32,768" in said
+
+
+def test_an_offset_is_not_taken_for_sound(tmp_path):
+    "The sound pulls the level towards zero, so the pause has the larger squares."
+    wave = np.concatenate([np.full(32_000, 0.3), 0.28 + TONE[:16_000] / 5])
+    data = load_data(f"{folder_of(tmp_path, [sound_file(wave)] * 8, 'wav')}:seconds=1")
+    assert data.inputs[0].std() == pytest.approx(wave[32_000:].std(), rel=1e-3) and "offset" in str(data.notes)
 
 
 def test_a_codec_that_cannot_seek(tmp_path):

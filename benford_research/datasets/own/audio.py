@@ -50,6 +50,21 @@ def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:
     return [Note(f"Most of {where}")] if lost > 0.5 * energy.sum() and np.ptp(wave) else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #c9cfe6de
+OFFSET = Note("Ignored a constant offset in finding the loudest part of {}.")
+
+
+def _loudest(wave: np.ndarray, length: int) -> tuple[np.ndarray, list[Note]]:
+    def sums(values: np.ndarray) -> np.ndarray:
+        total = np.concatenate([[0], values.cumsum(dtype=np.float64)])
+        return total[length:] - total[:-length]
+
+    energy = sums(np.square(wave, dtype=np.float64))
+    centred = (energy - sums(wave) ** 2 / length).clip(0)
+    misled = centred[energy.argmax()] < 0.9 * centred.max() - 1e-9 * energy.max()  # and not by rounding
+    start = (centred if misled else energy).argmax()
+    return wave[start : start + length], [OFFSET] if misled else []
+
+
 @dataclass(frozen=True)
 class AudioFormat:
     "Reads a sound file as floats of shape `(1, length)`."
@@ -70,9 +85,8 @@ class AudioFormat:
                 remarks += _lost_above(self.rate / 2, wave, rate)
             wave = resample_poly(wave, self.rate, rate)
         if len(wave) > self.length:
-            energy = np.concatenate([[0], np.square(wave, dtype=np.float64).cumsum()])
-            start = (energy[self.length :] - energy[: -self.length]).argmax()
-            wave = wave[start : start + self.length]
+            wave, said = _loudest(wave, self.length)
+            remarks += said
         return np.pad(wave.astype(np.float32), (0, self.length - len(wave)))[None], remarks
 
 # %% ../../../nbs/datasets/own/audio.ipynb #db61d87a

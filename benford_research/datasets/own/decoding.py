@@ -23,9 +23,9 @@ from torch import Tensor
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import Data, Stream, digest, digests_of, fingerprint
-from benford_research.datasets.own.audio import CANCELLED, AudioFormat, survey_audio
+from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
-from benford_research.datasets.own.images import ALL_BITS, NARROWED, ImageFormat, square, survey_images
+from benford_research.datasets.own.images import ALL_BITS, INVERTED, NARROWED, ImageFormat, square, survey_images
 from benford_research.datasets.own.levels import FULL
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #c47ea406
@@ -103,8 +103,9 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 2  # raise it when any file would be decoded to other numbers, or earn other remarks
-REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2}  # the remarks that mark the files whose numbers a revision changed
+DECODING_REVISION = 3  # raise it when any file would be decoded to other numbers, or earn other remarks
+# The remarks that mark the files whose numbers a revision changed.
+REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3}
 
 
 class CacheEntry(TypedDict):

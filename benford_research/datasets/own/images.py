@@ -89,7 +89,10 @@ def orientation(image: Image.Image) -> int | None:
 ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")
 NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
-UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they are nearly black. Save them as PNG.", "warning")
+UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they hold few shades. Save them as PNG.", "warning")
+INVERTED = Note("Inverted {}, in which zero stands for white.")
+MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
+UNNAMED_BAND = Note("the fourth band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
 
 def _from_deep(deep: Deep, levels: Levels) -> tuple[Image.Image, list[Note]]:
@@ -98,28 +101,44 @@ def _from_deep(deep: Deep, levels: Levels) -> tuple[Image.Image, list[Note]]:
         pixels, remarks = (deep.values // 257).astype(np.uint8), [] if tuple(levels) == FULL else [NARROWED]
     else:
         pixels, remarks = scale(deep.values, levels)
+    if deep.inverted:
+        pixels, remarks = 255 - pixels, [*remarks, INVERTED]
     image = Image.fromarray(pixels)
     if deep.alpha is not None:
         image.putalpha(Image.fromarray((deep.alpha / 257).round().astype(np.uint8)))
     return image, remarks if image.mode == "L" else [*remarks, ALL_BITS]
 
 
-def _lost_lower_bits(image: Any) -> bool:
-    "Whether `image` is dark, and of a kind that Pillow may have cut to 8 bits."
+def _may_be_cut(image: Any) -> bool:
+    "Whether `image`, which is not yet decoded, is of a kind that Pillow may cut to 8 bits."
+    if image.format == "PPM":
+        return any(isinstance(args, tuple) and args[-1] > 255 for *_, args in image.tile)  # its largest value
     bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
-    may_be_cut = 16 in bits or (image.format == "JPEG2000" and image.mode != "L")
-    return may_be_cut and np.asarray(image)[..., :3].max() < 16
+    return 16 in bits or (image.format == "JPEG2000" and image.mode != "L")
+
+
+def _has_few_shades(image: Image.Image) -> bool:
+    values = np.asarray(image)[..., :3]
+    return bool(values.max() < 16 or 0 < np.ptp(values) <= 16)
+
+
+def _lost_bands(image: Any) -> list[Note]:
+    tags = getattr(image, "tag_v2", {})
+    if tags.get(ExifTags.Base.SamplesPerPixel, 0) > len(image.getbands()):
+        return [MORE_BANDS]
+    return [UNNAMED_BAND] if tags and image.mode == "RGBA" and ExifTags.Base.ExtraSamples not in tags else []
 
 
 def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[Note]]:
     "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
-    deep = deep_pixels(image)
+    may_be_cut, bands, deep = _may_be_cut(image), _lost_bands(image), deep_pixels(image)
     image.load()
     turn = orientation(image)
     if deep:
         image, remarks = _from_deep(deep, levels)
     else:
-        remarks = [UPPER_BITS] if _lost_lower_bits(image) else []
+        remarks = [UPPER_BITS] if may_be_cut and _has_few_shades(image) else []
+    remarks += bands
     if turn is None:
         remarks.append(BAD_EXIF)
     elif turn in TURNS:

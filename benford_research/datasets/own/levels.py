@@ -50,12 +50,14 @@ def _unpacked(image: Any, mode: str) -> np.ndarray:
 class Deep(NamedTuple):
     values: np.ndarray  # (H, W) if grey, and (H, W, 3) in colour
     alpha: np.ndarray | None = None
+    inverted: bool = False  # whether zero is white
 
 
 def deep_pixels(image: Any) -> Deep | None:
     "The pixels of `image` as they are stored, if it is deep."
     if image.mode[0] in "IF":
-        return Deep(np.asarray(image))
+        photometric = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
+        return Deep(np.asarray(image), inverted=photometric == 0)
     if not (order := byte_order(image)):
         return None
     if _rawmode(image.tile[0][3]) == "LA;16B":
@@ -109,9 +111,16 @@ def choose_levels(extents: Sequence[Extent]) -> Levels | None:
     return (low, high) if 0 < 8 * (high - low) < white - black and not lossless else (black, white)
 
 # %% ../../../nbs/datasets/own/levels.ipynb #c5bba850
+def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
+    shades = np.flatnonzero(np.bincount(pixels.ravel()))
+    return bool(4 * len(shades) < np.ptp(shades) and len(np.unique(values)) >= 1.5 * len(shades))
+
+
 def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
     "`values` as bytes, and remarks on what that loses."
     black, white = levels
+    scaled = (values.astype(np.float32) - black) * (255 / (white - black))
+    pixels = scaled.round().clip(0, 255).astype(np.uint8)
     extent = extent_of(values)
     used = f"the range from {black:g} to {white:g}"
     remarks = []
@@ -121,8 +130,11 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
     if 0 < (extent.inner_high - extent.inner_low) * 255 / (white - black) < 16 and not lossless:
         cure = "Give all images one bit depth and range."
         remarks.append(Note(f"fewer than 16 shades are left of {{}}, scaled by {used}. {cure}", "warning"))
-    scaled = (values.astype(np.float32) - black) * (255 / (white - black))
-    return scaled.round().clip(0, 255).astype(np.uint8), remarks
+    elif _is_squeezed(values, pixels):
+        cause = f"extreme values, such as a fill value or a saturated patch, take up most of {used}"
+        cure = "Replace them with values near those of the picture."
+        remarks.append(Note(f"few shades are left of {{}}: {cause}. {cure}", "warning"))
+    return pixels, remarks
 
 # %% ../../../nbs/datasets/own/levels.ipynb #e8003bcf
 def scaling_note(count: int, levels: Levels) -> str:

@@ -28,16 +28,24 @@ def cut_off(path: str) -> InputError:
     return InputError(f"{path} is cut off or damaged: part of its sound is missing. Replace or remove it.")
 
 # %% ../../../nbs/datasets/own/sound_files.ipynb #7f465d83
+def _check_size(path: str, promised: int, present: int) -> list[Note]:
+    if promised - present > max(128, promised / 100):
+        raise cut_off(path)
+    return [SHORT] if promised > present else []
+
+
 def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
+    if sound.format == "NIST":
+        with open(path, "rb") as file:
+            count = re.search(rb"sample_count -i (\d+)", file.read(1024))
+        return _check_size(path, int(count[1]), sound.frames) if count else []
     log = sound.extra_info
     # The log has room for 2,048 characters, so after many tags only the size of the whole file is in it.
     field = "riff|riff size|form" if sound.format in ("RF64", "W64") or len(log) > 2000 else "data|data size|ssnd"
     if sizes := re.search(rf"(?i)(?:{field}) +: (\d+) \(should be (\d+)\)", log):
         promised, present = map(int, sizes.groups())
         if present + 1 < promised and not 0x7FFF0000 <= promised <= 0xFFFFFFFF:
-            if promised - present > max(128, promised / 100):
-                raise cut_off(path)
-            return [SHORT]
+            return _check_size(path, promised, present)
     rest = re.search(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)", log)
     return [UNREAD] if rest and int(rest[1]) < 0.9 * os.path.getsize(path) - 128 else []
 
@@ -87,6 +95,7 @@ def _check_mp3(path: str, sound: soundfile.SoundFile, decoded: int) -> list[Note
 
 # %% ../../../nbs/datasets/own/sound_files.ipynb #103d00bf
 MAX_VALUES = 3600 * 44_100 * 2
+UNSCALED = Note("the samples of {} lie far outside -1 to 1. If they are 16-bit values, divide by 32,768.", "warning")
 
 
 @contextmanager
@@ -116,4 +125,6 @@ def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
             raise cut_off(path)
         if not len(channels) or not np.isfinite(channels).all():
             raise InputError(f"{path} is damaged: its samples are missing, NaN or infinite. Replace or remove it.")
+        if max(channels.max(), -channels.min()) > 16:
+            remarks.append(UNSCALED)
         return channels, sound.samplerate, remarks
