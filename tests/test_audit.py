@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+from collections import deque
 
 import numpy as np
 import pytest
@@ -235,3 +236,49 @@ def test_files_that_are_not_read_are_listed(model, tmp_path):
 def test_a_weight_that_is_taken_for_a_buffer_is_named():
     table = br.audit({"fc.weight": torch.rand(4, 4), "pe": torch.rand(9, 4), "mask": torch.ones(4, 4).tril()})
     assert table["kind"].tolist() == ["weight", "buffer", "buffer"] and "pe, mask" in table.attrs["notes"][0]
+
+
+def test_a_buffer_that_may_be_pooled_is_named():
+    net = nn.Linear(4, 4)
+    net.register_buffer("queue", torch.rand(4, 9))
+    assert "queue" in " ".join(br.audit(net.state_dict()).attrs["notes"])
+    assert not br.audit(net).attrs["notes"] and not br.audit(nn.LSTM(4, 4).state_dict()).attrs["notes"]
+
+
+def test_numpy_arrays_that_are_left_out_are_listed(tmp_path):
+    content = {"fc.weight": torch.rand(4, 4), "head.weight": np.ones((4, 4)), "ids": np.arange(3)}
+    torch.save(content, tmp_path / "mixed.pt")
+    skipped = br.audit(tmp_path / "mixed.pt").attrs["skipped"]
+    assert list(skipped) == ["head.weight", "ids"] and "NumPy" in skipped["head.weight"]
+    assert list(br.audit(content).attrs["skipped"]) == ["ids"]
+    torch.save({"model": {"weight": np.ones((4, 4))}}, tmp_path / "arrays.pt")
+    with pytest.raises(br.InputError, match="NumPy"):
+        br.audit(tmp_path / "arrays.pt")
+
+
+@pytest.mark.parametrize("names", [("m-00001-of-00002", "m-00002-of-00002"), ("a", "b")])
+def test_one_shard_is_called_a_shard(names, tmp_path):
+    shards = {f"{name}.weight": f"{name}.safetensors" for name in names}
+    for name, shard in shards.items():
+        save_file({name: torch.rand(4, 4)}, tmp_path / shard)
+    if "a" in names:
+        (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    assert "one of 2 shards" in " ".join(br.audit(tmp_path / shard).attrs["notes"])
+    assert "shards" not in " ".join(br.audit(tmp_path).attrs["notes"])
+
+
+def test_a_deque_beside_the_model(model, tmp_path):
+    content = {"model": model.state_dict(), "losses": deque([0.3, 0.2], 5), "replay": deque([torch.ones(2, 2)])}
+    torch.save(content, tmp_path / "run.pt")
+    for source in content, tmp_path / "run.pt":
+        table = br.audit(source)
+        assert rows(table) == rows(br.audit(model)) and "replay" in table.attrs["skipped"]
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_later_pickle_protocol_is_named_and_the_offered_line_converts(model, tmp_path, zipped):
+    torch.save(model.state_dict(), tmp_path / "model.pt", pickle_protocol=4, _use_new_zipfile_serialization=zipped)
+    with pytest.raises(br.InputError, match="pickle_protocol=4") as refusal:
+        br.audit(tmp_path / "model.pt")
+    exec(str(refusal.value).splitlines()[1].strip().replace('"weights.pt"', repr(str(tmp_path / "weights.pt"))))
+    assert rows(br.audit(tmp_path / "weights.pt")) == rows(br.audit(model))

@@ -13,8 +13,9 @@ import pickletools
 import re
 import warnings
 import zipfile
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
 from itertools import filterfalse
@@ -91,6 +92,7 @@ class Inert:
     "Stands for an object of a class that is not loaded."
 
     is_model = False
+    is_array = False
     has_tensors = False
 
     def __init__(self, *args: Any) -> None:
@@ -102,14 +104,18 @@ class Inert:
 
 
 def holds_tensors(value: Any) -> bool:
-    if isinstance(value, Mapping | list | tuple):
+    if isinstance(value, Mapping | list | tuple | deque):
         return any(map(holds_tensors, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, Tensor | nn.Module) or (isinstance(value, Inert) and value.has_tensors)
 
 
 def _stand_in(name: str) -> tuple[type, str]:
-    # torch fills only plain dictionaries, so a subclass such as Lightning's AttributeDict must become one.
-    members: dict[str, Any] = {"__new__": lambda cls, *args: OrderedDict()} if name.lower().endswith("dict") else {}
+    members: dict[str, Any] = {"is_array": name.startswith("numpy.") and name.endswith("._reconstruct")}
+    # torch fills only plain dictionaries and lists, so Lightning's AttributeDict or a deque must become one.
+    if name.lower().endswith("dict"):
+        members["__new__"] = lambda cls, *args: OrderedDict()
+    elif name == "collections.deque":
+        members["__new__"] = lambda cls, *args: []
     return type("Inert", (Inert,), members), name
 
 
@@ -134,9 +140,28 @@ def load_pickled(path: Path) -> Any:
     except InputError:
         raise
     except pickle.UnpicklingError:
-        raise pickled_model(path) if zipped or _pickles_are_whole(path) else damaged(path) from None
+        raise _refusal(path, zipped) from None
     except Exception:  # a cut can fall anywhere, and torch has no one exception for it
         raise damaged(path) from None
+
+
+def _refusal(path: Path, zipped: bool) -> InputError:
+    "Why torch would not unpickle `path`."
+    if zipped:
+        name = next(name for name in _members(path) if name.endswith("/data.pkl"))
+        with zipfile.ZipFile(path) as archive, archive.open(name) as member:
+            head = member.read(2)
+    elif _pickles_are_whole(path):
+        with path.open("rb") as file:
+            head = file.read(32)
+    else:
+        return damaged(path)
+    is_torch = zipped or torch.serialization.MAGIC_NUMBER.to_bytes(10, "little") in head
+    if not (is_torch and head[:2] in (b"\x80\4", b"\x80\5")):
+        return pickled_model(path)
+    line = f'torch.save(torch.load({str(path)!r}, weights_only=False), "weights.pt")'
+    cause = f"was saved with pickle_protocol={head[1]}, which PyTorch cannot load safely"
+    return InputError(f"{path} {cause}. If you trust it, convert it with:\n  {line}")
 
 
 def _pickles_are_whole(path: Path) -> bool:
@@ -180,6 +205,7 @@ def _listed(names: Sequence[str]) -> str:
 
 # %% ../../nbs/analysis/checkpoints.ipynb #7ea7276a
 AS_OPTIMISER = "as an optimiser's state"
+AS_INTEGERS = "as integers or packed numbers"
 
 
 def _is_optimiser(value: Any) -> bool:
@@ -199,9 +225,13 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if _is_optimiser(value):
         skipped[name or "everything"] = AS_OPTIMISER
+    elif isinstance(value, np.ndarray):
+        skipped[name] = AS_INTEGERS
+    elif isinstance(value, Inert) and value.is_array:
+        skipped[name] = "as NumPy arrays (save them as tensors to include them)"
     elif isinstance(value, Inert) and value.has_tensors:
         skipped[name] = "as objects that only their own code could load"
-    elif isinstance(value, Mapping | list | tuple):
+    elif isinstance(value, Mapping | list | tuple | deque):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{name}.{key}" if name else str(key)
             inner = _leaves(item, path, skipped)
@@ -272,15 +302,18 @@ def choose_files(names: list[str], place: str) -> list[str]:
     raise InputError(f"{place} holds no weights: no .safetensors, .bin, .pt, .pth or .ckpt file.")
 
 # %% ../../nbs/analysis/checkpoints.ipynb #8bafa6c3
+def _indexed(index: Path) -> list[str]:
+    try:
+        return sorted(set(map(str, json.loads(index.read_bytes())["weight_map"].values())))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{index} is not an index of shards. Give the model's folder or its weights.") from None
+
+
 def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
     paths = [fetch(name) for name in names]
     if paths[0].suffix != ".json":
         return paths
-    try:
-        shards = sorted(set(json.loads(paths[0].read_bytes())["weight_map"].values()))
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{paths[0]} is not an index of shards. Give the model's folder or its weights.") from None
-    paths = [fetch(str(shard)) for shard in shards]
+    paths = [fetch(shard) for shard in _indexed(paths[0])]
     if missing := [path.name for path in paths if not path.is_file()]:
         raise InputError(f"The shard {missing[0]} is missing from {paths[0].parent}. Download the whole model.")
     return paths
@@ -367,11 +400,24 @@ def _from_nest(content: Any, place: Path | str, notes: Notes) -> Stream:
     return _without_optimiser(_distinct(tensors, notes), shapes, notes)
 
 
+def _shard_count(path: Path) -> int:
+    "How many files the checkpoint has of which `path` is one, by its name or by an index beside it."
+    if shard := SHARD.search(path.name):
+        return int(shard[2])
+    for index in path.parent.glob("*.index.json"):
+        with suppress(InputError):
+            if path.name in (shards := _indexed(index)):
+                return len(shards)
+    return 1
+
+
 def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
     paths = checkpoint_files(source)
     if (folder := Path(source).expanduser()).is_dir():
         others = sorted(path for path in folder.iterdir() if path.name.endswith(SUFFIXES) and path not in paths)
         notes.skipped |= {path.name: "as other files of the folder" for path in others if path.suffix != ".json"}
+    elif len(paths) == 1 and (count := _shard_count(paths[0])) > 1:
+        notes.said.append(f"{paths[0].name} is only one of {count} shards. For the whole model, give their folder.")
     for path in paths:
         if format_of(path) == "safetensors":
             notes.said.append(BY_NAME)
@@ -409,13 +455,15 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         raise InputError(
             f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
         )
-    by_name = []
+    by_name, unsure = [], []
     for name, tensor in stream:
         if tensor is None or not _holds_floats(tensor):
-            notes.skipped[plain_name(name)] = "as integers or packed numbers"
+            notes.skipped[plain_name(name)] = AS_INTEGERS
         elif not isinstance(source, nn.Module):
             if (kind := kind_of(name, tensor)) == "buffer" and tensor.ndim >= 2:
                 by_name.append(plain_name(name))
+            elif kind == "weight" and not re.search("weight|kernel", name.rpartition(".")[2]):
+                unsure.append(plain_name(name))
             yield plain_name(name), kind, tensor
         elif isinstance(tensor, nn.Parameter):
             yield plain_name(name), "weight" if tensor.ndim >= 2 else "vector", tensor
@@ -424,3 +472,6 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         del tensor  # before the next one is read
     if by_name:
         notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")
+    if unsure:
+        doubt = "Pooled with the weights, though they may be buffers, which only the live model can tell"
+        notes.said.append(f"{doubt}: {_listed(unsure)}.")
