@@ -62,6 +62,65 @@ def test_our_table_with_a_column_of_notes_stays(out):
     assert "look again" in (out / "results.csv").read_text()
 
 
+NOTES = {
+    "a last line": ("results.csv", lambda text: text + "# look again\n"),
+    "a cell past the header": ("results.csv", lambda text: text.rstrip() + ",look again\n"),
+    "a changed cell": ("results.csv", lambda text: text.replace(",ok,", ",look again,", 1)),
+    "a paragraph": ("report.html", lambda text: text.replace("</h1>", "</h1><p>look again</p>")),
+}
+
+
+def annotate(out, note):
+    name, edit = NOTES[note]
+    (out / name).write_text(edit((out / name).read_text("utf-8")), "utf-8")
+    return name
+
+
+@pytest.mark.parametrize("note", NOTES)
+def test_an_annotated_file_stays(note, out):
+    name = annotate(out, note)
+    min((out / "runs").iterdir()).unlink()  # the table can no longer be told from the records
+    before = contents(out)
+    for command in ["report", out], [*STUDY, "--out", out]:
+        assert name in run(*command, status=2).stderr and contents(out) == before
+
+
+@pytest.mark.parametrize("note", ["a last line", "a paragraph"])
+def test_notes_in_a_folder_of_the_first_release_are_kept(note, out, recwarn):
+    shutil.rmtree(out / ".written", ignore_errors=True)
+    name = annotate(out, note)
+    annotated = (out / name).read_bytes()
+    said = run("report", out).stderr + " ".join(str(warning.message) for warning in recwarn)
+    (copy,) = out.glob("replaced/*")
+    assert copy.read_bytes() == annotated and copy.name in said
+
+
+def test_a_recorded_folder_takes_more_runs(tmp_path):
+    out = shutil.copytree(SAMPLES.parents[1] / "results/speech/pilots", tmp_path / "out")
+    before = len(pd.read_csv(out / "results.csv"))
+    run(*STUDY, "--out", out)
+    assert len(pd.read_csv(out / "results.csv")) > before
+    for name in "results.csv", "report.html":  # as Git checks them out on Windows
+        (out / name).write_bytes((out / name).read_bytes().replace(b"\n", b"\r\n"))
+    run("report", out)
+    assert not list(out.glob("replaced/*.html"))
+
+
+@pytest.mark.parametrize("command", ["audit", "spectrum"])
+def test_a_plot_replaces_only_our_own(command, tmp_path, monkeypatch):
+    import torch
+
+    monkeypatch.setenv("BENFORD_CACHE", str(tmp_path / "cache"))
+    torch.save({"weight": torch.rand(9, 9)}, tmp_path / "model.pt")
+    plot = tmp_path / "plot.svg"
+    line = [command, tmp_path / "model.pt" if command == "audit" else "digits", "--plot", plot]
+    run(*line)
+    run(*line)
+    for mine in plot.read_bytes() + b"<!-- look again -->", b"<svg/>":
+        plot.write_bytes(mine)
+        assert "plot.svg" in run(*line, status=2).stderr and plot.read_bytes() == mine
+
+
 def test_packing_leaves_a_foreign_file_alone(out):
     (out / "runs.jsonl").write_bytes(b'{"caf\xe9": 1}\n')
     assert "holds no runs of ours" in run("report", out, "--pack", status=2).stderr
@@ -72,9 +131,9 @@ def test_recorded_tables_count_as_ours():
     from benford_research.experiments.records import Store
     from benford_research.experiments.report import check_replaceable
 
-    tables = [SAMPLES.parents[1] / "results" / name / "results.csv" for name in ("mnist", "cifar10", "patchmix")]
+    tables = list((SAMPLES.parents[1] / "results").rglob("results.csv"))
+    assert tables
     for table in tables:
-        assert table.exists()
         check_replaceable(table.parent, Store(table.parent).runs())
 
 

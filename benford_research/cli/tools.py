@@ -8,8 +8,8 @@ __all__ = []
 # %% ../../nbs/cli/tools.ipynb #493048d1
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,12 +18,27 @@ from typer import Argument, Option, echo
 
 from benford_research.cli import options as o
 from benford_research.core.errors import InputError, figure_text
-from benford_research.core.io import to_json
+from benford_research.core.io import cache_folder, leave_mark, mark_of, to_json
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy import ndarray
     from torch import Tensor
+
+# %% ../../nbs/cli/tools.ipynb #ebc30c83
+def _plot_saver(path: Path) -> Callable[["Axes"], None]:
+    path, marks, save = path.expanduser(), cache_folder() / "plots", o.plot_saver(path)
+    with suppress(FileNotFoundError):
+        if not os.path.exists(mark_of(marks, path.read_bytes())):
+            cure = "Move it, or give --plot another name."
+            raise InputError(f"The plot would replace {path}, which benford does not know as its own. {cure}")
+
+    def save_and_mark(ax: "Axes") -> None:
+        save(ax)
+        with suppress(OSError):  # the cache may be read-only
+            leave_mark(marks, path.read_bytes())
+
+    return save_and_mark
 
 # %% ../../nbs/cli/tools.ipynb #4203422f
 AUDIT_COLUMNS = {"name": "", "kind": "", "n": ",", "excluded": ",", "kl": ".5f"}
@@ -40,7 +55,7 @@ def audit(
     plot: o.Plot = None,
 ) -> None:
     "Compare the digits of each layer with Benford's law."
-    save = o.plot_saver(plot) if plot else None
+    save = _plot_saver(plot) if plot else None
     from benford_research.analysis import audit as audits
 
     table = audits.audit(checkpoint)
@@ -133,7 +148,7 @@ def spectrum(
     plot: o.Plot = None,
 ) -> None:
     "Compare the digits of images' and sounds' spectra with Benford's law."
-    save = o.plot_saver(plot) if plot else None
+    save = _plot_saver(plot) if plot else None
     from benford_research.analysis.spectra import spectrum_counts
     from benford_research.datasets.own.files import counted
 

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/core/io.ipynb #0cd91adc
 import ctypes
+import hashlib
 import json
 import math
 import os
@@ -40,6 +41,17 @@ def write_text(path: Path, text: str) -> None:
     "Write UTF-8 `text` atomically."
     with replacing(path) as scratch:
         scratch.write_bytes(text.encode())
+
+# %% ../../nbs/core/io.ipynb #4fe16771
+def mark_of(marks: Path, content: bytes) -> Path:
+    "The file in the folder `marks` that exists if we wrote `content`."
+    return marks / hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]  # Git may change the line ends
+
+
+def leave_mark(marks: Path, content: bytes) -> None:
+    marks.mkdir(parents=True, exist_ok=True)
+    if not (mark := mark_of(marks, content)).exists():  # it may be a colleague's, which we cannot touch
+        mark.touch()
 
 # %% ../../nbs/core/io.ipynb #88d26b0a
 def _plain(value: object) -> object:

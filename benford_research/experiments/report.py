@@ -23,7 +23,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError, figure_text, to_sheet
-from benford_research.core.io import write_text
+from benford_research.core.io import leave_mark, mark_of, replacing, write_text
 from benford_research.core.style import LAW, subplots
 from benford_research.experiments import summary as tables
 from benford_research.experiments.answer import answer, reference_line
@@ -299,12 +299,25 @@ def _study_view(study: StudyRecord, runs: dict[str, RunRecord], draw: bool) -> d
 OUR_TITLE = '<link rel="icon" href="data:,"><title>Did it help?</title>'
 
 
-def _is_our_page(path: Path) -> bool:
+def _marks(path: Path) -> Path:
+    return path.parent / ".written" / path.suffix[1:]
+
+
+def _table_text(runs: dict[str, RunRecord]) -> str:
+    order = ["dataset", "model", "fraction", "method", "seed", "run_id"]
+    return to_sheet(tables.runs_table(runs.values()).sort_values(order))
+
+
+def _loses_nothing(path: Path, old: bytes, new: str) -> bool:
+    return mark_of(_marks(path), old).exists() or set(old.splitlines()) <= set(new.encode().splitlines())
+
+
+def _looks_like_our_page(path: Path) -> bool:
     text = path.read_text("utf-8", "replace")
     return OUR_TITLE in text[:500] and text.rstrip().endswith("</body></html>")
 
 
-def _is_our_table(path: Path, runs: dict[str, RunRecord]) -> bool:
+def _looks_like_our_table(path: Path, runs: dict[str, RunRecord]) -> bool:
     first = list(tables.runs_table([]))
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         if not file.readline(1000).startswith(",".join(first)):
@@ -316,15 +329,35 @@ def _is_our_table(path: Path, runs: dict[str, RunRecord]) -> bool:
         return set(rows.fieldnames or ()) <= {*tables.runs_table(runs.values()), "metric", "lr"}
 
 
+def _is_ours(path: Path, runs: dict[str, RunRecord]) -> bool:
+    is_table = path.suffix == ".csv"
+    if any(_marks(path).glob("*")):
+        return _loses_nothing(path, path.read_bytes(), _table_text(runs) if is_table else "")
+    return _looks_like_our_table(path, runs) if is_table else _looks_like_our_page(path)
+
+
 def check_replaceable(folder: Path, runs: dict[str, RunRecord]) -> None:
     "Refuse an output `folder`, which holds `runs`, if its report would replace a file that we did not write."
     for path in (folder / "results.csv", folder / "report.html"):
         if not os.path.lexists(path):
             continue
-        could_be_ours = path.is_file() and (folder / "studies").is_dir()
-        if not (could_be_ours and (_is_our_table(path, runs) if path.suffix == ".csv" else _is_our_page(path))):
+        if not (path.is_file() and (folder / "studies").is_dir() and _is_ours(path, runs)):
             cure = "Move it, or choose another folder with --out."
             raise InputError(f"The report would replace {path}, which benford did not write as it stands. {cure}")
+
+# %% ../../nbs/experiments/report.ipynb #08260671
+def _replace(path: Path, text: str) -> None:
+    marks = _marks(path)
+    if path.exists():
+        if not _loses_nothing(path, old := path.read_bytes(), text):
+            copy = path.parent / "replaced" / f"{mark_of(marks, old).name}-{path.name}"
+            copy.parent.mkdir(exist_ok=True)
+            with replacing(copy) as scratch:
+                scratch.write_bytes(old)
+            warnings.warn(f"The earlier {path.name} may hold notes of yours, so it is kept as {copy}.", stacklevel=2)
+        leave_mark(marks, old)  # or an interruption would leave a file that the marks disown
+    leave_mark(marks, text.encode())
+    write_text(path, text)
 
 # %% ../../nbs/experiments/report.ipynb #b97fe0a4
 def write_report(
@@ -332,9 +365,8 @@ def write_report(
 ) -> Path:
     "Write both files, with figures for the first `drawn` studies (all by default), and return the page's path."
     check_replaceable(folder, runs)
-    table = tables.runs_table(runs.values()).sort_values(["dataset", "model", "fraction", "method", "seed", "run_id"])
-    write_text(folder / "results.csv", to_sheet(table))
+    _replace(folder / "results.csv", _table_text(runs))
     views = [_study_view(study, runs, draw=drawn is None or i < drawn) for i, study in enumerate(studies)]
     template = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(PAGE)
-    write_text(folder / "report.html", template.render(studies=views))
+    _replace(folder / "report.html", template.render(studies=views))
     return folder / "report.html"
