@@ -32,7 +32,7 @@ DataName = Annotated[
     str, Argument(metavar="DATA", help="A known data set, a folder of images or audio, a table, or an .npz.")
 ]
 Model = Annotated[
-    str | None, _option(_ASK, "Such as lenet, vit:depth=4, timm/resnet18.a1_in1k or file.py:function.", "NAME")
+    str | None, _option(_ASK, "Such as convnet, vit:depth=4, timm/resnet18.a1_in1k or file.py:function.", "NAME")
 ]
 Methods = Annotated[str | None, _option(_ASK, "Such as benford:scale=0.01,benford+patchmix,file.py:function.", "A,B")]
 Baseline = Annotated[str | None, _option(_ASK, "What the methods are compared with.", "A")]
