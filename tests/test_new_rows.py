@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from benford_research import InputError
@@ -149,3 +150,65 @@ def test_a_plan_of_the_first_release_reads_as_it_did(tmp_path):
     names, inputs = read_new(tmp_path / "new.csv", reading, str)
     assert names == ["k", "l", "m"]
     np.testing.assert_allclose(inputs, [[1.125, 0, 1, 0], [0.12, 0, 0, 1], [np.nan, 1, 0, 0]])
+
+
+HEADERLESS = [f"{i % 5}.5,{i % 3}.25,{i % 2}" for i in range(12)]
+NEW = pd.DataFrame([[1.5, 2.25], [3.5, 0.25], [0.5, 1.25]])
+
+
+@pytest.fixture(params=["file", "array"])
+def unnamed(request, fitted, tmp_path):
+    "What `fitted` gives, for a model whose columns have no names."
+    if request.param == "file":
+        return fitted(HEADERLESS, target="column 3")
+    rows = np.loadtxt(HEADERLESS, delimiter=",")
+    reading = load_data((rows[:, :2], rows[:, 2])).reading
+
+    def read(text):
+        (tmp_path / "new.csv").write_text(text)
+        said = []
+        return read_new(tmp_path / "new.csv", reading, said.append)[1].tolist(), " ".join(said)
+
+    return read
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_the_numbers_that_pandas_gives_to_columns_are_no_sample(unnamed, index):
+    inputs, said = unnamed(NEW.to_csv(index=index))
+    assert inputs == NEW.to_numpy().tolist() and "row 1" in said
+
+
+def test_a_saved_index_does_not_shift_columns_with_no_names(unnamed):
+    with pytest.raises(InputError, match="no header.*saved index"):
+        unnamed(NEW.to_csv(header=False))
+    assert unnamed(NEW.assign(label=[1, 0, 1]).to_csv(header=False, index=False))[0] == NEW.to_numpy().tolist()
+
+
+def test_an_index_is_pointed_out_where_a_feature_passes_for_the_label(fitted):
+    read = fitted(HEADERLESS, target="column 3")
+    assert "saved index" in read("0,1.5,1\n1,2.5,0\n2,0.5,1\n")[1]
+    assert read("1.5,2,?\n") == ([[1.5, 2]], "")
+
+
+def test_a_sample_that_looks_like_column_numbers_is_kept(unnamed):
+    inputs, said = unnamed("0,1\n3,2\n")
+    assert inputs == [[0, 1], [3, 2]] and "may number the columns" in said
+
+
+def test_a_sample_is_not_taken_for_a_header_of_numbers(fitted):
+    read = fitted(table("0,1,", "1.5,2", "3,4", "5,7"))
+    assert read("0,1\n5,6\n")[0] == [[5, 6]]
+    with pytest.raises(InputError, match="lacks columns"):
+        read("5,6\n1,0\n3,4\n")
+
+
+def test_a_few_rows_with_spaces_between_their_fields(fitted):
+    read = fitted(['"x" "y" "label"', *(f'"{i + 1}" {i % 5}.5 {i % 3} "{"ab"[i % 2]}"' for i in range(12))])
+    assert read('"x" "y"\n"1" 1.5 2\n"2" 3.5 4\n')[0] == read("# x y\n1.5 2\n3.5 4\n")[0] == [[1.5, 2], [3.5, 4]]
+
+
+def test_a_model_of_whole_numbers_takes_no_thousands_mark_for_a_decimal_one(fitted):
+    read = fitted(table("price;rooms;", "1.000;1", "2.500.000;2", "980;3"))
+    assert read("price,rooms\n1500.5,2\n")[0] == [[1500.5, 2]]
+    with pytest.raises(InputError, match="'1,500' could be 1500 or 1.5"):
+        read('price,rooms\n"1,500",2\n')

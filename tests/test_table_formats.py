@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import scipy.sparse
 import torch
 
 from benford_research import InputError
@@ -168,3 +169,82 @@ def test_another_format_is_named(kind, tmp_path):
     WRITERS[kind](tmp_path / "t.npy")  # numpy insists on this ending, and no reader goes by it
     with pytest.raises(InputError, match=f"t.npy is {kind}"):
         load_data(tmp_path / "t.npy")
+
+
+MATRIX = np.column_stack([Y, np.random.default_rng(0).normal(size=(24, 3))])
+
+
+@pytest.mark.parametrize("separator", " ,\t")
+@pytest.mark.parametrize("rows", [6, 24])
+def test_the_header_of_savetxt_names_the_right_columns(separator, rows, tmp_path):
+    np.savetxt(tmp_path / "t.txt", MATRIX[:rows], delimiter=separator, header=separator.join(["label", *"abc"]))
+    data = load_data(tmp_path / "t.txt", target="label")
+    assert data.reading["features"] == [*"abc"] and data.labels.tolist() == Y[:rows].tolist()
+    np.testing.assert_equal(data.inputs.numpy(), MATRIX[:rows, 1:].astype(np.float32))
+
+
+def test_a_column_may_be_called_by_a_hash(tmp_path):
+    FRAME[["x", "label"]].rename_axis("#").to_csv(tmp_path / "t.txt", sep=" ")
+    assert load_data(tmp_path / "t.txt").inputs[:, 0].tolist() == FRAME.x.tolist()
+
+
+def test_a_header_that_fits_no_row_is_refused(tmp_path):
+    for header, message in [
+        ("label,a,b,c,d", "every row has fewer fields"),
+        ("a,b,label", "4 fields, but row 1 has 3"),
+    ]:
+        np.savetxt(tmp_path / "t.csv", MATRIX[:, ::-1], delimiter=",", header=header, comments="")
+        with pytest.raises(InputError, match=message):
+            load_data(tmp_path / "t.csv")
+
+
+def test_a_short_header_above_whole_numbers_gets_a_warning(tmp_path):
+    (tmp_path / "t.csv").write_text("id,x,label\n" + "".join(f"{i},{i % 7},{i % 2},{i % 3}\n" for i in range(24)))
+    notes = load_data(tmp_path / "t.csv").notes
+    assert any(note.level == "warning" and "last name" in note.text for note in notes)
+
+
+def test_the_numbers_that_pandas_gives_to_columns_are_a_header(tmp_path):
+    pd.DataFrame(MATRIX).to_csv(tmp_path / "t.csv")
+    assert load_data(tmp_path / "t.csv", target="0").fingerprint == load_data((MATRIX[:, 1:], Y)).fingerprint
+
+
+@pytest.mark.parametrize(
+    "train, test, differ",
+    [
+        (PIXELS / 1, PIXELS / 255, True),
+        (PIXELS, PIXELS * np.uint16(16), True),
+        (MATRIX, MATRIX * 100, True),
+        (np.int16(MATRIX[:, None] * 999), np.int32(MATRIX[:, None] * 999 * 2**16), True),
+        (PIXELS / 255, np.float32(PIXELS[::-1] / 255), False),
+    ],
+)
+def test_parts_on_different_scales_get_a_warning(train, test, differ, tmp_path):
+    np.savez(tmp_path / "t.npz", x_train=train, y_train=Y, x_test=test, y_test=Y)
+    notes = load_data(tmp_path / "t.npz").notes
+    assert any(note.level == "warning" and "same scale" in note.text for note in notes) == differ
+    assert any("differ in type" in note.text for note in notes) == (train.dtype != test.dtype)
+
+
+def test_a_sparse_npz_is_named(tmp_path):
+    scipy.sparse.save_npz(tmp_path / "t.npz", scipy.sparse.csr_matrix(np.eye(4)))
+    for read in load_data, lambda path: read_new(path, load_data((MATRIX, Y)).reading):
+        with pytest.raises(InputError, match="t.npz is a SciPy sparse matrix"):
+            read(tmp_path / "t.npz")
+
+
+def test_masked_values_are_missing():
+    x = np.ma.masked_equal([[-999, 2], *[[1, 2], [3, 4]] * 6], -999)
+    y = np.ma.masked_equal([0, 9, *Y[:11]], 9)
+    for rows in x, list(x):
+        data = load_data((rows, y))
+        assert (len(data), data.classes) == (12, ("0", "1"))
+        np.testing.assert_equal(data.inputs[0].numpy(), [np.nan, 1, 2])
+    np.testing.assert_equal(read_new(x[:1], data.reading, str)[1].numpy(), [[np.nan, 1, 2]])
+
+
+def test_cells_merged_down_a_column_share_their_value(tmp_path):
+    frame = FRAME.sort_values("label")
+    frame.set_index(["label", "remark"]).to_excel(tmp_path / "t.xlsx", merge_cells=True)
+    data = load_data(tmp_path / "t.xlsx")
+    assert data.fingerprint == load_data(frame).fingerprint and "A2:A16" in data.notes[0].text

@@ -166,3 +166,73 @@ def test_ordinary_features_get_no_warning(saved):
     columns = {"age": age, "income": rng.integers(20_000, 90_000, N), "town": NAMES[rng.integers(0, 9, N)]}
     columns |= {f"answer {i}": rng.integers(1, 6, N) for i in range(40)}
     assert not warnings_of(load_data(saved(**columns, label=age + rng.normal(0, 5, N) > 40)))
+
+
+@pytest.mark.parametrize(
+    "index, warned",
+    [
+        (DONORS + 100, True),
+        (NAMES[DONORS], True),
+        ([f"P{donor}_{i}" for i, donor in enumerate(DONORS)], True),
+        (random().permutation(N), False),
+        ([f"sample_{i}" for i in range(N)], False),
+        (np.arange(N) % 70, False),  # two tables, one below the other
+    ],
+)
+def test_sources_in_the_row_names_get_a_warning(index, warned, tmp_path):
+    frame = pd.DataFrame({"x": random().normal(size=N), "label": DONORS % 2}, index=index)
+    frame.to_csv(tmp_path / "t.csv")
+    for source in frame, tmp_path / "t.csv", frame.set_index(np.arange(N), append=True):
+        data = load_data(source)
+        assert ("source" in warnings_of(data)) == warned and data.reading["features"] == ["x"]
+        assert "source" not in warnings_of(load_data(source, group=DONORS))
+
+
+ILL = LABELS == "ill"
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("Probe", 20_240_000 + random().choice(90_000, N, replace=False)),
+        ("Probe", random().choice(40_000, N, replace=False) + 50_000 * ILL),
+        ("accession", random().choice(900_000, N, replace=False)),
+        ("seen", 1.7e9 + random().uniform(0, 3e6, N) + 2.6e6 * ILL),
+        ("seen", 1_700_000_000 + 60 * random().integers(0, 600, N) + 30_000 * ILL),
+    ],
+)
+def test_serial_numbers_with_gaps_and_time_stamps_get_a_warning(saved, name, values):
+    assert "serial number or a time stamp" in warnings_of(load_data(saved(**{name: values})))
+    assert "serial number" not in warnings_of(load_data(saved(**{name: values}), keep=name))
+
+
+def test_differences_that_float32_loses_get_a_warning(saved):
+    values = 1e9 + random().normal(size=N)
+    for source in saved(f=values), (values[:, None], LABELS):
+        assert "Subtract" in warnings_of(load_data(source))
+    assert not warnings_of(load_data(saved(f=1e4 + random().normal(size=N), g=0.1)))
+
+
+def test_labels_that_are_one_number_are_merged_aloud(saved):
+    path = saved(label=np.resize(["250", "250.0", "250.00", "401"], N))
+    assert "--as-typed: '250' and '250.0' and '250.00'" in warnings_of(load_data(path))
+    assert load_data(path, as_typed=True).classes == ("250", "250.0", "250.00", "401")
+
+
+@pytest.mark.parametrize(
+    "words, parts", [("train eval", [0, 2]), ("train eval test", [0, 1, 2]), ("train dev eval", [0, 1, 2])]
+)
+def test_eval_is_the_part_that_a_split_lacks(saved, words, parts):
+    data = load_data(saved(part=np.repeat(words.split(), N // len(parts))))
+    assert data.parts.tolist() == np.repeat(parts, N // len(parts)).tolist()
+
+
+def test_groups_that_differ_in_leading_zeros_are_told_apart_aloud(saved):
+    data = load_data(saved(donor=np.repeat(["007", "7", "8", "9"], N // 4)), group="donor")
+    assert data.groups.max() == 3 and "'007' and '7'" in warnings_of(data)
+
+
+def test_points_that_may_mark_thousands_get_a_warning(saved):
+    path = saved(x=np.resize(["1.000", "980", "12.500"], N))
+    assert "thousands" in warnings_of(load_data(path))
+    assert not warnings_of(load_data(saved(x=np.resize(["1.125", "9.800", "12.500"], N))))

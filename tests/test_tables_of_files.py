@@ -116,3 +116,42 @@ def test_fit_and_predict_take_files(lay_out, tmp_path):
     assert fitted.exit_code == 0, fitted.output
     rows = CliRunner().invoke(app, ["predict", model, str(path), *files]).stdout.splitlines()[1:]
     assert [row.split(",")[0] for row in rows] == [str(tmp_path / f"set/b/{name}.png") for name in NAMES]
+
+
+def moved(tmp_path, old, new):
+    (tmp_path / "set" / new).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / "set" / old).rename(tmp_path / "set" / new)
+
+
+@pytest.mark.parametrize("images, namesake", [("{}.png", "old/5.png"), ("train/cat/{}.png", "test/cat/5.png")])
+@pytest.mark.parametrize("absolute", [False, True])
+def test_no_namesake_stands_in_for_a_missing_file(lay_out, tmp_path, images, namesake, absolute):
+    names = [str(tmp_path / "set" / name) if absolute else name for name in map(images.format, NUMBERS)]
+    path = lay_out("t.csv", images, names)
+    reading = load_data(path).reading
+    moved(tmp_path, images.format(5), namesake)
+    for read in load_data, lambda path: read_new(path, reading):
+        with pytest.raises(InputError, match="row 6.*1 of 12 files are missing"):
+            read(path)
+
+
+def test_a_path_in_another_case_is_the_same_file(lay_out):
+    names = ["Images/SCAN_1.PNG", "images/scan_2", *(f"images/{name}.png" for name in NAMES[2:])]
+    assert brightness(load_data(lay_out("t.csv", "images/scan_{}.png", names))) == NUMBERS
+
+
+def test_the_folders_that_a_search_found_are_named(lay_out, tmp_path):
+    path = lay_out("t.csv", "images/scan_{}.png", NAMES, "image")
+    assert "The files were found in: images (12)." in map(str, load_data(path).notes)
+    moved(tmp_path, "images/scan_5.png", "rejected/scan_5.png")
+    warnings = [note.text for note in load_data(path).notes if note.level == "warning"]
+    assert len(warnings) == 1 and "row 6 (rejected)" in warnings[0]
+
+
+def test_lost_zeros_do_not_choose_between_folders(lay_out):
+    lay_out("t.csv", "thumbs/{}.png", NUMBERS)
+    path = lay_out("t.csv", "images/{:04}.png", NUMBERS)
+    with pytest.raises(InputError, match="could be .*images.0001.png or .*thumbs.1.png"):
+        load_data(path)
+    path = lay_out("t.csv", "images/{:04}.png", [f"{number:04}" for number in NUMBERS])
+    assert "The files were found in: images (12)." in map(str, load_data(path).notes)

@@ -35,7 +35,10 @@ def to_array(values: Any) -> np.ndarray:
         picture = ImageOps.exif_transpose(values) or values
         grey = picture.mode in ("1", "L", "LA") or picture.mode.startswith("I;16")
         return ImageFormat(1 if grey else 3, (picture.height, picture.width)).convert(picture)
-    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor | Image.Image):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        numeric = values.dtype.kind in "biuf"
+        return np.where(values.mask, np.nan if numeric else "", values.data)
+    if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor | Image.Image | np.ma.MaskedArray):
         values = [to_array(value) for value in values]
     try:
         return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
@@ -154,6 +157,9 @@ def open_npz(path: Path) -> dict[str, np.ndarray]:
             cure = "Pass a memory-mapped array or a torch Dataset from Python."
             raise InputError(f"{path.name} holds more than {MAX_UNPACKED:,} bytes, which is the limit. {cure}")
         with np.load(path, allow_pickle=False) as arrays:
+            if {"format", "shape", "data"} <= set(arrays):
+                cure = "Pass (scipy.sparse.load_npz(path), y) from Python, or save its .toarray() with numpy.savez."
+                raise InputError(f"{path.name} is a SciPy sparse matrix, which we do not read from a file. {cure}")
             return {name: np.asarray(arrays[name]) for name in arrays}
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #6dc9b955
@@ -200,6 +206,8 @@ def read_npz(
     notes = [f"Read the arrays {some_of([*map(quoted, used)], 9)}."]
     if unused := [quoted(name) for name in arrays if name not in used]:
         notes.append(f"Not used: {some_of(unused)}.")
+    if len({array.dtype for array in columns[0]}) > 1 and columns[0][0].dtype.kind in "iuf":
+        notes.append(f"The parts differ in type: {', '.join(str(array.dtype) for array in columns[0])}.")
     split = None if None in parts else np.repeat([part or TRAIN for part in chosen], [*map(len, columns[0])])
     joined = [np.concatenate(column) for column in columns]
     return [array.astype(str) if array.dtype.kind == "S" else array for array in joined], split, notes

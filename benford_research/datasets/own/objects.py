@@ -215,6 +215,22 @@ def usual_peak(inputs: Tensor | Stream) -> float:
     return float(inputs[indices].flatten(1).abs().amax(1).median())
 
 
+def scale_limit(kind: str) -> int:
+    "The factor by which samples on one scale may differ. Loudness varies more than brightness does."
+    return 100 if kind == "audio" else 3
+
+
+def warn_of_scales(table: Table, inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> None:
+    "Say if the `parts` of a split seem to be on different scales."
+    peaks = {}
+    for part, name in {TRAIN: "training", VALID: "validation", TEST: "test"}.items():
+        if len(rows := np.flatnonzero(parts == part)):
+            peaks[name] = usual_peak(inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())].float().nan_to_num())
+    if peaks and max(peaks.values()) > scale_limit(kind) * min(peaks.values()):
+        found = ", ".join(f"the {name} samples reach about {peak:.4g}" for name, peak in peaks.items())
+        table.say(f"{found}. If their units or bit depth differ, bring them to the same scale.", level="warning")
+
+
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
@@ -238,7 +254,9 @@ def from_samples(
     if len(x) and (reading["kind"] == "audio" or reading.get("dtype") == "float32"):
         reading = reading | {"peak": usual_peak(x)}
     groups = None if group is None else read_groups(table, "(group)")
-    parts = None if parts is None else parts[table.rows]
+    if parts is not None:
+        parts = parts[table.rows]
+        warn_of_scales(table, x, parts, reading["kind"])
     augment = "crop" if reading["kind"] == "image" and min(reading["size"]) >= 16 else "none"  # as for files
     return make_data(
         name, reading["kind"], x, labels, classes,
@@ -410,7 +428,7 @@ def _other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]
     if not known or not len(inputs):
         return []
     peak = usual_peak(inputs)
-    limit = 100 if is_sound else 3  # loudness varies more than brightness does
+    limit = scale_limit(reading["kind"])
     if peak <= known * limit and (peak >= known / limit or "peak" not in reading):
         return []
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."

@@ -103,6 +103,9 @@ def marks_for(table: Table, cells: Collection[Cell], plan: Plan | None = None) -
             and any(isinstance(cell, str) and "." in cell for cell in cells)
         )
         return {".", ","} if clash else table.marks
+    if not table.marks and plan.get("thousands") and plan.get("fractions") is False:
+        has_mark = any(isinstance(cell, str) and plan["decimal"] in cell for cell in cells)
+        return {".", ","} if has_mark else {plan["decimal"]}
     if not table.marks or plan["decimal"] in table.marks:
         return {plan["decimal"]}
     return {".", ","} if plan.get("thousands") else table.marks
@@ -219,12 +222,17 @@ def read_words(
     return np.array([numbers.get(key, -1) for key in keys])[codes], names
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #cf8dada4
-def say_lookalikes(table: Table, name: str, texts: Iterable[str], level: Literal["info", "warning"] = "info") -> None:
-    "Name those of a column's categories that could be spellings of one."
+def lookalikes(texts: Iterable[str]) -> list[str]:
+    "Each family of `texts` that could be spellings of one, for a message."
     families: dict[object, list[str]] = {}
     for text in texts:
         families.setdefault(frozenset(readings(text).values()) or key_of(text), []).append(quoted(text))
-    alike = [f"{' and '.join(family)} in {quoted(name)}" for family in families.values() if len(family) > 1]
+    return [" and ".join(family) for family in families.values() if len(family) > 1]
+
+
+def say_lookalikes(table: Table, name: str, texts: Iterable[str], level: Literal["info", "warning"] = "info") -> None:
+    "Name those of a column's categories that could be spellings of one."
+    alike = [f"{family} in {quoted(name)}" for family in lookalikes(texts)]
     if alike and not is_literal(table, name):
         table.say("These are told apart. If they are the same, spell them alike", *alike, level=level)
 
@@ -320,6 +328,11 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
     empty = np.isnan(values)
     if (huge := np.abs(values) > np.finfo(np.float32).max).any():
         raise table.error(name, int(huge.argmax()), "is too large to train on. Correct the cell, or empty it.")
+    present = values[~empty]
+    lost = np.abs(present.astype(np.float32) - present).max(initial=0)
+    if lost and 1e-13 * np.abs(present).max() < present.std() < 20 * lost:
+        remark = "values differ too little for their size, and are rounded together. Subtract a constant from them"
+        table.say(remark, quoted(name), level="warning")
     if empty.any():
         remark = "Empty cells take the training mean" + (", and a 0/1 feature marks them" if plan["gaps"] else "")
         table.say(remark, f"{empty.sum():,} in {quoted(name)}")
@@ -373,6 +386,9 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     plan["fractions"] = bool((values > np.floor(values)).any())
     texts = [] if plain else [cell for cell in set(table.columns[name]) if isinstance(cell, str) and is_number(cell)]
     marks = marks_for(table, texts)
+    if not marks and any("." in text for text in texts) and (table.separator == ";" or any(map(str.isdigit, texts))):
+        remark = "points are read as decimal points. If they mark thousands, save the numbers without them"
+        table.say(remark, quoted(name), level="warning")
     for decimal, other in [(".", ","), (",", ".")]:
         if marks == {decimal} and any(other in text for text in texts):
             plan["decimal"] = decimal
@@ -496,6 +512,9 @@ def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tup
         labels, classes = numeric_labels(table, name)
         spelled = {key_of(text) for text in texts if "e" not in text.lower()}
         if set(classes) == texts if table.as_typed else len(spelled) <= len(classes):
+            if merged := lookalikes(sorted(texts)):
+                remark = "labels that are one number are read as one class, unless you give --as-typed"
+                table.say(remark, *merged, level="warning")
             return labels, classes
         table.remarks = before
     merges_all = len({value_key(text) for text in texts}) == 1
@@ -584,6 +603,36 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
         return kappa > 0.95 or (kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4)
     return kappa > 0.4 or all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
 
+# %% ../../../nbs/datasets/own/table_columns.ipynb #45a3d5f6
+def is_serial(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
+    "Whether `values` may be serial numbers or time stamps."
+    labels, values = labels[np.isfinite(values)], values[np.isfinite(values)]
+    distinct, whole = len(np.unique(values)), (values == np.floor(values)).all()
+    if distinct < 20 or not (whole or values.min() >= 1e8):
+        return False
+    unique = distinct > 0.95 * len(values)
+    close = values.min() >= 1e4 and values.max() < 1.5 * values.min()
+    if unique and ((close and values.min() >= 1e6) or {"accession", "mrn", "timestamp"} & set(words_of(name))):
+        return True
+    if not (unique or close):
+        return False
+    ties = np.random.default_rng(0).permutation(len(values))  # the file's own order may be that of the labels
+    neighbours = agreement(np.arange(len(values)) // 2, labels[np.lexsort((ties, values))])
+    return neighbours > max(0.4 if close else 0.8, 4 / np.sqrt(len(values)))
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #0aa9533e
+def rows_name_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
+    "Whether the row names `cells` may say where each row came from."
+    texts = np.array([tidy(cell) for cell in cells.tolist()], object)
+    codes, distinct = pd.factorize(texts)
+    if len(distinct) == len(texts):
+        starts = np.array([re.sub(r"[-_. ][^-_. ]*$", "", text) for text in texts], object)
+        codes, distinct = pd.factorize(starts)
+        return len(distinct) >= 8 and agreement(codes, labels) > 0.4
+    if all(map(str.isdecimal, distinct)) and (np.diff(texts.astype(float)) == 1).mean() > 0.5:
+        return agreement(codes, labels) > 0.8
+    return len(distinct) > 2
+
 # %% ../../../nbs/datasets/own/table_columns.ipynb #93652b9a
 def warn_of_leaks(
     table: Table, names: Sequence[str], plans: Sequence[Plan], labels: np.ndarray, groups: np.ndarray | None = None
@@ -593,6 +642,12 @@ def warn_of_leaks(
     numeric = {plan["name"] for plan in plans if "categories" not in plan}
     rows = np.arange(len(labels)) if groups is None else np.sort(np.unique(groups, return_index=True)[1])
     outer = {*names[:100], *names[-100:]}  # among thousands of measurements, ids stand at either end
+    saved = [table.columns[name] for name in names if name.startswith(ROW_NAMES) and name not in table.kept]
+    if any(rows_name_sources(cells[rows], labels[rows]) for cells in [*saved, *table.index]):
+        remark = "the row names or index may name each sample's source"
+        table.say(
+            f"{remark}. To test on new sources, put them in a named column and give it as --group.", level="warning"
+        )
     for name in names:
         if name in table.kept or name.startswith(ROW_NAMES) or (name in numeric and name not in outer):
             continue
@@ -607,6 +662,9 @@ def warn_of_leaks(
         if repeated_id or names_sources(cells[rows], None if values is None else values[rows], labels[rows]):
             remark = "a column may name each sample's source. To test on new sources, give it as --group"
             table.say(remark + (", or else --ignore or --keep" if name in used else ""), quoted(name), level="warning")
+        elif name in numeric and values is not None and is_serial(name, values, labels):
+            remark = "a feature may be a serial number or a time stamp. If so give --ignore, and if not --keep"
+            table.say(remark, quoted(name), level="warning")
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #faaab07d
 def read_groups(table: Table, name: str) -> np.ndarray:
@@ -615,6 +673,7 @@ def read_groups(table: Table, name: str) -> np.ndarray:
     codes, spellings = read_words(table, name, match, real_marks(table, name, by_size=True))
     if not spellings:
         raise InputError(f"{table.name}: the column {quoted(name)} is empty. Choose another for --group.")
+    say_lookalikes(table, name, spellings.values(), "warning")
     groups = np.array(list(spellings), object)[codes]
     for i in np.flatnonzero(codes < 0):
         groups[i] = f"Sample  {i}"  # no key has two spaces in a row
@@ -627,18 +686,22 @@ PARTS = {
     **dict.fromkeys(["valid", "validation", "validate", "val", "dev"], VALID),
     **dict.fromkeys(["test", "testing", "holdout"], TEST),
 }
+EVAL = ["eval", "evaluation"]
 FLAGS = {"is valid": (VALID, TRAIN), "is test": (TEST, TRAIN), "is train": (TRAIN, TEST)}
 
 
 def read_parts(table: Table, name: str) -> np.ndarray | None:
     "Each row's part of the split, if that is what the column `name` holds."
     cells = table.columns[name]
-    words = PARTS
+    words = PARTS | dict.fromkeys(EVAL, VALID)
     if flag := FLAGS.get(" ".join(words_of(name))):
         words = dict.fromkeys(["true", "yes", "1"], flag[0]) | dict.fromkeys(["false", "no", "0"], flag[1])
     if not any(key_of(cell) in words for cell in cells[:: len(cells) // 5 + 1].tolist()):
         return None
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    given = {PARTS.get(key_of(cell)) for cell in distinct.tolist()}
+    if not flag and VALID in given:
+        words = PARTS if TEST in given else PARTS | dict.fromkeys(EVAL, TEST)
     parts = np.array([words.get(key_of(cell), -1) for cell in distinct.tolist()])[codes]
     if (parts >= 0).mean() < 0.8 or len(set(parts) - {-1}) < 2:
         return None

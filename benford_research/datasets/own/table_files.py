@@ -18,7 +18,7 @@ import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -80,7 +80,7 @@ def name_key(name: object) -> str:
     "What the spellings of one column's name have in common."
     key = key_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tidy(name)))
     key = re.sub(r"(?<=[^\W\d])-(?=\w)|[_.,:()\[\]]", " ", key)
-    return " ".join(re.findall(r"\w+|\S", key))
+    return " ".join(re.findall(r"\w+|\S", key)).removeprefix("# ")
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #c872c374
 def quoted(cell: object) -> str:
@@ -157,7 +157,8 @@ def separator_of(text: str) -> str:
     scores["\t"] = max(scores["\t"], agreeing("\t", quote=None))  # tabs are often written without quoting
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
-    return " " if agreeing(" ") >= 0.9 * len(lines) else ","
+    commented = sum(line.startswith("# ") for line in lines)
+    return " " if agreeing(" ") >= max(1, 0.9 * (len(lines) - commented)) else ","
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #058073bc
 MAX_BYTES, MAX_CELLS, MAX_COLUMNS = 500_000_000, 50_000_000, 100_000
@@ -301,6 +302,18 @@ def to_grid(name: str, lines: Iterable[tuple[int, Sequence[Cell]]]) -> Grid:
     empty = [number for number, has_fields in blank.items() if has_fields or number < numbers[-1]]
     return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]), blank=empty)
 
+# %% ../../../nbs/datasets/own/table_files.ipynb #c538e8e2
+def drop_hashes(grid: Grid) -> None:
+    "Remove the `#` from those of the first rows that are wider than the others by just that field."
+    if not len(grid.cells) or not (top := int(np.argmax(grid.cells[:, 0] != "#"))):
+        return
+    width = int(np.flatnonzero((grid.cells[top : top + 200] != "").any(axis=0))[-1]) + 1
+    for i in range(top):
+        if grid.widths is not None and (grid.cells[i] != "").sum() == width + 1:
+            grid.cells[i] = [*grid.cells[i, 1:], ""]
+            grid.widths[i] -= 1
+            grid.cells = grid.cells[:, : grid.widths.max()]
+
 # %% ../../../nbs/datasets/own/table_files.ipynb #4817f079
 @dataclass(frozen=True)
 class Expected:
@@ -308,6 +321,15 @@ class Expected:
 
     columns: Sequence[str] = ()
     code_page: str | None = None
+    spaces: bool = False  # whether they separated its fields
+
+
+def names_between_spaces(text: str, columns: Sequence[str]) -> bool:
+    "Whether spaces cut the first line of `text` into the names `columns`, and perhaps others."
+    with suppress(csv.Error):
+        row = next(fields_of(io.StringIO(text[:5_000_000], newline=None), " "), [])
+        return set(map(name_key, columns)) <= set(map(name_key, row)) and not any(cell.endswith(",") for cell in row)
+    return False
 
 
 def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expected | None = None) -> Grid:
@@ -319,7 +341,11 @@ def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expe
     first_line = re.split("[\r\n]", text[:2000])[0].strip('"')
     alone = [name_key(first_line)] == [name_key(column) for column in expected.columns]
     separator = "\t" if alone else separator_of(text)  # in a single column, a comma separates nothing
+    if separator == "," and expected.spaces and names_between_spaces(text, expected.columns):
+        separator = " "
     grid = to_grid(name, text_rows(name, text, separator))
+    if separator == " ":
+        drop_hashes(grid)
     grid.notes += notes
     grid.separator = separator
     grid.code_page = None if codecs.lookup(encoding).name.startswith(("utf", "ascii")) else encoding
@@ -350,6 +376,22 @@ def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Cell]]]:
         while row and row[-1] == "":
             row.pop()
         yield number, row
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #74199981
+def fill_merged(grid: Grid, sheet: Any) -> Grid:
+    "`grid`, with the value of cells that are merged down a column in each of them."
+    with sheet._get_source() as source:  # openpyxl lists merged cells only if it loads the whole workbook
+        ranges = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', source.read())
+    filled = []
+    for letters, first, last in ranges:
+        column = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters))) - 1
+        start, end = np.searchsorted(grid.rows, [int(first), int(last) + 1])
+        if end > start + 1 and column < grid.cells.shape[1] and grid.rows[start] == int(first):
+            grid.cells[start:end, column] = grid.cells[start, column]
+            filled.append((b"%s%s:%s%s" % (letters, first, letters, last)).decode())
+    if filled:
+        grid.notes.append(f"Merged cells give their value to each of their rows: {some_of(sorted(filled))}.")
+    return grid
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #15fd0651
 def choose_sheet(name: str, sheets: dict[str, Grid], wanted: Sequence[str]) -> Grid:
@@ -388,7 +430,7 @@ def read_workbook(path: Path, wanted: Sequence[str] = ()) -> Grid:
         check_size(f"{path.name}, unpacked,", size=size)
         with closing(excel.load_workbook(file, read_only=True, data_only=True)) as book:
             shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            sheets = {sheet.title: to_grid(path.name, sheet_rows(sheet)) for sheet in shown}
+            sheets = {sheet.title: fill_merged(to_grid(path.name, sheet_rows(sheet)), sheet) for sheet in shown}
         filled = {title: grid for title, grid in sheets.items() if grid.cells.size}
         grid = choose_sheet(path.name, filled, wanted) if filled else to_grid(path.name, [])
     grid.widths = None

@@ -6,9 +6,10 @@
 __all__ = []
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #9068d134
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -44,7 +45,9 @@ class Layout(TypedDict):
     code_page: NotRequired[str]
     captions: NotRequired[list[str]]  # the words in each row that was skipped
     headers: NotRequired[list[list[str]]]  # for a file with no header: the columns that its rows may have
+    labels: NotRequired[dict[str, list[str]]]  # for such a file: its column of labels, and their keys
     short_header: NotRequired[bool]  # as R writes it
+    spaces: NotRequired[bool]  # between the fields
 
 
 @dataclass
@@ -60,6 +63,7 @@ class Table:
     kept: set[str] = field(default_factory=set)  # columns that the user wants as features, whatever they look like
     separator: str | None = None
     layout: Layout = field(default_factory=lambda: Layout())
+    index: list[np.ndarray] = field(default_factory=list)  # the levels of a DataFrame's index that have no name
 
     def say(self, remark: str, *items: str, level: Literal["info", "warning"] = "info") -> None:
         self.remarks.setdefault(Note(remark, level), {}).update(dict.fromkeys(items))
@@ -82,6 +86,7 @@ class Table:
             self.say(f"Left out {reason}", *(f"row {row}" for row in self.rows[unwanted]))
             self.columns = {name: cells[~unwanted] for name, cells in self.columns.items()}
             self.rows = self.rows[~unwanted]
+            self.index = [level[~unwanted] for level in self.index]
 
     @cached_property
     def marks(self) -> set[str]:
@@ -117,7 +122,8 @@ class Pattern:
         ordered = sorted(set(values))
         if len(values) > 3 and not np.isnan(values).any() and values not in (ordered, ordered[::-1]):
             return True
-        numbered = len(row) > 3 and all(tidy(cell) == str(j) for j, cell in enumerate(row[:-1]))
+        names = row[1:] if row[0] == "" else row  # a saved index has no name
+        numbered = len(row) > 3 and all(tidy(cell) == str(j) for j, cell in enumerate(names[:-1]))
         return bool(matches := self.matches(row)) and all(matches) and not numbered
 
     def is_caption(self, row: np.ndarray) -> bool:
@@ -187,8 +193,12 @@ def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray, from_r
         return header
     expected, widths = grid.widths[top], grid.widths[samples]
     extra = (grid.cells[samples, expected:] != "").any(axis=1)
-    if from_r and extra.all() and (widths == expected + 1).all() and len(set(grid.cells[samples, 0])) == len(widths):
-        table.say("The header is one name short, so the first column is read as row names.")
+    first = grid.cells[samples, 0]
+    one_short = from_r and extra.all() and (widths == expected + 1).all() and len(set(first)) == len(first)
+    if one_short and sum(is_number(cell) and not cell.isdigit() for cell in first) <= len(first) / 2:
+        remark = "the header is one name short, so the first column is read as row names, as R writes them"
+        example = f"{quoted(header[0])} starts with {quoted(grid.cells[samples[0], 1])}"
+        table.say(f"{remark}, and {example}. If the last name is missing instead, add it.", level="warning")
         table.layout["short_header"] = True
         return np.roll(header, 1)
     if extra.any():
@@ -196,6 +206,9 @@ def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray, from_r
         cure = "Put quotes around any value that holds the separator, or name every column."
         raise InputError(f"{place}: {widths[extra][0]} fields, but row {grid.rows[top]} has {expected}. {cure}")
     if len(short := table.rows[widths <= np.flatnonzero(header != "")[-1]]):
+        if len(short) == len(samples):
+            problem = f"every row has fewer fields than the header in row {grid.rows[top]}, which has {expected}"
+            raise InputError(f"{grid.name}: {problem}. Give each column one name, with no separator in it.")
         table.say("Shorter than the header, so the last cells are read as empty", *(f"row {row}" for row in short))
     return header
 
@@ -259,6 +272,8 @@ def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) ->
         table.columns = {name: cells for name, cells in table.columns.items() if any(cells != "")}
     if captions := sorted({caption_of(grid.cells[i]) for i in others if i > top or not named} - {""}):
         table.layout["captions"] = captions
+    if grid.separator == " ":
+        table.layout["spaces"] = True
     if grid.code_page:
         table.layout["code_page"] = grid.code_page
     return table
@@ -277,6 +292,9 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
     if frame.empty:
         raise InputError(f"{name} has no rows of data.")
     table = Table(name, {}, frame.index.to_numpy())
+    if not isinstance(frame.index, pd.RangeIndex):
+        unnamed = [frame.index.get_level_values(i) for i, level in enumerate(frame.index.names) if level is None]
+        table.index = [frame_cells(level.to_series()) for level in unnamed]
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
     header = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
@@ -302,10 +320,11 @@ def open_table(
 def header_with(cells: np.ndarray, columns: Sequence[str]) -> int | None:
     "The first of the rows that have the most of the names `columns`, if any has one."
     keys = set(map(name_key, columns))
+    numerals = all(map(is_number, columns))
     counts = []
     for row in cells[:200]:
         counts.append(len(keys & set(map(name_key, row))))
-        if counts[-1] == len(keys):
+        if counts[-1] == len(keys) or (numerals and sum(map(is_number, row)) >= len(keys)):
             break
     return int(np.argmax(counts)) if any(counts) else None
 
@@ -335,12 +354,62 @@ def proved_others(grid: Grid, top: int) -> dict[int, str]:
         others[last] = "below the table"
     return others
 
+# %% ../../../nbs/datasets/own/table_layout.ipynb #990eb50a
+def without_numbering(grid: Grid) -> Grid:
+    "`grid` without a first row that numbers the columns, and without the index below its empty corner."
+    first, below = [tidy(cell) for cell in grid.cells[0]], grid.cells[1:]
+    indexed = first[0] == "" and all(below[:, 0] != "") and len(set(below[:, 0])) == len(below)
+    names = first[indexed:]
+    in_order = [str(j) for j in range(len(names) + 1) if str(j) in names]  # the label's number may be absent
+    if not len(below) or len(names) < 2 or names != in_order:
+        return grid
+    unlike = len(names) > 3 or not all(tidy(cell).isdigit() for cell in below[:200].ravel())
+    if not indexed and not (unlike and names[-1] == str(len(names) - 1)):
+        note = f"Row {grid.rows[0]} is read as a sample, though it may number the columns."
+        return replace(grid, notes=[*grid.notes, note])
+    note = f"Skipped row {grid.rows[0]}, which numbers the columns{', and the saved index' if indexed else ''}."
+    widths = None if grid.widths is None else grid.widths[1:] - indexed
+    return replace(grid, cells=below[:, indexed:], rows=grid.rows[1:], widths=widths, notes=[*grid.notes, note])
+
+# %% ../../../nbs/datasets/own/table_layout.ipynb #94a17e47
+def label_key(cell: object) -> str:
+    "What the spellings of one label have in common, be it a word or a number."
+    return key_of(next(iter(readings(tidy(cell)).values()), cell))
+
+
+def name_by_position(table: Table, columns: Sequence[str], layout: Layout) -> None:
+    "Give the columns of a file with no header the names that they had in training."
+    width, first = len(table.columns), [tidy(cell) for cell in next(iter(table.columns.values()))]
+    counts_rows = len(first) > 2 and any(first == [str(i + start) for i in range(len(first))] for start in (0, 1))
+    subject = f"{table.name} has {width} columns and no header"
+    cure = "If the first column is a saved index, remove it."
+    headers = layout.get("headers", [list(table.columns)])
+    if not (header := next((header for header in headers if len(header) == width), None)):
+        counts = " or ".join(map(str, sorted({len(header) for header in headers})))
+        raise InputError(f"{subject}. The model takes {counts}. {cure}")
+    table.columns = dict(zip(header, table.columns.values(), strict=True))
+    for name, labels in layout.get("labels", {}).items():
+        known = NO_NUMBER.union(labels)
+        if name not in header or (name == header[0] and counts_rows):
+            continue
+        if np.mean([label_key(cell) in known for cell in table.columns[name]]) <= 0.5:
+            problem = f"{quoted(name)} does not hold the labels that it held in training"
+            raise InputError(f"{subject}, and {problem}. {cure} Otherwise leave out the labels.")
+    if "headers" not in layout and set(columns) <= set(header) and header[-1] not in columns:
+        if counts_rows and header[0] in columns:
+            raise InputError(f"{subject}, and the model takes {len(columns)}. {cure}")
+        table.say(f"{subject}, so the last is not used. {cure}")
+    elif counts_rows and header[0] in columns:
+        table.say(f"The first column counts the rows, and is read as {quoted(header[0])}. {cure}")
+
 # %% ../../../nbs/datasets/own/table_layout.ipynb #cf9348ad
 def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
     "The rows of `grid`, for a model that takes `columns` and was trained on a file with this `layout`."
-    cells = grid.cells
-    if not len(cells):
+    if not len(grid.cells):
         raise InputError(f"{grid.name} has no rows of data.")
+    if "headers" in layout or all(re.fullmatch(r"column \d+", name) for name in columns):
+        grid = without_numbering(grid)
+    cells = grid.cells
     captions = layout.get("captions", [])
     edges = {*range(min(len(cells), 200)), *range(max(len(cells) - 200, 0), len(cells))} if captions else ()
     others = {i: "as in the training table" for i in edges if caption_of(cells[i]) in captions}
@@ -354,11 +423,7 @@ def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
     others.pop(top, None)
     table = cut_table(grid, top, named, others, from_r=layout.get("short_header", False))
     if not named:
-        headers = layout.get("headers", [list(table.columns)])
-        if not (fitting := [header for header in headers if len(header) == len(table.columns)]):
-            counts = " or ".join(map(str, sorted({len(header) for header in headers})))
-            raise InputError(f"{grid.name} has {len(table.columns)} columns and no header. The model takes {counts}.")
-        table.columns = dict(zip(fitting[0], table.columns.values(), strict=True))
+        name_by_position(table, columns, layout)
     if blank := [f"row {row}" for row in grid.blank if row > grid.rows[top]]:
         table.say("Skipped as blank", *blank)
     return table
@@ -366,5 +431,7 @@ def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
 
 def open_new(path: Path, columns: Sequence[str], layout: Layout, encoding: str | None = None) -> Table:
     "The rows of a file, for a model that takes `columns`."
-    content = read_file(path, columns, encoding, Expected(columns, layout.get("code_page")))
+    content = read_file(
+        path, columns, encoding, Expected(columns, layout.get("code_page"), layout.get("spaces", False))
+    )
     return new_from_grid(content, columns, layout) if isinstance(content, Grid) else from_frame(content, path.name)

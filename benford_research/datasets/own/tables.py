@@ -9,6 +9,7 @@ __all__ = []
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,6 +57,7 @@ from benford_research.datasets.own.table_layout import (
     Table,
     frame_cells,
     from_frame,
+    label_key,
     open_new,
     open_table,
 )
@@ -131,6 +133,8 @@ def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Se
         reading["separator"] = table.separator
     if headers := table.layout.get("headers"):  # new rows may come without the label, or with the features alone
         table.layout["headers"] = [headers[0], [name for name in headers[0] if name != target], list(used)]
+        if target in headers[0]:
+            table.layout["labels"] = {target: sorted(set(map(label_key, pd.unique(table.columns[target]).tolist())))}
     if table.layout:
         reading["layout"] = table.layout
     keys = set(map(name_key, used))
@@ -297,6 +301,8 @@ def best_matches(name: str, paths: Sequence[str]) -> list[str]:
     needed = max([min(2, len(wanted)), *scores])
     best = [path for path, score in zip(paths, scores, strict=True) if score >= needed]
     base = name.rpartition("/")[2]
+    if re.fullmatch(r"0|[1-9]\d*", base) and len(set(map(os.path.dirname, best))) > 1:
+        return best
     return [path for path in best if base in (Path(path).name, Path(path).stem)] or best
 
 # %% ../../../nbs/datasets/own/tables.ipynb #6d4ed843
@@ -311,8 +317,18 @@ def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
             break
     if all(found):
         return found
-    alike = (near.by_stem.get(stem_of(name), []) for name in names)
-    return [paths or (some and best_matches(name, some)) for name, paths, some in zip(names, found, alike, strict=True)]
+    literal = any(found)
+
+    def folder_of(path: str) -> str:
+        return key_of(os.path.dirname(os.path.abspath(path)))
+
+    def search(name: str) -> list[str]:
+        alike = near.by_stem.get(stem_of(name), [])
+        if literal:
+            alike = [path for path in alike if folder_of(path) == folder_of(os.path.join(base, name))]
+        return alike and best_matches(name, alike)
+
+    return [paths or search(name) for name, paths in zip(names, found, strict=True)]
 
 # %% ../../../nbs/datasets/own/tables.ipynb #65d6f6ba
 FILE_WORDS = {"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "picture", "audio", "clip"}
@@ -428,11 +444,33 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
         if not paths:
             count = f"{sum(not paths for paths in found):,} of {len(found):,} files are missing"
             cure = "Add it, remove the row, or name the folder with --files. If these are no files, give --ignore."
+            if example := next(filter(None, found), None):
+                count += f"; others are in {Path(example[0]).absolute().parent}"
             raise table.error(name, i, f"is not in the folders that were searched ({count}). {cure}")
         if len(paths) > 1:
             cure = "Name the folder with --files, or write its path from the table's folder."
             raise table.error(name, i, f"could be {paths[0]} or {paths[1]}. {cure}")
     return [Path(paths[0]) for paths in found]
+
+# %% ../../../nbs/datasets/own/tables.ipynb #56c3f781
+def say_folders(table: Table, name: str, paths: Sequence[Path], folder: Path) -> None:
+    "Say where the names in a column were found, unless they are paths from the table's `folder`."
+    homes = []
+    for cell, path in zip(table.columns[name].tolist(), paths, strict=True):
+        written = PurePosixPath(tidy(cell).replace("\\", "/"))
+        home = path.parent
+        for part in reversed(written.parent.parts):
+            if key_of(part) != key_of(home.name):
+                break
+            home = home.parent
+        homes.append(str(home.relative_to(folder) if home.is_relative_to(folder) else home))
+    counts = Counter(homes).most_common()
+    if any(home not in (".", paths[0].anchor) for home, _ in counts):
+        table.say("The files were found in", *(f"{home} ({count:,})" for home, count in counts))
+    apart = [f"row {row} ({home})" for row, home in zip(table.rows, homes, strict=True) if home != counts[0][0]]
+    if 0 < len(apart) <= min(max(2, len(homes) / 50), len(homes) / 5):
+        remark = f"most files were found in {counts[0][0]}, so check that these are not namesakes of missing ones"
+        table.say(remark, *apart, level="warning")
 
 # %% ../../../nbs/datasets/own/tables.ipynb #fa9cc1cb
 def groups_in_names(table: Table, column: str, pattern: str) -> list[str]:
@@ -455,8 +493,9 @@ def file_data(
     split: str | None,
     size: int | None,
     ignored: Collection[str] = (),
+    folder: Path = Path(),
 ) -> Data:
-    "The data in the files that a table names."
+    "The data in the files that a table in `folder` names."
     column, found = files
     if table.kept:
         kept = some_of([quoted(other) for other in sorted(table.kept)])
@@ -478,11 +517,13 @@ def file_data(
     candidates = dict(zip(table.columns[column].tolist(), found, strict=True))
     labels, classes = read_labels(table, target)
     paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
+    say_folders(table, column, paths, folder)
     groups: Any = None
     if group is not None:
         groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)
     parts = read_parts(table, split) if split else None
-    warn_of_leaks(table, others, [], labels, None if groups is None else np.asarray(groups))
+    unused = [*others, *({ROW_NAMES} & set(table.columns) - {column, target, by_column, *ignored})]
+    warn_of_leaks(table, unused, [], labels, None if groups is None else np.asarray(groups))
     named = [classes[label] for label in labels]
     return from_files(
         paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=table.notes, as_typed=True
@@ -543,7 +584,9 @@ def from_table(
         # The user knows of the files, so other ids are not matched against them.
         sought = [column for column, plainly in file_columns(table, sought).items() if plainly >= CALLED_FILES]
     if files := given_files(table, sought, folder, options.files):
-        return file_data(table, name, files, target=target, group=group, split=split, size=image_size, ignored=ignored)
+        return file_data(
+            table, name, files, target=target, group=group, split=split, size=image_size, ignored=ignored, folder=folder
+        )
     data = feature_data(table, name, target=target, group=group, split=split, ignored=ignored)
     if image_size is not None:
         raise InputError(f"{table.name} is a table of features, and names no images. Leave out --image-size.")
