@@ -327,7 +327,7 @@ class Expected:
 def names_between_spaces(text: str, columns: Sequence[str]) -> bool:
     "Whether spaces cut the first line of `text` into the names `columns`, and perhaps others."
     with suppress(csv.Error):
-        row = next(fields_of(io.StringIO(text[:5_000_000], newline=None), " "), [])
+        row: list[str] = next(fields_of(io.StringIO(text[:5_000_000], newline=None), " "), [])
         return set(map(name_key, columns)) <= set(map(name_key, row)) and not any(cell.endswith(",") for cell in row)
     return False
 
