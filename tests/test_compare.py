@@ -60,7 +60,7 @@ def test_compare_prints_a_table_and_repeats_itself(benford, tmp_path):
         ("compare digits --methods benfrod", "Did you mean 'benford'"),
         ("compare digits --methods benford:scal=1", "Did you mean 'scale'"),
         ("compare digits --model lent", "Did you mean 'lenet'"),
-        ("compare digits --model m5", "These do: convnet, densenet121, lenet"),
+        ("compare digits --model m5", "These do: convnet, densenet121, dinov2, lenet"),
         ("compare digits --fractions 0", "above 0 and at most 1"),
         ("compare digits --fractions 1,10", "above 0 and at most 1"),
         ("compare digits --fractions 0.001", "too small to hold all 10 classes"),
@@ -137,9 +137,10 @@ def test_tuning_gives_every_method_the_same_budget(tmp_path):
 def test_python_and_both_commands_ask_for_the_same_run(tmp_path):
     options = {"model": "mlp", "epochs": 2, "lr": 0.02, "weight_decay": 0.1, "batch_size": 16, "metric": "log-loss"}
     flags = [text for name, value in options.items() for text in (f"--{name.replace('_', '-')}", value)]
-    br.compare("iris", methods=[], baseline="benford", seeds=1, first_seed=3, out=tmp_path, verbose=False, **options)
+    one = {"methods": [], "baseline": "benford", "seeds": 1, "first_seed": 3, "splits": "random"}  # as `fit` splits
+    br.compare("iris", out=tmp_path, verbose=False, **one, **options)
     (record,) = [json.loads(path.read_text()) for path in (tmp_path / "runs").iterdir()]
-    alone = ["--methods", "benford", "--baseline", "benford", "--seeds", 1, "--first-seed", 3]
+    alone = ["--methods", "benford", "--baseline", "benford", "--seeds", 1, "--first-seed", 3, "--splits", "random"]
     (row,) = json.loads(run("compare", "iris", *flags, *alone, "--dry-run", "--json").stdout)
     run("fit", "iris", *flags, "--method", "benford", "--seed", 3, "--out", tmp_path / "model")
     assert row["run_id"] == record["id"]
@@ -184,15 +185,17 @@ def write_audio(folder):
 
 @pytest.mark.parametrize("write", [write_table, write_images, write_audio])
 def test_from_own_data_to_a_prediction_in_a_new_process(write, benford, tmp_path, monkeypatch):
-    from benford_research.training import saved
+    from benford_research.experiments import compare
 
     data, options = write(tmp_path)
     done = run("compare", data, *options, "--methods", "benford", *QUICK, "--out", tmp_path / "out")
     assert ("taken as independent" in " ".join(done.stderr.split())) == (not options)
     assert "<b>" not in (tmp_path / "out/report.html").read_text()
 
-    before, save = [], saved.save_model
-    monkeypatch.setattr(saved, "save_model", lambda model, out: (before.append(model.predict(data)), save(model, out)))
+    before, save = [], compare.save_model
+    monkeypatch.setattr(
+        compare, "save_model", lambda model, out: (before.append(model.predict(data)), save(model, out))
+    )
     run("fit", data, *options, "--method", "benford-decay", "--epochs", 10, "--out", tmp_path / "model")
     assert sorted(path.name for path in (tmp_path / "model").iterdir()) == ["model.json", "weights.safetensors"]
     after = pd.read_csv(io.StringIO(benford("predict", tmp_path / "model", data).stdout), dtype=str)
