@@ -14,6 +14,8 @@ import torch
 from fastai.callback.core import Callback
 from one_run import record_of
 
+from benford_research.experiments.references import fitted_scores
+
 
 def meddle():
     torch.set_grad_enabled(False)
@@ -77,3 +79,25 @@ def test_a_run_trains_where_the_caller_has_gradients_off():
     plain = loss()
     with torch.no_grad():
         assert loss() == plain and not torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("amp", [False, True])
+def test_a_run_ignores_the_callers_autocast(amp):
+    plain = record_of("iris", epochs=3, amp=amp)["curves"]
+    with torch.autocast("cpu"):
+        before = state()
+        assert record_of("iris", epochs=3, amp=amp)["curves"] == plain and state() == before
+
+
+def test_settings_at_the_top_of_a_users_file_do_not_last(tmp_path):
+    settings = "torch.set_default_dtype(torch.float64); torch.set_grad_enabled(False); torch.manual_seed(5)"
+    (tmp_path / "mine.py").write_text(f"import torch\n{settings}\ndef nothing(model): return []")
+    plain, before = loss(), state()
+    assert loss(f"{tmp_path}/mine.py:nothing") == plain and state() == before
+
+
+def test_the_reference_models_draw_from_no_global_generator():
+    x, y = np.arange(40.0).reshape(20, 2), np.arange(20) % 2
+    before = np.random.get_state()
+    assert len(list(fitted_scores(x, y, x, boosting=True, balanced=False))) == 3
+    np.testing.assert_equal(np.random.get_state(), before)

@@ -15,8 +15,10 @@ from fastai.callback.core import (
     CancelFitException,
     CancelTrainException,
 )
-from fastai.callback.tracker import EarlyStoppingCallback
+from fastai.callback.mixup import MixUp
+from fastai.callback.tracker import EarlyStoppingCallback, ReduceLROnPlateau
 from fastai.callback.training import GradientAccumulation
+from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
 import benford_research as br
@@ -26,14 +28,14 @@ from benford_research.experiments.study import Setup, Source, Study, list_runs
 from benford_research.training.recipe import Recipe
 from benford_research.training.train import Runtime
 
-IRIS = load_data("iris")
+IRIS, MLP = load_data("iris"), "mlp:depth=1:width=16"
 RECIPE = Recipe(lr=0.1, epochs=6, batch_size=32, schedule="cosine", checks=3)
 
 
-def run(method, state=None, report_to=lambda share: None, **changes):
+def run(method, state=None, report_to=lambda share: None, model=MLP, metric="error", **changes):
     "The record, and the model that `fit` would save."
-    setup = Setup(Source("iris"), "mlp:depth=1:width=16", replace(RECIPE, **changes))
-    (one,) = list_runs(Study("", (setup,), (), [0], method))
+    setup = Setup(Source("iris"), model, replace(RECIPE, **changes))
+    (one,) = list_runs(Study("", (setup,), (), [0], method, metric))
     record, trained = execute(one.on(IRIS), IRIS, Runtime(state=state, report=report_to))
     del record["metrics"]["seconds"]
     return record, trained.model
@@ -169,11 +171,11 @@ INTERRUPTED = {  # each method, and whether it resumes
 
 
 @pytest.mark.parametrize("method, resumes", INTERRUPTED.values(), ids=INTERRUPTED)
-def test_an_interruption_does_not_change_the_result(method, resumes, tmp_path):
+def test_an_interruption_does_not_change_the_result(method, resumes, tmp_path, model=MLP):
     with pytest.raises(KeyboardInterrupt):
-        run(method, tmp_path / "state.pt", lambda share: share > 0.5 and os.kill(os.getpid(), signal.SIGTERM))
+        run(method, tmp_path / "state.pt", lambda share: share > 0.5 and os.kill(os.getpid(), signal.SIGTERM), model)
     shares = []
-    again, whole = run(method, tmp_path / "state.pt", shares.append)[0], run(method)[0]
+    again, whole = run(method, tmp_path / "state.pt", shares.append, model)[0], run(method, model=model)[0]
     assert (again["metrics"], again["curves"]) == (whole["metrics"], whole["curves"])
     assert (shares[0] > 0.5) == resumes
 
@@ -222,6 +224,8 @@ REFUSED = {
         {"before_fit": lambda self: self.model.load_state_dict(deepcopy(self.model.state_dict()), assign=True)},
         "optimiser cannot train",
     ),
+    "get_preds": ({"after_fit": lambda self: self.learn.get_preds()}, "cannot call learn.get_preds"),
+    "validate": ({"after_epoch": lambda self: self.learn.validate()}, "cannot call learn.get_preds"),
     "no step": ({"before_train": cancel_fit}, "nothing was trained"),
 }
 
@@ -230,3 +234,108 @@ REFUSED = {
 def test_what_cannot_be_honoured_is_refused(events, message):
     with pytest.raises(br.InputError, match=message):
         run(lambda model: Callback(**events))
+
+
+@pytest.mark.parametrize("view", ["hypers", "param_groups"])
+def test_a_rate_that_is_written_into_the_optimiser_holds(view):
+    def write(self):
+        for group in getattr(self.opt, view):
+            group["lr"] = 0.03
+
+    assert (
+        run(lambda model: Callback(before_fit=write))[0]["curves"]
+        == run("l2", lr=0.03, schedule="constant")[0]["curves"]
+    )
+
+
+def test_fastais_reduce_on_plateau():
+    def divide(self):
+        self.opt.set_hyper("lr", self.opt.hypers[0]["lr"] / (10 if self.epoch else 1))
+
+    reduced = run(lambda model: ReduceLROnPlateau(min_delta=10), schedule="constant")[0]
+    assert reduced["curves"] == run(lambda model: Callback(after_epoch=divide), schedule="constant")[0]["curves"]
+
+
+def test_fastais_mixup():
+    record = run(lambda model: MixUp())[0]
+    assert record["status"] == "ok" and record["curves"]["train_loss"] != run("l2")[0]["curves"]["train_loss"]
+
+
+class Tempered(nn.Linear):
+    "Its temperature is `kept` in one of three places, and rises by `rise` with each step."
+
+    def __init__(self, kept, rise):
+        super().__init__(4, 3)
+        self.kept, self.rise, self.attribute, self.listed = kept, rise, 1.0, [1.0]
+        self.register_buffer("buffer", torch.ones(()), persistent=False)
+
+    def warm(self, by):
+        if self.kept == "listed":
+            self.listed[0] += by
+        elif self.kept == "buffer":
+            self.buffer += by
+        else:
+            self.attribute += by
+
+    def forward(self, x):
+        if self.training and self.rise:
+            self.warm(self.rise)
+        return super().forward(x) / (self.attribute * self.buffer.item() * self.listed[0])
+
+
+class Recurrent(nn.LSTM):
+    def forward(self, x):
+        return super().forward(x[None])[0][0]
+
+
+MODELS = {  # each model, its method, and whether it resumes
+    "counter": (lambda shape, n: Tempered("attribute", 0.1), "l2", False),
+    "buffer": (lambda shape, n: Tempered("buffer", 0.1), "l2", False),
+    "buffer and penalty": (lambda shape, n: Tempered("buffer", 0.1), lasso, False),
+    "constant": (lambda shape, n: Tempered("buffer", 0), "dropout", True),
+    "scripted": (lambda shape, n: torch.jit.script(nn.Sequential(nn.Dropout(), nn.Linear(4, n))), "l2", False),
+    "batch norm": (lambda shape, n: nn.Sequential(nn.BatchNorm1d(4), Recurrent(4, n)), "l2", True),
+}
+
+
+@pytest.mark.parametrize("model, method, resumes", MODELS.values(), ids=MODELS)
+def test_an_interruption_does_not_change_a_model_with_a_memory(model, method, resumes, tmp_path):
+    test_an_interruption_does_not_change_the_result(method, resumes, tmp_path, model)
+
+
+def anneals(model):
+    return Callback(before_epoch=lambda self: self.epoch == 2 and model.warm(50))
+
+
+@pytest.mark.parametrize("kept", ["attribute", "buffer"])
+def test_the_best_epoch_is_scored_with_its_own_attributes(kept):
+    options = {"model": lambda shape, n: Tempered(kept, 0), "metric": "log-loss", "schedule": "constant"}
+    (record, model), (short, _) = run(anneals, **options), run("l2", epochs=2, checks=1, **options)
+    assert record["metrics"]["epoch"] == 2 and getattr(model, kept) == 1
+    assert record["metrics"]["test_log_loss"] == short["metrics"]["test_log_loss"]
+    assert getattr(run(anneals, report="last", **options)[1], kept) == 51
+
+
+def test_a_best_epoch_that_cannot_be_restored_is_refused():
+    with pytest.raises(br.InputError, match="no longer give"):
+        run(anneals, model=lambda shape, n: Tempered("listed", 0), metric="log-loss")
+
+
+def test_a_model_that_draws_when_it_predicts_is_not_refused():
+    class Noisy(Tempered):
+        def forward(self, x):
+            return super().forward(x + 0.1 * torch.randn_like(x))
+
+    assert run(anneals, model=lambda shape, n: Noisy("attribute", 0), metric="log-loss")[0]["metrics"]["epoch"] == 2
+
+
+@pytest.mark.parametrize("event", ["before_fit", "before_epoch"])
+@pytest.mark.parametrize(
+    "change", [lambda net: net.__setitem__(2, nn.Linear(4, 3)), nn.Module.requires_grad_], ids=["head", "thawed"]
+)
+def test_a_layer_that_the_optimiser_lacks_is_refused(change, event):
+    def model(shape, n):
+        return nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 4), nn.Linear(4, n))
+
+    with pytest.raises(br.InputError, match=r"optimiser cannot train [02]\.weight"):
+        run(lambda net: Callback(**{event: lambda self: change(net)}), model=model)

@@ -1,14 +1,25 @@
 """A user's own code gives one result under one id, and the user hears when its records are reused."""
 
+import copy
 import importlib
 import os
 import sys
+from functools import partial, wraps
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
+from one_run import record_of
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import benford_research as br
+from benford_research.core.own_code import source_hash
+from benford_research.experiments.records import Store
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -141,3 +152,110 @@ def test_reuse_is_told(tmp_path, capsys):
     assert "1 of 2 records of your own code are reused" in again and "--rerun" in again
     with pytest.warns(UserWarning, match="2 of 2 records"):
         assert not said(2, verbose=False)
+
+
+BACKBONES = """
+from functools import cache
+import torch
+from torch import nn
+
+LAYER, WEIGHTS = nn.Linear(4, 4), torch.eye(4)
+
+@cache
+def backbone(frozen, norm=False):
+    layer = nn.BatchNorm1d(4) if norm else nn.Linear(4, 4)
+    layer.load_state_dict({name: torch.ones_like(value) for name, value in layer.state_dict().items()})
+    return layer.requires_grad_(not frozen)
+
+def on(body):
+    return nn.Sequential(body, nn.Linear(4, 3))
+
+def assigned():
+    layer = nn.Linear(4, 4, bias=False)
+    layer.load_state_dict({"weight": WEIGHTS}, assign=True)
+    return layer
+
+def cached(shape, n_classes): return on(backbone(False))
+def a_global(shape, n_classes): return on(LAYER)
+def same_memory(shape, n_classes): return on(assigned())
+def statistics(shape, n_classes): return on(backbone(True, norm=True))
+def frozen(shape, n_classes): return on(backbone(True))
+"""
+
+
+@pytest.fixture
+def backbones(tmp_path, monkeypatch):
+    (tmp_path / "own_backbones.py").write_text(BACKBONES)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("own_backbones")
+    del sys.modules["own_backbones"]
+
+
+@pytest.mark.parametrize("name", ["cached", "a_global", "same_memory", "statistics"])
+def test_runs_may_not_share_what_they_train(backbones, name, tmp_path):
+    with pytest.raises(br.InputError, match=r"shares 0\.\w+ .* copy.deepcopy"):
+        compare("l2", tmp_path, getattr(backbones, name))
+
+
+def test_a_frozen_backbone_may_be_cached(backbones):
+    cold, warm = (record_of("iris", backbones.frozen, epochs=1)["curves"] for _ in range(2))
+    assert cold == warm
+
+
+def test_a_method_that_does_nothing_is_told(tmp_path):
+    def idle(model):
+        return 0 * model.weight.sum()
+
+    def faint(model):
+        return 1e-3 * model.weight.square().sum()
+
+    with pytest.warns(UserWarning, match="exactly the baseline's") as caught:
+        br.compare("iris", linear, methods=[idle, faint], seeds=2, epochs=2, out=tmp_path, verbose=False)
+    told = Store(tmp_path).studies()[0]["warnings"][-1]
+    assert "idle" in told and not any("faint" in str(warning.message) for warning in caught)
+
+
+def halved(function):
+    @wraps(function)
+    def wrapper(model):
+        return function(model) / 2
+
+    return wrapper
+
+
+def doubled(function):
+    @wraps(function)
+    def wrapper(model):
+        return function(model) * 2
+
+    return wrapper
+
+
+def with_attribute(value):
+    def function():
+        pass
+
+    function.strength = value
+    return function
+
+
+def teacher(kind):
+    return lambda n: kind(random_state=0).fit(np.arange(8.0)[:, None], np.arange(8) > n)
+
+
+HASHED = {
+    "decorator": lambda n: (halved, doubled)[n](linear),
+    "decorated library function": lambda n: (halved, doubled)[n](copy.deepcopy),
+    "function attribute": with_attribute,
+    "linear teacher": teacher(LogisticRegression),
+    "forest": teacher(partial(RandomForestClassifier, 3)),
+    "sparse matrix": lambda n: sparse.csr_matrix(np.eye(3) * (n + 1)),
+    "sparse tensor": lambda n: (torch.eye(3) * (n + 1)).to_sparse(),
+    "namespace": lambda n: SimpleNamespace(weights=np.arange(2000) * (np.arange(2000) != 1000 + n)),
+}
+
+
+@pytest.mark.parametrize("make", HASHED.values(), ids=HASHED)
+def test_what_the_hash_covers(make):
+    first, again, other = (source_hash(partial(print, make(n))) for n in (0, 0, 1))
+    assert first == again != other

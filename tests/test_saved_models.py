@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from fastai.callback.core import Callback
 from torch import nn
 from typer.testing import CliRunner
 
@@ -78,3 +79,15 @@ def test_a_model_without_stored_answers_loads_with_a_warning(saved, tmp_path):
     shutil.copy(saved / "weights.safetensors", tmp_path)
     with pytest.warns(UserWarning, match="whether net is unchanged"):
         br.load_model(tmp_path, with_activation(nn.ReLU))
+
+
+def test_fit_says_when_its_model_will_not_load_as_it_was_built(tmp_path, recwarn):
+    def steepens(model):
+        return Callback(before_fit=lambda self: setattr(model[1], "negative_slope", 0.5))
+
+    options = {"model": with_activation(nn.LeakyReLU), "epochs": 2, "verbose": False}
+    br.fit("iris", out=tmp_path / "plain", **options)
+    assert not any("load_model" in str(warning.message) for warning in recwarn)
+    with pytest.warns(UserWarning, match=r"load_model will refuse.*1\.negative_slope = 0\.5"):
+        br.fit("iris", method=steepens, out=tmp_path / "steep", **options)
+    br.load_model(tmp_path / "steep", with_activation(lambda: nn.LeakyReLU(0.5)))

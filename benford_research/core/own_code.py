@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/core/own_code.ipynb #6fc51e1b
+import argparse
 import dis
 import hashlib
 import importlib.util
@@ -25,7 +26,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -39,6 +40,9 @@ LIBRARY_FOLDERS += (*site.getsitepackages(), site.getusersitepackages())
 
 
 def _is_library(thing: object) -> bool:
+    home = sys.modules.get(thing.__globals__.get("__name__", "")) if isinstance(thing, FunctionType) else None
+    if home and not _is_library(home):  # `functools.wraps` gives a wrapper the module of what it wraps
+        return False
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None) or ""
     if name == "__main__" or name not in sys.modules:
         return False
@@ -86,9 +90,9 @@ def _is_outdated(code: CodeType) -> bool:
 
 def _text(function: FunctionType) -> object:
     # Bytecode stands in where there is no source (a prompt), or where the line may hold several lambdas.
-    if function.__name__ != "<lambda>" and not _is_outdated(function.__code__):
+    if function.__code__.co_name != "<lambda>" and not _is_outdated(function.__code__):
         with suppress(OSError):
-            return inspect.getsource(function)
+            return inspect.getsource(function.__code__)  # of the function, it would skip a decorator's wrapper
     codes = _codes(function.__code__)
     return [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
 
@@ -99,9 +103,13 @@ def _function_parts(function: FunctionType) -> list[object]:
     closed = [cell.cell_contents for cell in function.__closure__ or ()]
     files = [*_imported_files(codes), *(k for c in codes for k in c.co_consts if isinstance(k, str))]
     contents = list(filter(None, map(_contents, files)))
-    return [_text(function), named, closed, function.__defaults__, function.__kwdefaults__, contents]
+    attributes = [item for item in vars(function).items() if not item[0].startswith("__")]
+    return [_text(function), named, closed, function.__defaults__, function.__kwdefaults__, contents, *attributes]
 
 # %% ../../nbs/core/own_code.ipynb #9dc68a9a
+NAMESPACES = (SimpleNamespace, argparse.Namespace)
+
+
 def _parts(thing: object) -> list[object] | None:
     "What `thing` is made of, or `None` where it is a plain value."
     if isinstance(thing, dict):
@@ -118,6 +126,11 @@ def _parts(thing: object) -> list[object] | None:
         return [thing.fget if isinstance(thing, property) else thing.__func__]
     if isinstance(thing, FunctionType | type | ModuleType):
         return _code_parts(thing)
+    if type(thing).__module__.startswith(("sklearn.", "scipy.sparse.")) or isinstance(thing, NAMESPACES):
+        return [type(thing), thing.__getstate__()]
+    if hasattr(type(thing), "to_sparse_coo") and str(thing.layout) != "torch.strided":  # type: ignore[attr-defined]
+        entries = thing.to_sparse_coo().coalesce()  # type: ignore[attr-defined]
+        return [entries.shape, entries.indices(), entries.values()]
     if hasattr(thing, "tolist"):  # an array or a tensor
         return [str(getattr(thing, "dtype", "")), pickle.dumps(thing.tolist())]
     if hasattr(type(thing), "to_csv"):  # a data frame, whose `repr` leaves rows out
@@ -173,6 +186,8 @@ def is_own(part: object) -> bool:
 
 # %% ../../nbs/core/own_code.ipynb #4dc06dcf
 def _from_file(text: str) -> Callable[..., Any]:
+    from benford_research.training.isolation import settings_kept  # which imports torch
+
     file, _, name = text.rpartition(":")
     path = Path(file).expanduser()
     if not path.is_file():
@@ -181,7 +196,8 @@ def _from_file(text: str) -> Callable[..., Any]:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     try:
-        names = runpy.run_path(str(path))
+        with settings_kept():
+            names = runpy.run_path(str(path))
     except Exception as error:
         raise InputError(f"Running {file} raised {type(error).__name__}: {error}") from error
     if not callable(names.get(name)):

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/experiments/execute.ipynb #88774276
+import math
 import platform
 import re
 from functools import partial
@@ -19,14 +20,29 @@ from torch import Tensor
 
 from benford_research import __version__
 from benford_research.analysis.conformity import weight_digit_counts
+from benford_research.core.errors import InputError
 from benford_research.datasets.data import Data
 from benford_research.datasets.splits import Split
 from benford_research.experiments.records import FORMAT, RunRecord, pack_outcomes
 from benford_research.experiments.study import Run
+from benford_research.training.loop import attributes, set_attributes
 from benford_research.training.metrics import METRICS, all_scores, errors, majority_guess, thinned, weight_state
 from benford_research.training.train import HERE, NOT_FINITE, Runtime, Trained, breakdown, train
 
 # %% ../../nbs/experiments/execute.ipynb #7ceec82f
+def _check_restored(trained: Trained) -> None:
+    curves, epoch, check = trained.history.curves, trained.history.best_epoch, trained.check
+    if check is None:
+        return
+    then, now = curves["valid_log_loss"][curves["epoch"].index(epoch)], check()["valid_log_loss"]
+    # A model that draws when it predicts never gives one loss twice.
+    if not math.isclose(now, then, rel_tol=1e-3, abs_tol=1e-5) and now == check()["valid_log_loss"]:
+        raise InputError(
+            f"The weights of epoch {epoch}, the best, no longer give its validation loss: {now:.4g}, not {then:.4g}. "
+            "Your code has since changed something else that the model uses. Keep that in a buffer of the model."
+        )
+
+
 def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) -> dict[str, np.ndarray] | str:
     "Probabilities for the `fitted` and `test` samples, or how the run diverged. Leaves the reported weights."
     model, evaluate, history = trained.model, trained.evaluate, trained.history
@@ -36,12 +52,16 @@ def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) ->
     best = last = evaluate(model, test)[0]
     if history.best_epoch != history.curves["epoch"][-1]:
         last_weights = {name: value.clone() for name, value in model.state_dict().items()}
+        last_attributes = attributes(model)
         model.load_state_dict(history.best_weights)
+        set_attributes(model, trained.best_attributes)
         best = evaluate(model, test)[0]
         if report == "best":
             p = evaluate(model, fitted)[0]
+            _check_restored(trained)
         else:
             model.load_state_dict(last_weights)
+            set_attributes(model, last_attributes)
     return {"train": p, "last": last, "best": best} if np.isfinite(last.sum() + best.sum()) else NOT_FINITE
 
 # %% ../../nbs/experiments/execute.ipynb #83a3a86e

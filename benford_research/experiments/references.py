@@ -61,7 +61,7 @@ def fitted_scores(
     kernels = [rbf_kernel(rows, train, gamma) for rows in (train, others)]
     models = {
         "logistic regression": (LogisticRegression(max_iter=200, class_weight=weights), train, others),
-        "support vector machine": (SVC(C=10, kernel="precomputed", class_weight=weights), *kernels),
+        "support vector machine": (SVC(C=10, kernel="precomputed", class_weight=weights, random_state=0), *kernels),
     }
     if boosting:
         trees = HistGradientBoostingClassifier(max_iter=50, max_leaf_nodes=8, min_samples_leaf=5, learning_rate=0.2)

@@ -30,6 +30,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from benford_research.core.errors import InputError, printable
 from benford_research.core.io import to_json, writable_folder
+from benford_research.core.own_code import UserFunction
 from benford_research.datasets.data import Data
 from benford_research.experiments import parallel
 from benford_research.experiments.parallel import Task
@@ -268,6 +269,21 @@ def undecided(asked: StudyRecord, runs: dict[str, RunRecord]) -> set[str]:
     methods = set(summary.method[(summary.decision == "undecided") & (summary.pairs == summary.n + summary.missing)])
     return methods | {asked["baseline"]} if methods else set()
 
+# %% ../../nbs/experiments/runner.ipynb #c84cc51f
+def idle_warnings(runs: list[Run], records: dict[str, RunRecord], baseline: str) -> list[str]:
+    results: dict[str, dict[object, list[object]]] = {}  # by label and setting; tuning tries several strengths
+    for run in runs:
+        if (record := records.get(run.id)) and record["status"] == "ok":
+            setting = run.source, str(run.plan.model), run.fraction, run.plan.seed, run.plan.recipe
+            results.setdefault(run.label, {}).setdefault(setting, []).append(record["metrics"] | {"seconds": 0})
+    own = {run.label for run in runs if any(isinstance(part, UserFunction) for part in run.plan.method.parts)}
+    base, lines = results.get(baseline, {}), []
+    for label in sorted(own & results.keys() - {baseline}):
+        same = [found in base[key] for key, tries in results[label].items() if key in base for found in tries]
+        if same and all(same):
+            lines.append(f"Your method {label} gave exactly the baseline's result in every run: it had no effect.")
+    return lines
+
 # %% ../../nbs/experiments/runner.ipynb #2b1cab47
 def run_study(study: Study, options: Options, known: dict[Source, Data] | None = None) -> Result | None:
     "Run what is missing of `study`. Returns `None` on ranks other than the first."
@@ -348,6 +364,10 @@ def _conclude(asked: StudyRecord, store: Store, prepared: Prepared, drawn: int) 
     with suppress(OSError):
         (store.folder / "state").rmdir()
     runs = store.runs()
+    for line in idle_warnings(prepared.runs, runs, asked["baseline"]):
+        asked["warnings"].append(line)
+        store.save(asked, "studies")
+        warnings.warn(line, stacklevel=4)
     if prepared.study.references:
         data = {read.name: read for read in prepared.data.values()}
         found = (references_for(cell, asked["baseline"], data[cell.dataset]) for cell in cells_of(asked, runs))

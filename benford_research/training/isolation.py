@@ -29,6 +29,7 @@ FLAGS = {
     "mkldnn": ("enabled", "deterministic"),
     "cuda.matmul": ("allow_fp16_reduced_precision_reduction", "allow_bf16_reduced_precision_reduction"),
 }
+KINDS = ("cpu", "cuda", "mps")  # of device, each with an autocast of its own
 PRECISIONS = ("cudnn", "cudnn.conv", "cudnn.rnn", "cuda.matmul", "mkldnn.matmul", "mkldnn.conv", "mkldnn.rnn")
 
 
@@ -60,7 +61,7 @@ def _settings() -> Iterator[Setting]:
             getattr(torch.backends.cuda, f"{kernel}_sdp_enabled"),
             getattr(torch.backends.cuda, f"enable_{kernel}_sdp"),
         )
-    for kind in ("cpu", "cuda", "mps"):
+    for kind in KINDS:
         yield partial(torch.is_autocast_enabled, kind), partial(torch.set_autocast_enabled, kind)
         yield partial(torch.get_autocast_dtype, kind), partial(torch.set_autocast_dtype, kind)
     if threading.current_thread() is threading.main_thread():
@@ -92,27 +93,35 @@ def _refill(table: MutableMapping[Any, Any], entries: dict[Any, Any]) -> None:
     table.update({key: value for key, value in entries.items() if table.get(key) != value})
 
 
-def _leave_autocast(depth: int) -> None:
-    for _ in range(torch.autocast_increment_nesting() - depth):
-        torch.autocast_decrement_nesting()
+def _set_autocast_depth(depth: int) -> int:
+    "Returns the depth that it found, which torch has no other way to tell."
+    found = now = torch.autocast_increment_nesting()
+    while now != depth:
+        now = torch.autocast_decrement_nesting() if now > depth else torch.autocast_increment_nesting()
     torch.clear_autocast_cache()
+    return found - 1
 
 # %% ../../nbs/training/isolation.ipynb #55c21693
 @contextmanager
-def isolated(device: torch.device | None = None) -> Iterator[None]:
-    "Put back the process's global settings and random state, and that of `device`, however the block ends."
+def settings_kept(device: torch.device | None = None) -> Iterator[None]:
+    "Put back the settings and the random state, and that of `device`, however the block ends."
     devices = [] if device is None or device.type == "cpu" else [device]
     with ExitStack() as undo:
         undo.enter_context(torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda"))
         undo.enter_context(torch.inference_mode(False))  # which turns gradients on, and restores both modes
-        undo.enter_context(warnings.catch_warnings())
         undo.enter_context(np.errstate(**np.geterr()))
-        undo.enter_context(chdir("."))
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(_put_back, [(setting, _read(setting[0])) for setting in _settings()])
+        undo.callback(_set_autocast_depth, _set_autocast_depth(0))
+        for kind in KINDS:
+            torch.set_autocast_enabled(kind, False)
+        yield
+
+
+@contextmanager
+def isolated(device: torch.device | None = None) -> Iterator[None]:
+    "Put back all that, and the tables, the warning filters and the working directory too."
+    with settings_kept(device), warnings.catch_warnings(), chdir("."), ExitStack() as undo:
         for table in _tables():
             undo.callback(_refill, table, dict(table))
-        depth = torch.autocast_increment_nesting() - 1  # torch has no other way to read it
-        torch.autocast_decrement_nesting()
-        undo.callback(_leave_autocast, depth)
         yield

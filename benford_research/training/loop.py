@@ -18,6 +18,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -116,6 +117,29 @@ class ModelStream(Callback):
     def before_batch(self) -> None:
         seed_globals(stream(*self.key, self.run_history.step), self.where)
 
+# %% ../../nbs/training/loop.ipynb #e942d337
+Attributes = dict[tuple[str, str], Any]  # by the name of the layer and of the attribute
+
+
+def attributes(net: nn.Module) -> Attributes:
+    found: Attributes = {}
+    for path, layer in net.named_modules():
+        unsaved = {name: layer._buffers.get(name) for name in layer._non_persistent_buffers_set}
+        for name, value in (vars(layer) | unsaved).items():
+            if isinstance(value, Tensor) and not isinstance(value, nn.Parameter):
+                found[path, name] = value.detach().clone()
+            elif isinstance(value, int | float | str | np.generic | None) and name != "training":
+                found[path, name] = value
+    return found
+
+
+def set_attributes(net: nn.Module, values: Attributes) -> None:
+    layers = dict(net.named_modules())
+    for (path, name), value in values.items():
+        now = getattr(layers.get(path), name, value)
+        if now is not value and not isinstance(now, nn.Module | nn.Parameter):
+            setattr(layers[path], name, value)
+
 # %% ../../nbs/training/loop.ipynb #43f523c5
 READ_EVERY = 20
 
@@ -139,6 +163,7 @@ class HistoryCallback(Callback):
         self.run_history, self.table, self.net = history, table, net
         self.check, self.sign, self.ranks, self.scored = check, sign, ranks, scored
         self.unread: list[Tensor] = []
+        self.best_attributes = attributes(net)  # a run is saved only while they are as they were built
 
     def after_backward(self) -> None:  # a batch that was cancelled earlier has no loss, or none that counts
         self.unread.append(self.learn.loss.detach())
@@ -192,6 +217,7 @@ class HistoryCallback(Callback):
         if self.sign * row["valid_score"] <= history.best_loss:
             history.best_loss, history.best_epoch = self.sign * row["valid_score"], history.epoch
             history.best_weights = {name: value.to("cpu", copy=True) for name, value in self.net.state_dict().items()}
+            self.best_attributes = attributes(self.net)
 
     def _stop_unless(self, finite: bool) -> None:
         if not finite:

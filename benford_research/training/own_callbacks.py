@@ -10,7 +10,8 @@ import hashlib
 import io
 import math
 import sys
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import cloudpickle
@@ -21,6 +22,7 @@ from fastai.learner import Learner
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
+from benford_research.core.own_code import _is_library
 from benford_research.training.loop import History, HistoryCallback, seed_globals
 
 # %% ../../nbs/training/own_callbacks.ipynb #720231bb
@@ -85,12 +87,23 @@ class ValidatedWeights(Callback):
             "A callback replaced learn.model by another kind of model. Pass that one as the model instead."
         )
 
-    def before_train(self) -> None:
+    def _unstepped(self) -> dict[str, Tensor]:
         stepped = {id(parameter) for group in self.learn.opt.param_lists for parameter in group}
-        if not any(id(parameter) in stepped for parameter in self.learn.model.parameters()):
+        return {name: p for name, p in self.learn.model.named_parameters() if id(p) not in stepped}
+
+    def before_train(self) -> None:
+        if len(self._unstepped()) == len(list(self.learn.model.parameters())):
             raise InputError(
                 "A callback replaced the model's tensors, so the optimiser cannot train them. "
                 "Copy into them instead, as load_state_dict does without assign=True."
+            )
+
+    def after_train(self) -> None:
+        # A gradient that nobody cleared is one that nobody used.
+        if idle := [name for name, p in self._unstepped().items() if p.requires_grad and p.grad is not None]:
+            raise InputError(
+                f"The optimiser cannot train {idle[0]}, which a callback added, replaced or unfroze. Do that in the "
+                "method's function, or pass the new parameters to learn.opt.opt.add_param_group."
             )
 
     def before_validate(self) -> None:
@@ -117,6 +130,7 @@ class ValidatedWeights(Callback):
         "fastai skips validation here, but a check may follow."
         if self._history.finite and self._validated_at != self._history.step:
             self.first.after_train()
+            self.after_train()
             self.learn._do_epoch_validate()
 
     def after_cancel_fit(self) -> None:
@@ -156,19 +170,22 @@ def _variables(code: object) -> list[object]:
     return [value for key, value in names.items() if isinstance(value, kinds) and not key.startswith("__")]
 
 
-def memory(net: nn.Module, callbacks: list[Callback], functions: Sequence[object]) -> object:
-    "A value that changes when anything does that a checkpoint lacks."
-    saved = {id(thing) for thing in (*net.modules(), *net.parameters(), *net.buffers())}
+def memory(
+    net: nn.Module, callbacks: list[Callback], functions: Sequence[object], streams: Iterable[object] = ()
+) -> object:
+    "A value that changes when anything does that a checkpoint lacks. The `streams` are seeded anew at each step."
+    saved = {id(thing) for thing in (*net.modules(), *net.state_dict(keep_vars=True).values(), *streams)}
+    layers = [kind for kind in dict.fromkeys(map(type, net.modules())) if not _is_library(kind)]
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, thing: object) -> str | None:
-            return "saved" if id(thing) in saved or isinstance(thing, Learner | Callback) else None
+            return "saved" if id(thing) in saved or isinstance(thing, Learner | Callback | weakref.ref) else None
 
     held = [
         [vars(layer) | {"training": None} for layer in net.modules()],
         [(parameter.requires_grad, parameter.grad is None) for parameter in net.parameters()],
         [(type(callback), vars(callback) | {"learn": None}) for callback in callbacks],
-        [(code, _variables(code)) for code in (*functions, *map(type, callbacks))],
+        [(code, _variables(code)) for code in (*functions, *layers, *map(type, callbacks))],
     ]
     try:
         Pickler(buffer := io.BytesIO()).dump(held)

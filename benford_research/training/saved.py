@@ -32,6 +32,7 @@ from benford_research.datasets.data import Data
 from benford_research.datasets.new import read_new
 from benford_research.models.catalog import build_model, choose_model
 from benford_research.training.isolation import isolated
+from benford_research.training.loop import attributes
 
 # %% ../../nbs/training/saved.ipynb #ba31b953
 MODEL_FORMAT = 1
@@ -102,13 +103,54 @@ def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
     "The logits of the first 16 classes, for six fixed inputs."
     squares = np.arange(1.0, 6 * math.prod(shape) + 1).reshape(6, -1) ** 2
     inputs = np.sin(squares) * np.array([[0.3], [1], [1], [2], [4], [16]])
-    with isolated(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with isolated(), torch.no_grad():
         torch.set_float32_matmul_precision("highest")
         torch.default_generator.manual_seed(0)  # for a model that draws even when it predicts
         x = torch.tensor(inputs.reshape(6, *shape), dtype=torch.get_default_dtype())
         return module.eval()(x.to(next(module.parameters()).device))[:, :16].double().cpu().numpy()
 
+# %% ../../nbs/training/saved.ipynb #b38d45b5
+def _check_answers(module: nn.Module, info: ModelInfo) -> None:
+    name = info["architecture"]["name"]
+    if "probe" not in info:
+        if info["architecture"]["own"]:
+            warnings.warn(f"This model has no stored outputs to show whether {name} is unchanged.", stacklevel=3)
+        return
+    found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
+    found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
+    if found.shape != stored.shape or (abs(found - stored) > 1e-3 * abs(stored).max(1, keepdims=True) + 1e-5).any():
+        raise InputError(
+            f"The model {name} gives other outputs than when it was saved, with the same weights. Its code was edited, "
+            "or its method changed its layers. Pass a function that builds it as it was trained, or fit it anew."
+        )
+
+# %% ../../nbs/training/saved.ipynb #cd9513ee
+def _try_loading(module: nn.Module, model: Choice | UserFunction, info: ModelInfo) -> None:
+    with isolated():
+        rebuilt = build_model(model, tuple(info["shape"]), len(info["classes"]))
+    try:
+        rebuilt.load_state_dict(module.state_dict())
+        if "probe" in info:
+            _check_answers(rebuilt, info)
+    except (RuntimeError, InputError):
+        built = attributes(rebuilt)
+        changed = [
+            f"{'.'.join(filter(None, key))} = {value}"
+            for key, value in attributes(module).items()
+            if str(built.get(key)) != str(value)
+        ]
+        cause = f" It ended with {', '.join(changed)[:300]}." if changed else ""
+        warnings.warn(
+            f"load_model will refuse this model, since {model.name} does not build it as training left it.{cause} "
+            "Give load_model a function that does, or keep what changes in a buffer.",
+            stacklevel=5,
+        )
+
 # %% ../../nbs/training/saved.ipynb #46de3d9a
+def _stored_choice(stored: Architecture) -> Choice | UserFunction:
+    return choose_model(":".join([stored["name"], *(f"{key}={value}" for key, value in stored["options"].items())]))
+
+
 def classifier_of(
     module: nn.Module, model: Choice | UserFunction, data: Data, normalizer: Normalizer, training: Training
 ) -> Classifier:
@@ -128,7 +170,11 @@ def classifier_of(
     module.cpu()
     with suppress(Exception):  # a model that refuses made-up inputs is still worth saving
         info["probe"] = probe(module, data.shape).tolist()
-    return Classifier(module, list(data.classes), json.loads(to_json(info)))
+    info = json.loads(to_json(info))
+    if isinstance(model, Choice):
+        model = _stored_choice(architecture)
+    _try_loading(module, model, info)
+    return Classifier(module, list(data.classes), info)
 
 # %% ../../nbs/training/saved.ipynb #99568b3c
 def _sha256(path: Path) -> str:
@@ -184,22 +230,7 @@ def _architecture(stored: Architecture, own: str | Callable[..., Any] | None) ->
     if stored["own"]:
         cure = f"Pass it again: load_model(path, model={stored['name']}), or --model FILE.py:{stored['name']}"
         raise InputError(f"This model was built by your function {stored['name']}, and no code is saved. {cure}")
-    return choose_model(":".join([stored["name"], *(f"{key}={value}" for key, value in stored["options"].items())]))
-
-# %% ../../nbs/training/saved.ipynb #b38d45b5
-def _check_answers(module: nn.Module, info: ModelInfo) -> None:
-    name = info["architecture"]["name"]
-    if "probe" not in info:
-        if info["architecture"]["own"]:
-            warnings.warn(f"This model has no stored outputs to show whether {name} is unchanged.", stacklevel=3)
-        return
-    found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
-    found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
-    if found.shape != stored.shape or (abs(found - stored) > 1e-3 * abs(stored).max(1, keepdims=True) + 1e-5).any():
-        raise InputError(
-            f"The model {name} gives other outputs than when it was saved, with the same weights. Its code was edited, "
-            "or its method changed its layers. Pass a function that builds it as it was trained, or fit it anew."
-        )
+    return _stored_choice(stored)
 
 # %% ../../nbs/training/saved.ipynb #e65eaa61
 def load_model(

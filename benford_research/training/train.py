@@ -8,19 +8,20 @@ __all__ = []
 # %% ../../nbs/training/train.ipynb #20802ff7
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections import UserDict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from fastai.callback.core import Callback, CancelFitException, TrainEvalCallback
 from fastai.data.core import DataLoaders
 from fastai.learner import Learner, Recorder
-from fastai.optimizer import OptimWrapper
+from fastai.optimizer import OptimWrapper, set_item_pg
 from torch import nn
 
 from benford_research.core.errors import InputError
@@ -45,6 +46,24 @@ from benford_research.training.own_callbacks import (
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.recipe import Recipe, Timetable
 
+# %% ../../nbs/training/train.ipynb #f00a622d
+def _addresses(tensors: Iterable[tuple[str, torch.Tensor]]) -> dict[int, str]:
+    dense = ((name, t) for name, t in tensors if not nn.parameter.is_lazy(t) and t.layout == torch.strided)
+    return {t.untyped_storage().data_ptr(): name for name, t in dense if t.data_ptr()}
+
+
+def _check_unshared(first: nn.Module, second: nn.Module, name: object) -> None:
+    trained: list[tuple[str, torch.Tensor]] = [(key, p) for key, p in first.named_parameters() if p.requires_grad]
+    for path, layer in first.train().named_modules():
+        if layer.training and getattr(layer, "track_running_stats", False):
+            trained += layer.named_buffers(path, recurse=False)
+    taken = _addresses([*second.named_parameters(), *second.named_buffers()])
+    if shared := [key for address, key in _addresses(trained).items() if address in taken]:
+        raise InputError(
+            f"The model {name} shares {shared[0]} between its calls, so each run would start from what the last one "
+            "learned. Build it anew in each call, or return a copy.deepcopy of what is cached or global."
+        )
+
 # %% ../../nbs/training/train.ipynb #76949548
 @dataclass(frozen=True)
 class Plan:
@@ -64,8 +83,16 @@ class Plan:
         self, shape: tuple[int, ...], n_classes: int, device: torch.device
     ) -> tuple[nn.Module, list[Callback], dict[str, torch.Generator]]:
         "The model on `device`, the method's callbacks, and the generators that they draw from."
-        seed_globals(stream(self.seed, "initial weights"), device)
-        model = build_model(self.model, shape, n_classes).to(device)
+
+        def seeded() -> nn.Module:
+            seed_globals(stream(self.seed, "initial weights"), device)
+            return build_model(self.model, shape, n_classes)
+
+        model = seeded()
+        if isinstance(self.model, UserFunction):
+            # The second is kept: filling a cache draws random numbers, which later runs would not.
+            _check_unshared(model, model := seeded(), self.model)
+        model = model.to(device)
         names = [part.name for part in self.method.parts]
         generators = {name: torch.Generator().manual_seed(stream(self.seed, name)) for name in names}
         callbacks = self.method.callbacks(lambda name: Setting(model, shape, n_classes, generators[name]))
@@ -80,6 +107,28 @@ def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(parameters, momentum=recipe.momentum, nesterov=recipe.nesterov, **options)
     return (torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW)(parameters, **options)
+
+# %% ../../nbs/training/train.ipynb #274c1e5f
+class _Hypers(UserDict[str, Any]):
+    def __init__(self, values: dict[str, Any], group: dict[str, Any], names: dict[str, str]) -> None:
+        self.data, self.group, self.names = values, group, names
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.data[key] = value
+        set_item_pg(self.group, self.names.get(key, key), value)
+
+    def copy(self) -> Any:
+        return dict(self)
+
+
+class _Optimizer(OptimWrapper):
+    @property
+    def hypers(self) -> list[_Hypers]:
+        return [_Hypers(*pair, self.bwd_map) for pair in zip(super().hypers, self.opt.param_groups, strict=True)]
+
+    @property
+    def param_groups(self) -> list[_Hypers]:
+        return [_Hypers({"params": h.group["params"], **h}, h.group, h.names) for h in self.hypers]
 
 # %% ../../nbs/training/train.ipynb #91aaac82
 def normalizer_for(model: nn.Module, data: Data, parts: Split) -> Normalizer:
@@ -110,13 +159,23 @@ class Runtime:
 HERE = Runtime()  # one thread of this process's CPU
 
 # %% ../../nbs/training/train.ipynb #424a4e34
+def _no_second_loop(*arguments: object, **options: object) -> NoReturn:
+    raise InputError(
+        "A callback cannot call learn.get_preds or learn.validate in a run: they would send the fit's events again. "
+        "Collect self.pred in after_pred, where self.training is false."
+    )
+
+
 def _learner(
     model: nn.Module, batches: Batches, valid: Batches | None, callbacks: list[Callback], lr: float
 ) -> Learner:
     dls = DataLoaders(batches, valid or [])
     dls._device = batches.device  # the setter would try to move the loaders, which are on the device already
-    learn = Learner(dls, model, nn.CrossEntropyLoss(), lr=lr, cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
+    loss: Any = nn.CrossEntropyLoss()
+    loss.y_int = True  # so that fastai's MixUp mixes the losses, and not the class numbers
+    learn = Learner(dls, model, loss, lr=lr, cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
     learn.peak_lr, learn.logger = lr, lambda row: None
+    learn.get_preds = learn.validate = _no_second_loop
     return learn
 
 
@@ -140,6 +199,8 @@ class Trained:
     model: nn.Module
     evaluate: Evaluator
     history: History
+    best_attributes: loop.Attributes
+    check: Callable[[], dict[str, float]] | None  # validates again, where a user's code may have changed the model
 
 
 def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trained:
@@ -166,7 +227,8 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     foreign = list(filter(is_foreign, callbacks))
     # A stopping rule's memory is not saved, so its run starts again after an interruption. So may a user's method.
     state = None if plan.method.stops or any(map(acts_between_steps, foreign)) else runtime.state
-    remembered = partial(memory, model, foreign, penalties) if state and (foreign or penalties) else lambda: None
+    is_own = bool(foreign or penalties) or isinstance(plan.model, UserFunction)
+    remembered = partial(memory, model, foreign, penalties, generators.values()) if state and is_own else lambda: None
     at_first = remembered()
     history = loop.load_state(state, model, optimizer, ranks)
     table = Timetable(recipe, len(batches))
@@ -193,7 +255,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     with loop.deferred_signals() as received:
         callbacks += [keeper, loop.Saver(state, keeper, received, runtime.report, can_resume)]
         learn = _learner(ranks.wrap(model), batches, valid, callbacks, recipe.lr)
-        learn.opt = OptimWrapper(opt=optimizer)
+        learn.opt = _Optimizer(opt=optimizer)
         learn.fit(table.epochs - history.epoch)
     with suppress(CancelFitException):
         if witness:
@@ -201,7 +263,8 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         keeper.record_check()  # a method may have ended the run between two checks
     if history.finite and not history.curves:
         raise InputError(f"The method {plan.method} cancelled every step, so nothing was trained.")
-    return Trained(model, evaluate, replace(history, seconds=history.seconds + time.monotonic() - started))
+    history = replace(history, seconds=history.seconds + time.monotonic() - started)
+    return Trained(model, evaluate, history, keeper.best_attributes, check if is_own else None)
 
 # %% ../../nbs/training/train.ipynb #bda59b51
 NOT_FINITE = "The loss or the outputs stopped being finite."
