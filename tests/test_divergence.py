@@ -17,4 +17,4 @@ def test_a_weak_signal_or_none_is_no_divergence(shift, batch_size, epochs):
 
 @pytest.mark.parametrize("lr", [1, 20, 1e30])
 def test_a_wrecked_network_has_diverged(lr):
-    assert record_of("digits", "mlp:width=32", lr=lr, epochs=15)["status"] == "diverged"
+    assert record_of("digits", "mlp:width=32", lr=lr, epochs=15, splits="random")["status"] == "diverged"
