@@ -96,6 +96,6 @@ def with_body(head: Any, features: Data, normalizer: Normalizer, training: Train
     assert isinstance(backbone, Choice)
     model = built(backbone, shape, len(features.classes))
     model.head.weight.copy_(head.weight.cpu() / normalizer.std)
-    model.head.bias.copy_(head.bias.cpu() - model.head.weight @ normalizer.mean)
+    model.head.bias.copy_(head.bias.cpu() - (model.head.weight * normalizer.mean).sum(1))
     samples = replace(features, shape=shape, reading=how["samples"])
     return classifier_of(model, backbone, samples, Normalizer.from_dict(how["normalizer"]), training)

@@ -53,15 +53,18 @@ def fitted_scores(
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics.pairwise import rbf_kernel
+    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.svm import SVC
 
     weights = "balanced" if balanced else None
     gamma = 1 / (train.shape[1] * (train.var() or 1))
     # The kernel as a matrix product is many times as fast as the machine's own.
     kernels = [rbf_kernel(rows, train, gamma) for rows in (train, others)]
+    # One against the rest, since SVC's own scores for several classes are mostly votes, and say little of confidence.
+    machine = OneVsRestClassifier(SVC(C=10, kernel="precomputed", class_weight=weights, random_state=0))
     models = {
         "logistic regression": (LogisticRegression(max_iter=200, class_weight=weights), train, others),
-        "support vector machine": (SVC(C=10, kernel="precomputed", class_weight=weights), *kernels),
+        "support vector machine": (machine, *kernels),
     }
     if boosting:
         trees = HistGradientBoostingClassifier(max_iter=50, max_leaf_nodes=8, min_samples_leaf=5, learning_rate=0.2)
@@ -82,7 +85,7 @@ def predictions(data: Data, parts: Split, metric: str) -> Iterator[tuple[str, np
     for name, found in fitted_scores(train, y, np.concatenate([valid, test]), boosting, balanced):
         scores = np.full((len(found), len(data.classes)), -np.inf)
         scores[:, seen] = found
-        best = minimize_scalar(_loss_at, bounds=(-3, 1.5), args=(scores[: len(valid)], valid_y))
+        best = minimize_scalar(_loss_at, bounds=(-3, 2), args=(scores[: len(valid)], valid_y))
         yield name, softmax(scores[len(valid) :] * np.exp(best.x), axis=1)
 
 

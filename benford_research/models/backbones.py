@@ -93,7 +93,7 @@ class Listener(nn.Module):
 
 
 @MODELS.add(
-    "wav2vec2", ModelEntry("wav2vec 2.0, pretrained", ("audio",), "transformer", pretrained=True, backbone=True)
+    "wav2vec2", ModelEntry("wav2vec 2.0, pretrained", ("audio",), family="transformer", pretrained=True, backbone=True)
 )
 def wav2vec2(
     shape: tuple[int, ...],
