@@ -89,6 +89,18 @@ def test_a_run_ignores_the_callers_autocast(amp):
         assert record_of("iris", epochs=3, amp=amp)["curves"] == plain and state() == before
 
 
+def test_a_run_ignores_the_callers_matmul_precision():
+    def spy(model):
+        raise RuntimeError(torch.get_float32_matmul_precision())
+
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with pytest.raises(br.InputError, match="RuntimeError: highest"):
+            br.compare("iris", methods=[spy])
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 def test_settings_at_the_top_of_a_users_file_do_not_last(tmp_path):
     settings = "torch.set_default_dtype(torch.float64); torch.set_grad_enabled(False); torch.manual_seed(5)"
     (tmp_path / "mine.py").write_text(f"import torch\n{settings}\ndef nothing(model): return []")
