@@ -2287,6 +2287,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                        'benford_research/papers/best_recipe.py'),
                                                      'benford_research.papers.best_recipe.changes': ( 'papers/best_recipe.html#changes',
                                                                                                       'benford_research/papers/best_recipe.py'),
+                                                     'benford_research.papers.best_recipe.defaults_study': ( 'papers/best_recipe.html#defaults_study',
+                                                                                                             'benford_research/papers/best_recipe.py'),
                                                      'benford_research.papers.best_recipe.finalists': ( 'papers/best_recipe.html#finalists',
                                                                                                         'benford_research/papers/best_recipe.py'),
                                                      'benford_research.papers.best_recipe.offline': ( 'papers/best_recipe.html#offline',

@@ -34,7 +34,7 @@ def id_from_settings(spec):
     recipe = Recipe(**spec["recipe"] | {"milestones": tuple(spec["recipe"]["milestones"])})
     setup = Setup(Source(spec["dataset"]), spec["model"], recipe, (spec["fraction"],))
     study = Study("", (setup,), (), [spec["seed"]], spec["method"], spec["metric"], spec["threads"])
-    return replace(list_runs(study)[0], data=spec["parts"]["data"]).id
+    return replace(list_runs(study)[0], data=spec["parts"]["data"], folds=spec.get("folds", False)).id
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
@@ -54,7 +54,9 @@ def test_every_recorded_run_is_a_run_of_its_study(name):
     runs = [
         run for budget in {study["budget"] for study in store.studies()} for run in list_runs(load_study(name, budget))
     ]
-    assert set(records) <= {replace(run, data=read).id for run in runs for read in data.values()}
+    # A study's folds do not apply to data with an official test set.
+    ways = [replace(run, folds=folds) for run in runs for folds in {run.folds, False}]
+    assert set(records) <= {replace(run, data=read).id for run in ways for read in data.values()}
 
 
 def pattern(*shape, shift=0):

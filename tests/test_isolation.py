@@ -14,6 +14,7 @@ import torch
 from fastai.callback.core import Callback
 from one_run import record_of
 
+import benford_research as br
 from benford_research.experiments.references import fitted_scores
 
 

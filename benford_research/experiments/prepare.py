@@ -77,7 +77,7 @@ def _one_of_each(runs: list[Run]) -> list[Run]:
 def check_without_data(runs: list[Run]) -> None:
     toy = Setting(torch.nn.Linear(2, 2), (2,), 2, torch.Generator())
     for run in _one_of_each(runs):
-        _check_kinds(run.plan, DATASETS.choose(str(run.source)).entry.kinds[0])
+        _check_kinds(run.plan, "table" if run.source.backbone else DATASETS.choose(str(run.source)).entry.kinds[0])
         for part in run.plan.method.parts:
             if isinstance(part, Choice) and "table" in part.entry.kinds:
                 part(toy)

@@ -15,6 +15,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benford_research.core.errors import InputError, Note
 from benford_research.core.io import to_json
 from benford_research.core.own_code import UserFunction
@@ -22,10 +24,11 @@ from benford_research.core.parts import Choice
 from benford_research.datasets.data import Data
 from benford_research.datasets.load import load_data
 from benford_research.datasets.splits import Split, split
+from benford_research.experiments.features import features_of
 from benford_research.experiments.records import DataSpec, PartSpec, RunRow, RunSpec
 from benford_research.experiments.stats import rounds
 from benford_research.methods.catalog import METHODS, Method
-from benford_research.models.catalog import choose_model
+from benford_research.models.catalog import MODELS, choose_model
 from benford_research.training.metrics import metric_name
 from benford_research.training.recipe import Recipe
 from benford_research.training.train import Plan
@@ -33,7 +36,7 @@ from benford_research.training.train import Plan
 # %% ../../nbs/experiments/study.ipynb #d3a7a6e7
 @dataclass(frozen=True)
 class Source:
-    "The arguments of `load_data`."
+    "The arguments of `load_data`, and a backbone to pass the samples through."
 
     data: str | Data  # a known name, a path, or what was read from Python objects
     data_dir: str | Path | None = None
@@ -45,11 +48,16 @@ class Source:
     keep: tuple[str, ...] = ()
     as_typed: bool = False
     files: str | None = None
+    backbone: str | None = None  # whose features stand for the samples
 
     def load(self) -> Data:
         if isinstance(self.data, Data):
             return self.data
-        return load_data(self.data, **{name: value for name, value in vars(self).items() if name != "data"})
+        options = {name: value for name, value in vars(self).items() if name not in ("data", "backbone")}
+        data = load_data(self.data, **options)
+        if self.backbone is None:
+            return data
+        return features_of(data, MODELS.choose(self.backbone), torch.device("cpu"), say=lambda text: None)
 
     def __str__(self) -> str:
         return self.data.name if isinstance(self.data, Data) else self.data
@@ -209,13 +217,13 @@ def study_methods(study: Study, setup: Setup) -> list[Method]:
     return list(methods.values())
 
 # %% ../../nbs/experiments/study.ipynb #8fe166b3
-VARYING = {"lr": "rate", "weight_decay": "decay"}  # the settings that can tell two setups of one model apart
+VARYING = {"lr": "rate", "weight_decay": "decay", "augment": "augmentation"}  # what tells a model's setups apart
 
 
 def _variant(setup: Setup, study: Study) -> str:
     alike = [s.recipe for s in study.setups if (str(s.source), s.model) == (str(setup.source), setup.model)]
     differing = [
-        f"{word} {getattr(setup.recipe, name):g}"
+        f"{word} {getattr(setup.recipe, name):{'' if name == 'augment' else 'g'}}"
         for name, word in VARYING.items()
         if len({getattr(recipe, name) for recipe in alike}) > 1
     ]

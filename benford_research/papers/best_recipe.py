@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from benford_research.experiments.defaults import CONVOLUTIONAL, FINE_TUNING
+from benford_research.experiments.defaults import CONVOLUTIONAL, FINE_TUNING, LINEAR
 from benford_research.experiments.records import RunSpec
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.models.catalog import MODELS
-from benford_research.papers.evidence import cells, renamed, smoke
+from benford_research.papers.cifar import LOSSLESS
+from benford_research.papers.evidence import cells, fresh_seeds, renamed, smoke
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/best_recipe.ipynb #85325e3a
@@ -125,6 +126,8 @@ FIRST_SEED = 200  # clear of the search's seeds and of its pilots'
 
 
 def study(budget: str) -> Study:
+    if budget == "confirm":
+        return defaults_study()
     setups = tuple(setup_at(start, *TUNED[start], methods) for start, methods in FINALISTS.items())
     count = 20 if budget == "paper" else 5
     notes = (*NOTES, f"There are {count} fresh seeds, each scored on the same 2,000 test images.")
@@ -134,3 +137,21 @@ def study(budget: str) -> Study:
 # %% ../../nbs/papers/best_recipe.ipynb #5ebb7830
 def by_start(result: Result) -> Result:
     return renamed(result, start_of)
+
+# %% ../../nbs/papers/best_recipe.ipynb #04271ada
+RIVALS = ("benford", "benford-decay", "l1", "sam", "ema", "mixup")
+
+
+def defaults_study() -> Study:
+    features = Source("cifar10:folder=cifar10-png", backbone="dinov2:freeze=true")
+    recipe = replace(CONVOLUTIONAL, augment="crop-flip", report="last", checks=1, eval_limit=2000)
+    recipe = replace(recipe, epochs=100, min_steps=0, batch_size=32)
+    scratch = Setup(Source(LOSSLESS, image_size=16), "convnet", recipe, (0.075,), (*RIVALS, "patchmix"))
+    trivial = replace(scratch, recipe=replace(recipe, augment="crop-flip-trivial"), methods=())
+    notes = (
+        "One layer learns from the DINOv2 features of 300 out of 1,000 lossless images. Five folds test all 1,000.",
+        "convnet trains from scratch on 300 lossless images, scaled down: 16 pixels, and 100 epochs in batches of 32.",
+        "Its last epoch is scored, on 2,000 test images. There are 5 fresh seeds.",
+    )
+    setups = Setup(features, "head", LINEAR, (0.5,), RIVALS), scratch, trivial
+    return Study("best-recipe", setups, (), fresh_seeds(5), notes=notes, folds=True)

@@ -69,7 +69,9 @@ STUDIES = {
         "search",
         gives_verdicts=False,
     ),
-    "best-recipe": StudyEntry("best_recipe", "The search's winners against a tuned baseline, on fresh seeds (ours)"),
+    "best-recipe": StudyEntry(
+        "best_recipe", "The search's winners against a tuned baseline, on fresh seeds (ours)", budgets=WITH_CONFIRM
+    ),
 }
 
 
