@@ -1398,6 +1398,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                          'benford_research/experiments/compare.py'),
                                                       'benford_research.experiments.compare._say': ( 'experiments/compare.html#_say',
                                                                                                      'benford_research/experiments/compare.py'),
+                                                      'benford_research.experiments.compare._warn': ( 'experiments/compare.html#_warn',
+                                                                                                      'benford_research/experiments/compare.py'),
                                                       'benford_research.experiments.compare._without_test': ( 'experiments/compare.html#_without_test',
                                                                                                               'benford_research/experiments/compare.py'),
                                                       'benford_research.experiments.compare.as_tuple': ( 'experiments/compare.html#as_tuple',

@@ -6,6 +6,8 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
+from torch import nn
 from typer.testing import CliRunner
 
 import benford_research as br
@@ -82,3 +84,43 @@ def test_rerun_trains_afresh(tmp_path):
     args = "compare", "iris", "--methods", "", "--seeds", 1, "--epochs", 1, "--out", tmp_path
     command(*args)
     assert "0 of 1 runs" in command(*args).stderr and "1 of 1 runs" in command(*args, "--rerun").stderr
+
+
+def quietly(data, model, out, **options):
+    return br.compare(data, model, **{"methods": (), "seeds": 1, "epochs": 1} | options, out=out, verbose=False)
+
+
+def test_the_reference_models_take_empty_cells(tmp_path, no_report):
+    x, y = load_iris(return_X_y=True)
+    x[::10, 1] = np.nan
+    errors = quietly((x, y), "mlp", tmp_path).references.set_index("name").test_error
+    assert errors["support vector machine"] < 15 and errors["gradient boosting"] < 15
+
+
+def test_warnings_on_the_data_reach_a_quiet_caller(tmp_path, no_report):
+    x, y = load_iris(return_X_y=True)
+    doubled = np.tile(x, (2, 1)), np.tile(y, 2)
+    with pytest.warns(UserWarning) as caught:
+        result = quietly(doubled, "mlp", tmp_path / "out", references=False)
+    (line,) = (line.removeprefix("Warning: ") for line in result._study["warnings"])
+    assert line in [str(warning.message) for warning in caught] and line[:30] in repr(result)
+    with pytest.warns(UserWarning, match="copies|identical"):
+        br.fit(doubled, "mlp", epochs=1, out=tmp_path / "model", verbose=False)
+
+
+class AlwaysDrops(nn.Linear):
+    def forward(self, x):
+        return nn.functional.dropout(super().forward(x))
+
+
+@pytest.mark.parametrize(
+    ("layers", "method", "message"),
+    [
+        (lambda: [nn.Linear(4, 3), nn.Softmax(1)], "l2", "returns probabilities"),
+        (lambda: [nn.Linear(4, 32), AlwaysDrops(32, 32), nn.Linear(32, 3)], "l2", "even when it predicts"),
+        (lambda: [nn.Dropout(0.3), nn.Linear(4, 3)], "dropout", "dropout gave exactly the baseline's result"),
+    ],
+)
+def test_common_slips_in_a_model_are_told(layers, method, message, tmp_path, no_report):
+    with pytest.warns(UserWarning, match=message):
+        quietly("iris", lambda shape, n_classes: nn.Sequential(*layers()), tmp_path, methods=method, references=False)

@@ -67,6 +67,11 @@ def test_a_study_of_features_names_its_scope_and_its_model_reads_images(photos, 
     assert (br.load_model(tmp_path / "model").predict(photos / "red").red > 0.5).all()
 
 
+def test_the_command_for_a_frozen_backbone_on_pixels_keeps_to_pixels(photos):
+    study, _ = make_study(photos, SMALL_BACKBONE, freeze=True, methods="cutout")
+    assert f"--augment {study.setups[0].recipe.augment} " in dict(study.fit)["l2"]
+
+
 @pytest.mark.slow
 def test_ten_photographs_a_class_teach_the_default_model(data_dir, online, tmp_path):
     cifar = load_data("cifar10")

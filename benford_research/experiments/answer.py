@@ -169,7 +169,7 @@ def print_study(study: StudyRecord, runs: dict[str, RunRecord], console: Console
         console.print(Text(printable(str(cell)), "bold"), _table(worded(rows, study["metric"])), sep="\n")
         remarks = [*reference_line(study, cell), *cautions(rows, cell)]
         console.print(Text(printable("".join(f"{line}\n" for line in remarks))))
-    ending = "\n".join([legend(study, summary), *failures(study, runs)])
+    ending = "\n".join([legend(study, summary), *failures(study, runs), *study["warnings"]])
     console.print(Text(printable(ending)), width=min(console.width, 110))
 
 

@@ -101,6 +101,12 @@ def _say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def _warn(lines: Iterable[str]) -> None:
+    "For a caller who has turned the plan off, and would otherwise not hear of them."
+    for line in lines:
+        warnings.warn(line.removeprefix("Warning: "), stacklevel=3)
+
+
 def make_study(
     data: Any,
     model: Part | None = None,
@@ -155,10 +161,10 @@ def make_study(
     say = _say if verbose else lambda text: None
     start = choose_start(loaded, model, is_own, needing, freeze, choose_device(device), say)
     if start.scope and start.scope.level == "warning":
-        _say(str(start.scope)) if verbose else warnings.warn(start.scope.text, stacklevel=4)
+        _say(str(start.scope)) if verbose else _warn([start.scope.text])
     if start.data is not loaded:
         source, loaded = Source(start.data), start.data
-    given["model"] = start.chosen or model
+    given |= {name: value for name, value in start.pinned.items() if given[name] is None}
     recipe = {"epochs": epochs, "lr": lr, "weight_decay": weight_decay, "batch_size": batch_size, "augment": augment}
     setup = make_setup(source, loaded, start.model, fractions, amp=amp, **recipe)
     metric = metric or default_metric(loaded)
@@ -271,6 +277,7 @@ def compare(
     study, known = study_from(locals(), device="cpu" if cluster else device)
     result = run_study(study, options, known)
     assert result is not None  # only a rank under torchrun gets none
+    _warn([] if verbose else result._study["warnings"])
     return result
 
 # %% ../../nbs/experiments/compare.ipynb #418b0767
@@ -287,6 +294,7 @@ def fit_model(
     asked = study_record(prepared)
     if not keep_test:
         asked["notes"].append("The test samples join the training set, so there will be no test score.")
+    _warn([] if verbose else asked["warnings"])
     best = None
     with Watch(asked, {run.id: prepared.work(run) for run in prepared.runs}, verbose) as watch:
         watch.announce(len(prepared.runs), [])

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/experiments/defaults.ipynb #01216120
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -78,7 +78,7 @@ class Start:
     model: Part
     data: Data  # the samples, or their features
     scope: Note | None = None
-    chosen: str | None = None  # the default, where `fit` with one method might choose another
+    pinned: dict[str, str] = field(default_factory=dict)  # options without which `fit` might start otherwise
 
 
 def frozen(model: Part) -> str:
@@ -93,12 +93,12 @@ def default_start(data: Data, is_own: bool, needing: list[str]) -> Start:
     best, model = pretrained_model(data, is_own, True), pretrained_model(data, is_own, not needing)
     if model and (cause := obstacle(model, data)):
         text = f"This trains from scratch, though a pretrained model is usually far better. {cause}"
-        return Start(from_scratch(data), data, Note(text, "warning"), from_scratch(data))
+        return Start(from_scratch(data), data, Note(text, "warning"), {"model": from_scratch(data)})
     if model == best:
         return Start(model or from_scratch(data), data)
     how = "fine-tunes a pretrained network" if model else "trains from scratch"
     text = f"The whole study {how}, since {' and '.join(needing)} cannot work on frozen features, which cost far less."
-    return Start(model or from_scratch(data), data, Note(text), model or from_scratch(data))
+    return Start(model or from_scratch(data), data, Note(text), {"model": model or from_scratch(data)})
 
 
 def choose_start(
@@ -109,11 +109,13 @@ def choose_start(
         raise InputError(f"There is no pretrained model to freeze. {start.scope.text}")
     start = replace(start, model=with_rate(frozen(start.model) if freeze else start.model, data))
     choice = choose_model(start.model)
-    if needing or not (isinstance(choice, Choice) and choice.entry.backbone and choice.resolved["freeze"]):
+    if not (isinstance(choice, Choice) and choice.entry.backbone and choice.resolved["freeze"]):
         return start
     if data.kind not in choice.entry.kinds:
         raise InputError(f"The model {choice.name} does not fit {data.kind} data.")
     text = f"Only a last layer on frozen {choice.name} features was regularized: this is no finding on the backbone."
+    if needing:
+        return Start(start.model, data, Note(text), {"augment": data.augment})
     return Start("head", features_of(data, choice, device, say), Note(text))
 
 # %% ../../nbs/experiments/defaults.ipynb #2dab34c3

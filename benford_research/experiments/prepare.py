@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/experiments/prepare.ipynb #321ebc32
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -50,6 +51,11 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     got = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
     if got != wanted:
         raise InputError(f"For 2 samples the model {name} must return logits of shape {wanted}, not {got}.")
+    if (output >= 0).all() and torch.allclose(output.sum(1), output.new_ones(2)):
+        warnings.warn(f"The model {name} returns probabilities, where logits are due. Drop its softmax.", stacklevel=2)
+    if not torch.allclose(output, model(x), equal_nan=True):
+        cure = "If it calls F.dropout, pass training=self.training."
+        warnings.warn(f"The model {name} draws random numbers even when it predicts. {cure}", stacklevel=2)
 
 # %% ../../nbs/experiments/prepare.ipynb #c30bebc5
 def own_functions(plan: Plan) -> list[UserFunction]:

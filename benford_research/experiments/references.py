@@ -42,6 +42,8 @@ def scaled_rows(data: Data, parts: Split) -> list[np.ndarray]:
         torch.cat([as_rows(data.inputs[batch], data.kind) for batch in indices.split(256)]).double().numpy()
         for indices in (parts.train, parts.valid, parts.test)
     ]
+    means = np.ma.masked_invalid(sets[0]).mean(0).filled(0)
+    sets = [np.where(np.isnan(rows), means, rows) for rows in sets]  # a table's empty cells, as for the network
     spread = sets[0].std(0 if data.kind == "table" else None)
     return [(rows - sets[0].mean(0)) / np.where(spread > 0, spread, 1) for rows in sets]
 

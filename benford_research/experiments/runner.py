@@ -30,7 +30,6 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from benford_research.core.errors import InputError, printable
 from benford_research.core.io import to_json, writable_folder
-from benford_research.core.own_code import UserFunction
 from benford_research.datasets.data import Data
 from benford_research.experiments import parallel
 from benford_research.experiments.parallel import Task
@@ -276,12 +275,11 @@ def idle_warnings(runs: list[Run], records: dict[str, RunRecord], baseline: str)
         if (record := records.get(run.id)) and record["status"] == "ok":
             setting = run.source, str(run.plan.model), run.fraction, run.plan.seed, run.plan.recipe
             results.setdefault(run.label, {}).setdefault(setting, []).append(record["metrics"] | {"seconds": 0})
-    own = {run.label for run in runs if any(isinstance(part, UserFunction) for part in run.plan.method.parts)}
     base, lines = results.get(baseline, {}), []
-    for label in sorted(own & results.keys() - {baseline}):
+    for label in sorted(results.keys() - {baseline}):
         same = [found in base[key] for key, tries in results[label].items() if key in base for found in tries]
         if same and all(same):
-            lines.append(f"Your method {label} gave exactly the baseline's result in every run: it had no effect.")
+            lines.append(f"The method {label} gave exactly the baseline's result in every run: it had no effect.")
     return lines
 
 # %% ../../nbs/experiments/runner.ipynb #2b1cab47
@@ -364,7 +362,8 @@ def _conclude(asked: StudyRecord, store: Store, prepared: Prepared, drawn: int) 
     with suppress(OSError):
         (store.folder / "state").rmdir()
     runs = store.runs()
-    for line in idle_warnings(prepared.runs, runs, asked["baseline"]):
+    is_smoke = prepared.study.budget == "smoke"  # too short for some methods to begin
+    for line in [] if is_smoke else idle_warnings(prepared.runs, runs, asked["baseline"]):
         asked["warnings"].append(line)
         store.save(asked, "studies")
         warnings.warn(line, stacklevel=4)
