@@ -27,17 +27,25 @@ if TYPE_CHECKING:
     from benford_research.core.errors import InputError as InputError
     from benford_research.experiments.compare import compare as compare
     from benford_research.experiments.compare import fit as fit
+    from benford_research.experiments.result import load_results as load_results
+    from benford_research.experiments.spectrum import spectrum as spectrum
     from benford_research.experiments.stats import paired_test as paired_test
     from benford_research.methods.callbacks import BenfordCallback as BenfordCallback
     from benford_research.methods.callbacks import BenfordDecayCallback as BenfordDecayCallback
     from benford_research.methods.callbacks import BenfordEarlyStopping as BenfordEarlyStopping
     from benford_research.methods.callbacks import BenfordMonitor as BenfordMonitor
     from benford_research.methods.patchmix import PatchMixCallback as PatchMixCallback
+    from benford_research.models.catalog import make_model as make_model
+    from benford_research.papers.studies import reproduce as reproduce
     from benford_research.regularizers.decay import BenfordDecay as BenfordDecay
     from benford_research.regularizers.patchmix import PatchMix as PatchMix
     from benford_research.regularizers.penalty import BenfordPenalty as BenfordPenalty
     from benford_research.regularizers.quantile import benford_loss as benford_loss
+    from benford_research.theory.exponential import exponential_bound as exponential_bound
+    from benford_research.theory.exponential import exponential_digits as exponential_digits
     from benford_research.theory.laws import benford_pmf as benford_pmf
+    from benford_research.theory.partitions import partition_counts as partition_counts
+    from benford_research.theory.partitions import partition_digits as partition_digits
     from benford_research.training.saved import load_model as load_model
 
 # %% ../nbs/api.ipynb #cca78773
@@ -62,6 +70,14 @@ _HOMES = {
     "compare": "experiments.compare",
     "fit": "experiments.compare",
     "paired_test": "experiments.stats",
+    "partition_counts": "theory.partitions",
+    "partition_digits": "theory.partitions",
+    "exponential_digits": "theory.exponential",
+    "exponential_bound": "theory.exponential",
+    "spectrum": "experiments.spectrum",
+    "make_model": "models.catalog",
+    "reproduce": "papers.studies",
+    "load_results": "experiments.result",
 }
 __all__ = list(_HOMES)
 

@@ -16,6 +16,8 @@ website:
           - guides/audit.ipynb
           - guides/reproduce.ipynb
           - guides/cluster.ipynb
+          - guides/own_idea.ipynb
+          - guides/regression.ipynb
           - guides/extend.ipynb
           - guides/colab.ipynb
           - guides/contributing.ipynb
@@ -33,6 +35,7 @@ website:
           - analysis/audit.ipynb
           - analysis/pretrained.ipynb
           - analysis/spectra.ipynb
+          - experiments/spectrum.ipynb
           - analysis/figure1.ipynb
           - analysis/compression.ipynb
           - section: Large inputs

@@ -115,6 +115,8 @@ class Conformity:
 
     @cached_property
     def p_kuiper(self) -> float:
+        if self.n and not self._parts:
+            raise InputError("Kuiper's test needs the values, and only their digits were kept. Use p_chi2.")
         if not np.array_equal(count_blocks(self._parts, self.n_digits, self.base)[0], self.counts):
             raise InputError("The values have changed since they were counted. Call conformity again.")
         return _kuiper(self._parts, self.base)

@@ -35,7 +35,7 @@ def _blocks(planes: np.ndarray) -> np.ndarray:
 TRANSFORMS = ("dct", "block", "fft")
 
 
-def spectrum(batch: ArrayLike, transform: str, dc: bool = True) -> np.ndarray:
+def coefficient_sizes(batch: ArrayLike, transform: str, dc: bool = True) -> np.ndarray:
     "The sizes of the coefficients of images `(..., H, W)` or sounds `(..., T)`: a row per channel or block."
     if transform not in TRANSFORMS:
         raise unknown("transform", transform, TRANSFORMS)
@@ -58,7 +58,7 @@ def in_batches(inputs: Any, indices: Any) -> Iterator[Any]:
 
 def spectrum_counts(batches: Iterable[ArrayLike], transform: str, dc: bool = True) -> tuple[np.ndarray, int]:
     "How many coefficients start with each digit, and how many are zero."
-    return count_blocks(part for batch in batches for part in read_numbers(spectrum(batch, transform, dc)))
+    return count_blocks(part for batch in batches for part in read_numbers(coefficient_sizes(batch, transform, dc)))
 
 # %% ../../nbs/analysis/spectra.ipynb #7aed3a23
 def unions(counts: ArrayLike) -> dict[str, np.ndarray]:

@@ -6,7 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/cli/studies.ipynb #3c90c8e3
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,18 +14,21 @@ from typer import Argument, Exit, Option, echo
 from benford_research.cli import options as o
 from benford_research.core.errors import InputError, printable, to_sheet
 from benford_research.core.io import to_json, writable_folder
-from benford_research.papers.studies import STUDIES, load_study
+from benford_research.papers.studies import STUDIES, run_protocol
 
 if TYPE_CHECKING:
     from benford_research.experiments.result import Result
-    from benford_research.experiments.study import Run
     from benford_research.training.saved import Training
 
 # %% ../../nbs/cli/studies.ipynb #60b6b5ee
 def show(result: "Result | None", as_json: bool) -> None:
     from benford_research.experiments.answer import print_study
+    from benford_research.experiments.compare import DryRun
 
     if result is None:
+        return
+    if isinstance(result, DryRun):
+        echo(to_json(result.rows()) if as_json else result)
         return
     if as_json:
         echo(to_json(result.summary.to_dict("records")))
@@ -35,20 +37,6 @@ def show(result: "Result | None", as_json: bool) -> None:
         echo(f"\nReport: {result.report}")
     if (result.runs.status == "failed").any():
         raise Exit(1)
-
-
-def show_runs(runs: list["Run"], topics: Sequence[Sequence[str]], as_json: bool) -> None:
-    from benford_research.experiments.runner import topics_text
-    from benford_research.experiments.summary import describe_run
-
-    if as_json:
-        echo(to_json([{**run.row(), "as_run": str(run.plan.method), "recipe": vars(run.plan.recipe)} for run in runs]))
-        return
-    echo(topics_text(topics) + "\n")
-    for run in runs:
-        row = run.row()
-        row["method"] = str(run.plan.method)  # with the strength that a tuned study tries
-        echo(printable(f"{describe_run(row)}, learning rate {run.plan.recipe.lr:g}"))
 
 # %% ../../nbs/cli/studies.ipynb #29f8c7c3
 def compare(
@@ -92,10 +80,8 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     "Train with and without regularizers, and say whether to use them."
-    from benford_research.experiments.compare import SEEDS, study_from
-    from benford_research.experiments.parallel import choose_device, shard_of
-    from benford_research.experiments.prepare import prepare, study_record
-    from benford_research.experiments.runner import Options, estimate, run_study, study_topics, time_topic
+    from benford_research.experiments.compare import SEEDS, plan_study, study_from
+    from benford_research.experiments.runner import Options, run_study
 
     options = Options(out, device, jobs, shard=shard, cluster=cluster, rerun=rerun)
     seeds = SEEDS if shard and seeds is None else seeds
@@ -103,11 +89,7 @@ def compare(
         locals(), fractions=o.read_fractions(fractions), device="cpu" if cluster else device, verbose=True
     )
     if dry_run:
-        prepared = prepare(study, known=known)
-        runs, topics = shard_of(prepared.up_to(study.rounds[0]), shard), study_topics(study_record(prepared))
-        if not (as_json or cluster):
-            topics += time_topic(estimate(runs, prepared, choose_device(device), jobs), prepared.growth)
-        show_runs(runs, topics, as_json)
+        show(plan_study(study, options, known, timed=not as_json), as_json)
     else:
         show(run_study(study, options, known), as_json)
 
@@ -153,38 +135,7 @@ def reproduce(
         width = max(map(len, STUDIES)) + 2
         echo(to_json(rows) if as_json else "\n".join(f"{row['study']:{width}}{row['summary']}" for row in rows))
         return
-    whole = load_study(study, budget, data_dir)
-    from benford_research.experiments.narrow import narrowed
-    from benford_research.experiments.parallel import shard_of
-    from benford_research.experiments.prepare import check_without_data, outline, study_runs
-    from benford_research.experiments.runner import Options, run_study
-
-    chosen = narrowed(
-        whole,
-        dataset=dataset,
-        model=model,
-        methods=methods,
-        fractions=o.read_fractions(fractions),
-        seeds=seeds,
-        first_seed=first_seed,
-        baseline=baseline,
-        metric=metric,
-        tune=tune or None,
-        threads=threads,
-        epochs=epochs,
-        lr=lr,
-        weight_decay=weight_decay,
-        batch_size=batch_size,
-        augment=augment,
-        amp=amp or None,
-    )
-    options = Options(out, device, jobs, shard=shard, cluster=cluster, rerun=rerun)
-    if dry_run:
-        runs = shard_of(study_runs(chosen), shard)
-        check_without_data(runs)
-        show_runs(runs, outline(chosen, len(runs)), as_json)
-    else:
-        show(run_study(chosen, options), as_json)
+    show(run_protocol(locals() | {"fractions": o.read_fractions(fractions), "verbose": True}), as_json)
 
 # %% ../../nbs/cli/studies.ipynb #6bd02103
 def report(
@@ -197,14 +148,10 @@ def report(
     from benford_research.experiments.answer import print_study
     from benford_research.experiments.records import Store, pack_runs
     from benford_research.experiments.report import write_report
-    from benford_research.experiments.result import merge_into, read_folders
+    from benford_research.experiments.result import merge_into, readable_studies
     from benford_research.experiments.summary import summarize
 
-    studies, runs, damaged = read_folders(folders)
-    for place in damaged:
-        o.say(f"Warning: {place} is damaged, and is ignored.")
-    if not studies:
-        raise InputError(f"There is no readable study in {', '.join(folders)}. Run its command again to rewrite it.")
+    studies, runs = readable_studies(folders, lambda text: o.say(f"Warning: {text}"))
     store = Store(writable_folder(Path(out or folders[0])))
     studies, runs = merge_into(store, studies, runs)
     if len(folders) > 1 and not out:

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/cli/tools.ipynb #493048d1
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from itertools import groupby
 from pathlib import Path
@@ -22,8 +22,8 @@ from benford_research.core.io import cache_folder, leave_mark, mark_of, to_json
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from numpy import ndarray
-    from torch import Tensor
+
+    from benford_research.analysis.conformity import Conformity
 
 # %% ../../nbs/cli/tools.ipynb #ebc30c83
 def _plot_saver(path: Path) -> Callable[["Axes"], None]:
@@ -66,55 +66,19 @@ def audit(
     if save:
         save(audits.plot_depth(table))
 
-# %% ../../nbs/cli/tools.ipynb #98ad2210
-def _warn_of_jpeg(name: str, share: str) -> None:
-    o.say(f"Warning: {share} of {name} are JPEGs, whose compression distorts these digits. Prefer lossless copies.")
-
-
-def _known(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["Tensor | ndarray"]]:
-    import torch
-
-    from benford_research.analysis.spectra import in_batches
-    from benford_research.datasets.load import DATASETS, load_data
-
-    data = load_data(source + DATASETS[source].native if source in DATASETS else source, data_dir=data_dir)
-    if data.kind == "table":
-        raise InputError(f"{source} is a table, which has no spectrum. Give images or sounds.")
-    if "jpeg" in data.name or DATASETS.choose(source).entry.jpeg:
-        _warn_of_jpeg(data.name, "the images")
-    return data.name, data.kind, len(data), in_batches(data.inputs, torch.arange(len(data)))
-
-
-def _opened(source: str, data_dir: str | None) -> tuple[str, str, int, Iterator["Tensor | ndarray"]]:
-    "The name of `source`, its kind, its number of samples, and the samples in batches."
-    from benford_research.datasets.load import DATASETS
-    from benford_research.datasets.new import find_samples, read_native
-    from benford_research.datasets.own.files import suffix_of
-
-    if source.partition(":")[0] in DATASETS or not os.path.exists(os.path.expanduser(source)):
-        return _known(source, data_dir)
-    paths = find_samples(Path(source).expanduser(), o.say)[1]
-    if jpegs := sum(suffix_of(str(path)) in ("jpg", "jpeg", "jpe", "jfif") for path in paths):
-        _warn_of_jpeg(source, f"{jpegs:,} of the {len(paths):,} files")
-    kind, samples = read_native(paths, o.say)
-    return source, kind, len(paths), (sample for _, sample in samples)
-
 # %% ../../nbs/cli/tools.ipynb #faeaaf5b
-def _row(name: str, transform: str | None, samples: int, counts: "ndarray", zeros: int) -> dict[str, Any]:
-    from benford_research.analysis.conformity import from_counts
-
-    result = from_counts(counts, zeros)
+def _row(name: str, transform: str | None, samples: int, result: "Conformity") -> dict[str, Any]:
     measures = ("n", "excluded", "kl", "mlh", "mad", "verdict", "shares", "counts")
     return {"name": name, "transform": transform, "samples": samples} | {key: getattr(result, key) for key in measures}
 
 # %% ../../nbs/cli/tools.ipynb #e758fa04
 def _union_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    from benford_research.analysis.conformity import kl_from_counts, mlh_from_counts
+    from benford_research.analysis.conformity import from_counts, kl_from_counts, mlh_from_counts
     from benford_research.analysis.spectra import unions
     from benford_research.theory.laws import benford_pmf
 
     total: dict[str, Any] = {key: sum(row[key] for row in rows) for key in ("samples", "counts", "excluded")}
-    pooled = _row("union, pooled", None, total["samples"], total["counts"], total["excluded"])
+    pooled = _row("union, pooled", None, total["samples"], from_counts(total["counts"], total["excluded"]))
     shares = unions([row["counts"] for row in rows])["union, equal weights"]
     equal = {"name": "union, equal weights", "samples": total["samples"], "shares": shares}
     equal |= {"kl": kl_from_counts(shares), "mlh": mlh_from_counts(shares), "mad": abs(shares - benford_pmf()).mean()}
@@ -149,14 +113,14 @@ def spectrum(
 ) -> None:
     "Compare the digits of images' and sounds' spectra with Benford's law."
     save = _plot_saver(plot) if plot else None
-    from benford_research.analysis.spectra import spectrum_counts
     from benford_research.datasets.own.files import counted
+    from benford_research.experiments.spectrum import count_spectrum, open_named, transforms_of
 
     rows = []
-    for name, kind, samples, batches in [_opened(source, data_dir) for source in data]:
-        transform = "fft" if kind == "audio" else "block" if block else "dct"
-        o.say(f"Transforming the {counted(samples, 'sample')} of {name}.")
-        rows.append(_row(name, transform, samples, *spectrum_counts(batches, transform, dc)))
+    for signals in [open_named(source, o.say, data_dir) for source in data]:
+        transform = "block" if block and signals.kind == "image" else transforms_of(signals.kind)[0]
+        o.say(f"Transforming the {counted(signals.samples, 'sample')} of {signals.name}.")
+        rows.append(_row(signals.name, transform, signals.samples, count_spectrum(signals, transform, dc)))
     if len(with_digits := [row for row in rows if row["n"]]) > 1:
         rows += _union_rows(with_digits)
     shown = [row | {"digit 1": row["shares"][0]} for row in rows]

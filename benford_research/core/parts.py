@@ -89,6 +89,9 @@ class Choice(Generic[E]):
         return ":".join([self.name, *(f"{key}={value}" for key, value in self.options.items())])
 
 # %% ../../nbs/core/parts.ipynb #e557537b
+SPELLINGS = {"patch_size": "patch"}  # as `PatchMix` has it, and as run ids do
+
+
 def read_choice(kind: str, name: str, entry: Entry, pairs: list[str]) -> Choice[Any]:
     "The part `name` with the options in `pairs`, each written `key=value`."
     defaults, types = defaults_of(entry.load()), typing.get_type_hints(entry.load())
@@ -96,6 +99,7 @@ def read_choice(kind: str, name: str, entry: Entry, pairs: list[str]) -> Choice[
     for pair in pairs:
         key, equals, value = (piece.strip() for piece in pair.partition("="))
         key = key.replace("-", "_")
+        key = SPELLINGS[key] if key not in defaults and SPELLINGS.get(key) in defaults else key
         if not equals:
             raise InputError(f"Write each option of the {kind} {name} as key=value, not {pair!r}.")
         if key not in defaults:

@@ -11,13 +11,14 @@ import os
 import shlex
 import sys
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import pandas as pd
 import torch
 
 from benford_research.core.errors import InputError, printable, unknown
@@ -28,12 +29,21 @@ from benford_research.datasets.splits import Split
 from benford_research.experiments.defaults import choose_start, default_metric, default_recipe, needing_samples
 from benford_research.experiments.execute import execute
 from benford_research.experiments.features import with_body
-from benford_research.experiments.parallel import choose_device, loader_count
+from benford_research.experiments.parallel import choose_device, loader_count, shard_of
 from benford_research.experiments.prepare import Prepared, prepare, study_record
+from benford_research.experiments.records import StudyRecord
 from benford_research.experiments.result import Result
-from benford_research.experiments.runner import Options, Watch, run_study
-from benford_research.experiments.study import Part, Setup, Source, Study, seed_range
-from benford_research.experiments.summary import validation_loss
+from benford_research.experiments.runner import (
+    Options,
+    Watch,
+    estimate,
+    run_study,
+    study_topics,
+    time_topic,
+    topics_text,
+)
+from benford_research.experiments.study import Part, Run, Setup, Source, Study, seed_range
+from benford_research.experiments.summary import describe_run, validation_loss
 from benford_research.methods.catalog import Method
 from benford_research.models.catalog import choose_model
 from benford_research.training.recipe import Recipe
@@ -222,6 +232,51 @@ def study_from(arguments: Mapping[str, Any], **fixed: Any) -> tuple[Study, dict[
     offered = {**arguments, **fixed}
     return make_study(**{name: offered[name] for name in inspect.signature(make_study).parameters})
 
+# %% ../../nbs/experiments/compare.ipynb #b0c2ce22
+class DryRun(Result):
+    "A study of which nothing was run."
+
+    def __init__(self, name: str, runs: list[Run], whole: list[Run], topics: Iterable[Sequence[str]]) -> None:
+        "`runs` may be one shard of the `whole` study."
+        asked = {"name": name, "baseline": whole[0].label, "metric": whole[0].plan.metric}
+        super().__init__(cast(StudyRecord, asked | {"runs": [run.row() for run in whole]}), {})
+        self._runs, self._topics = runs, list(topics)
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [{**run.row(), "as_run": str(run.plan.method), "recipe": vars(run.plan.recipe)} for run in self._runs]
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        "A row for each run that is planned."
+        return pd.DataFrame(self.rows())
+
+    def _repr_html_(self) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        lines = [topics_text(self._topics), ""]
+        for run in self._runs:
+            row = run.row()
+            row["method"] = str(run.plan.method)  # with the strength that a tuned study tries
+            lines.append(printable(f"{describe_run(row)}, learning rate {run.plan.recipe.lr:g}"))
+        return "\n".join(lines)
+
+
+def plan_study(study: Study, options: Options, known: dict[Source, Data], timed: bool = True) -> DryRun:
+    "The first round of `study`. A few steps are `timed`, to tell how long it would take."
+    prepared = prepare(study, known=known)
+    whole, topics = prepared.up_to(study.rounds[0]), study_topics(study_record(prepared))
+    runs = shard_of(whole, options.shard)
+    if timed and not options.cluster:
+        topics += time_topic(estimate(runs, prepared, choose_device(options.device), options.jobs), prepared.growth)
+    return DryRun(study.name, runs, whole, topics)
+
+# %% ../../nbs/experiments/compare.ipynb #77890fdb
+def refuse_torchrun(command: str) -> None:
+    "There every rank but the first would get no result."
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        raise InputError(f"Under torchrun, use the command line: torchrun --no-python benford {command} ...")
+
 # %% ../../nbs/experiments/compare.ipynb #229d442a
 def compare(
     data: Any,  # A known name, a folder, a table file, `(X, y)`, a DataFrame, a torch `Dataset` or fastai `DataLoaders`
@@ -252,7 +307,7 @@ def compare(
     amp: bool = False,  # Mixed precision
     data_dir: str | Path | None = None,  # Where the known data sets are; by default `BENFORD_DATA`, or your cache
     device: str = "auto",  # A GPU where there is one
-    jobs: int = 1,  # Runs at a time, in processes of their own
+    jobs: int | None = 1,  # Runs at a time, in processes of their own; `None` fills the machine
     threads: int = 1,  # Of each run; it changes the rounding, so it is part of a run's id
     verbose: bool = True,  # Say what was read, and show progress
     max_seeds: int | None = None,  # Add seeds in rounds, up to this many, for the methods that are undecided
@@ -262,14 +317,14 @@ def compare(
     rerun: bool = False,  # Train every run afresh, and move earlier records to `replaced/`
     shard: str | None = None,  # Run one slice of the study, such as `"3/8"`
     cluster: str | None = None,  # Run on the Dask scheduler at this address
-) -> Result:  # With `.answer`, `.summary`, `.runs`, `.references`, `.plot()` and the path `.report`
+    dry_run: bool = False,  # Read and check everything, but only list the runs
+) -> Result:  # With `.answer`, `.summary`, `.runs`, `.curves`, `.references`, `.plot()`, `.to_latex()` and `.report`
     "Train `model` on `data` with each method and with the baseline, and say whether to use each."
     options = Options(out, device, jobs, shard=shard, cluster=cluster, verbose=verbose, rerun=rerun)
     seeds = SEEDS if shard and seeds is None else seeds
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        raise InputError("Under torchrun, use the command line: torchrun --no-python benford compare ...")
+    refuse_torchrun("compare")
     study, known = study_from(locals(), device="cpu" if cluster else device)
-    result = run_study(study, options, known)
+    result = plan_study(study, options, known) if dry_run else run_study(study, options, known)
     assert result is not None  # only a rank under torchrun gets none
     return result
 

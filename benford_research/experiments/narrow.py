@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from benford_research.core.errors import unknown
+from benford_research.core.own_code import UserFunction
 from benford_research.core.parts import Choice
 from benford_research.datasets.load import DATASETS
 from benford_research.experiments.compare import as_tuple, changed
@@ -95,12 +96,16 @@ def _merged(setups: Iterable[Setup]) -> tuple[Setup, ...]:
     return tuple(replace(setup, methods=own) for setup, own in methods.items())
 
 # %% ../../nbs/experiments/narrow.ipynb #511493e4
+def _named(value: object) -> str:
+    return str(UserFunction.of(value) if callable(value) else value)
+
+
 def narrowed(
     study: Study,
     *,
     dataset: str | None = None,
     model: str | None = None,
-    methods: str | None = None,
+    methods: Iterable[Part] | None = None,
     fractions: tuple[float, ...] | None = None,
     seeds: int | None = None,
     first_seed: int | None = None,
@@ -123,7 +128,7 @@ def narrowed(
         narrow = _with_methods(narrow, as_tuple(methods))
     if baseline and baseline != "l2":
         baseline = _meaning(baseline, study.methods)[0]
-    listed = "; ".join(f"{name.replace('_', ' ')} {', '.join(map(str, as_tuple(v)))}" for name, v in given.items())
+    listed = "; ".join(f"{name.replace('_', ' ')} {', '.join(map(_named, as_tuple(v)))}" for name, v in given.items())
     return replace(
         narrow,
         baseline=baseline or study.baseline,

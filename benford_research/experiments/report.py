@@ -13,6 +13,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Real
 from pathlib import Path
 
 import jinja2
@@ -21,8 +22,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import offset_copy
 
-from benford_research.core.errors import InputError, figure_text, to_sheet
+from benford_research.core.errors import InputError, figure_text, to_sheet, unknown
 from benford_research.core.io import leave_mark, mark_of, replacing, write_text
 from benford_research.core.style import LAW, subplots
 from benford_research.experiments import summary as tables
@@ -59,6 +61,67 @@ def plot_effects(summary: pd.DataFrame, metric: str, shown: bool = True) -> Figu
     better = "left" if METRICS[metric].sign > 0 else "right"
     ax.set(xlabel=f"difference in test {METRICS[metric].title.replace('%', 'points')}", ylim=(height - 0.5, -0.5))
     figure.suptitle(f"Effects with 95% intervals; {better} of the line is better")
+    return figure
+
+# %% ../../nbs/experiments/report.ipynb #d697a613
+def sweep_rows(study: StudyRecord, runs: dict[str, RunRecord], option: str) -> pd.DataFrame:
+    "The summary's rows that have an effect, with the name of their `line` and their value `x` of the option."
+    summary = summarize(study, runs)
+    options = [name for name in summary if name not in tables.TAKEN or name in ("lr", "weight_decay")]
+    known = [*options, *(["fraction"] if summary.fraction.nunique() > 1 else [])]
+    if not known:
+        raise InputError("No option varies in this study. Sweep one, as in benford:scale=0.01,benford:scale=0.1.")
+    if option not in known:
+        raise unknown("varying option", str(option), known)
+    seeds = [records for cell in cells_of(study, runs) for records in cell.methods.values()]
+    rows = summary[summary.difference.notna()]
+    if rows[option].isna().all():
+        raise InputError(f"No finished comparison has the option {option}, so there is nothing to plot.")
+    parts = [next(iter(seeds[index].values()))["spec"]["parts"] for index in rows.index]
+    families = ["+".join(tables.name_and_options(one)[0] for one in part["method"]) for part in parts]
+    models = [tables.name_and_options(part["model"])[0] for part in parts]
+    lines = pd.Series(families, rows.index)
+    for place in (pd.Series(models, rows.index), rows.dataset):
+        lines = lines + ", " + place if place.nunique() > 1 else lines
+    for other in (name for name in known if name != option):
+        values = rows[other].map(str)
+        lines = lines.where(values.groupby(lines).transform("nunique") == 1, lines + f", {other}=" + values)
+    return pd.DataFrame({"line": lines, "family": families, "x": rows[option]}).join(
+        rows[["difference", "low", "high"]]
+    )
+
+# %% ../../nbs/experiments/report.ipynb #d1f9d9ff
+def plot_sweep(study: StudyRecord, runs: dict[str, RunRecord], option: str) -> Figure:
+    "Each method's paired difference from the baseline against `option`, with its 95% interval."
+    rows, metric = sweep_rows(study, runs, option), METRICS[study["metric"]]
+    values = rows.x.dropna().tolist()
+    is_numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+    figure, ax = subplots(size=(7.2, 3.8))
+    lines = dict(list(rows.groupby("line", sort=False)))
+    colors = colors_of([f"{line.family.iloc[0]}:{place}" for place, line in enumerate(lines.values())])
+    handles, labels = [ax.axhline(0, color=LAW, linewidth=0.8)], [study["baseline"]]
+    for place, ((name, line), color) in enumerate(zip(lines.items(), colors.values(), strict=True)):
+        for row in line[line.x.isna()].itertuples():
+            handles.append(ax.axhline(row.difference, color=color, linestyle="--"))
+            labels.append(f"{name}, no {option}")
+            if np.isfinite(row.low):
+                ax.axhspan(row.low, row.high, color=color, alpha=0.1, linewidth=0)
+        if len(points := line.dropna(subset="x")):
+            points = points.sort_values("x") if is_numeric else points
+            x = points.x.astype(float) if is_numeric else [figure_text(str(value)) for value in points.x]
+            handles += ax.plot(x, points.difference, "o-" if is_numeric else "o", color=color)
+            labels.append(name)
+            bars = ax.vlines(x, points.low, points.high, color=color)
+            # Lines are set a few points apart, or their intervals would hide each other.
+            aside = offset_copy(ax.transData, figure, x=4 * (place - (len(lines) - 1) / 2), units="points")
+            for artist in (handles[-1], bars):
+                artist.set_transform(aside)
+    if is_numeric and 0 < 10 * min(values) <= max(values):
+        ax.set_xscale("log")
+    better = "below" if metric.sign > 0 else "above"
+    ax.set(xlabel=figure_text(option), ylabel=f"difference in test {metric.title.replace('%', 'points')}")
+    ax.legend(handles, map(figure_text, labels), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    figure.suptitle(f"Effects with 95% intervals; {better} the line is better")
     return figure
 
 # %% ../../nbs/experiments/report.ipynb #61f8fc44

@@ -6,16 +6,27 @@
 __all__ = []
 
 # %% ../../nbs/experiments/summary.ipynb #9ed1d052
+import ast
 import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benford_research.experiments.records import Outcomes, RunLabel, RunRecord, RunSpec, StudyRecord, is_finished
+from benford_research.experiments.records import (
+    Outcomes,
+    PartSpec,
+    RunLabel,
+    RunRecord,
+    RunSpec,
+    StudyRecord,
+    is_finished,
+)
 from benford_research.experiments.stats import (
     Effect,
     decision,
@@ -161,12 +172,53 @@ def _judge(row: dict[str, Any], effect: Effect, p: float, sign: int, comparisons
         "more_seeds": seeds_to_decide(effect, gain, row["pairs"], row["margin"], comparisons) if is_open else math.nan,
     }
 
-# %% ../../nbs/experiments/summary.ipynb #e0d3bc11
+# %% ../../nbs/experiments/summary.ipynb #b0fe8be6
+def name_and_options(part: PartSpec) -> tuple[str, dict[str, Any]]:
+    name, *pairs = re.split(r":(?=\w+=)", part["name"])
+    options = dict(part.get("options", {}))
+    for key, _, text in (pair.partition("=") for pair in pairs):
+        options[key] = text
+        with suppress(ValueError, SyntaxError, TypeError):
+            if isinstance(value := ast.literal_eval(text), int | float | None):
+                options[key] = value
+    return name, options
+
+# %% ../../nbs/experiments/summary.ipynb #708e3fb0
 LEADING = ["dataset", "model", "fraction", "method", "n", "test_error", "test_error_sd", "score", "score_sd"]
 COMPARED = ["pairs", "difference", "low", "high", "p", "detectable", "verdict"]
 TRAILING = ["max_abs_weight", "diverged", "missing", "decision", "margin", "more_seeds"]
+TAKEN = {*LEADING, *COMPARED, *AVERAGED, *TRAILING, "run_id", "seed", "status", "metric", "seconds"}
+TAKEN |= {"lr", "weight_decay", "epoch", "step", "steps", "above_chance"}
 
 
+def options_of(spec: RunSpec) -> dict[str, Any]:
+    "A run's options, by the name of their column."
+    found: dict[str, Any] = {}
+    for name, options in map(name_and_options, spec["parts"]["method"]):
+        for key, value in options.items():
+            is_taken = key in TAKEN or key in found or key.startswith(("test_", "valid_", "train_", "model_"))
+            found[f"{name.replace('-', '_')}_{key}" if is_taken else key] = value
+    found |= {f"model_{key}": value for key, value in name_and_options(spec["parts"]["model"])[1].items()}
+    return found | {key: spec["recipe"][key] for key in ("lr", "weight_decay") if key in spec["recipe"]}
+
+
+def varying(options: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    "A row for each item, and a column for each option that takes more than one value. NaN where it does not apply."
+    names = dict.fromkeys(name for row in options for name in row)
+    differing = [name for name in names if len({row[name] for row in options if name in row}) > 1]
+    return pd.DataFrame(list(options), columns=differing, index=range(len(options)))
+
+# %% ../../nbs/experiments/summary.ipynb #472f4f45
+def shared_options(study: StudyRecord, runs: dict[str, RunRecord]) -> dict[tuple[Any, ...], dict[str, Any]]:
+    "By data set, model, fraction and method."
+    shared: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in study["runs"]:
+        if record := runs.get(row["run_id"]):
+            key, options = (row["dataset"], row["model"], row["fraction"], row["method"]), options_of(record["spec"])
+            shared[key] = dict(pair for pair in shared.get(key, options).items() if pair in options.items())
+    return shared
+
+# %% ../../nbs/experiments/summary.ipynb #e0d3bc11
 def summarize(study: StudyRecord, runs: dict[str, RunRecord]) -> pd.DataFrame:
     "A row for each cell and method."
     baseline, metric, rounds = study["baseline"], study["metric"], study.get("rounds")
@@ -188,7 +240,9 @@ def summarize(study: StudyRecord, runs: dict[str, RunRecord]) -> pd.DataFrame:
     compared = [row for row in rows if row["method"] != baseline]
     for found, effect, p in zip(compared, effects, holm([effect.p for effect in effects]), strict=True):
         found |= _judge(found, effect, p, METRICS[metric].sign, len(effects))
-    return pd.DataFrame(rows, columns=[*LEADING, *COMPARED, *AVERAGED, *TRAILING])
+    shared = shared_options(study, runs)
+    options = [shared.get((row["dataset"], row["model"], row["fraction"], row["method"]), {}) for row in rows]
+    return pd.DataFrame(rows, columns=[*LEADING, *COMPARED, *AVERAGED, *TRAILING]).join(varying(options))
 
 # %% ../../nbs/experiments/summary.ipynb #b26ff6ed
 def number(value: float, form: str) -> str:

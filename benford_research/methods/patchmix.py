@@ -62,9 +62,16 @@ class PatchMixCallback(Callback):
         p: float = 1.0,  # The chance that an image is mixed
         generator: torch.Generator | None = None,  # The source of randomness; torch's global one by default
         rounded: bool = True,  # Weigh labels by the true share of pixels; `False` takes the paper's unrounded ratio
+        n_classes: int | None = None,  # The same as `num_classes`, spelled as in `make_model`
     ) -> None:
         self._mixer = PatchMix(
-            patch_size, num_classes=num_classes, alpha=alpha, p=p, generator=generator, rounded=rounded
+            patch_size,
+            num_classes=num_classes,
+            alpha=alpha,
+            p=p,
+            generator=generator,
+            rounded=rounded,
+            n_classes=n_classes,
         )
         self._drawn: tuple[Tensor, int] | None = None
 

@@ -149,12 +149,18 @@ class PatchMix(nn.Module):
         p: float = 1.0,  # The chance that an image is mixed
         generator: torch.Generator | None = None,  # The source of randomness; torch's global one by default
         rounded: bool = True,  # Weigh labels by the true share of pixels; `False` takes the paper's unrounded ratio
+        n_classes: int | None = None,  # The same as `num_classes`, spelled as in `make_model`
     ) -> None:
         super().__init__()
         if not 0 < alpha < math.inf:
             raise InputError(f"PatchMix's alpha must be a finite number above 0, not {alpha}. For no mixing, use p=0.")
         if not 0 <= p <= 1:
             raise InputError(f"PatchMix's p is a probability, between 0 and 1, not {p}.")
+        if n_classes is not None and num_classes not in (None, n_classes):
+            raise InputError(
+                f"n_classes ({n_classes}) and num_classes ({num_classes}) are one thing. Give one of them."
+            )
+        num_classes = num_classes if n_classes is None else n_classes
         if num_classes is not None and not (isinstance(num_classes, Integral) and num_classes > 0):
             raise InputError(f"num_classes must be a whole number above 0, not {num_classes!r}.")
         self.patch_size, self.num_classes = _patch_pair(patch_size), num_classes
