@@ -96,8 +96,10 @@ def plot_sweep(study: StudyRecord, runs: dict[str, RunRecord], option: str) -> F
     rows, metric = sweep_rows(study, runs, option), METRICS[study["metric"]]
     values = rows.x.dropna().tolist()
     is_numeric = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
-    figure, ax = subplots(size=(7.2, 3.8))
     lines = dict(list(rows.groupby("line", sort=False)))
+    legend_width, legend_height = 0.08 * rows.line.str.len().max(), 0.23 * len(lines)  # in inches
+    figure, ax = subplots(size=(max(7.2, 6 + legend_width), max(3.8, 1.5 + legend_height)))
+    gap = min(4, 12 / len(lines))
     colors = colors_of([f"{line.family.iloc[0]}:{place}" for place, line in enumerate(lines.values())])
     handles, labels = [ax.axhline(0, color=LAW, linewidth=0.8)], [study["baseline"]]
     for place, ((name, line), color) in enumerate(zip(lines.items(), colors.values(), strict=True)):
@@ -113,7 +115,7 @@ def plot_sweep(study: StudyRecord, runs: dict[str, RunRecord], option: str) -> F
             labels.append(name)
             bars = ax.vlines(x, points.low, points.high, color=color)
             # Lines are set a few points apart, or their intervals would hide each other.
-            aside = offset_copy(ax.transData, figure, x=4 * (place - (len(lines) - 1) / 2), units="points")
+            aside = offset_copy(ax.transData, figure, x=gap * (place - (len(lines) - 1) / 2), units="points")
             for artist in (handles[-1], bars):
                 artist.set_transform(aside)
     if is_numeric and 0 < 10 * min(values) <= max(values):

@@ -51,7 +51,7 @@ def latex_text(text: str) -> str:
     "`text` as LaTeX needs it, in plain ASCII."
 
     def spelled(char: str) -> str:
-        letter, *marks = unicodedata.normalize("NFD", char)
+        letter, *marks = list(unicodedata.normalize("NFD", char))
         if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
             return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
         return LATEX.get(char, char if char.isascii() else f"(U+{ord(char):04X})")

@@ -89,7 +89,7 @@ def samples_in(data: Any) -> Iterator[Any]:
     if isinstance(data, pd.DataFrame):
         raise InputError("A DataFrame is a table, which has no spectrum. Give images or sounds.")
     if isinstance(data, torch.utils.data.Dataset) and not isinstance(data, Iterable):
-        items = map(data.__getitem__, range(len(data)))  # type: ignore[arg-type]
+        items: Iterator[Any] = map(data.__getitem__, range(len(data)))  # type: ignore[arg-type]
     elif _is_labelled(data):
         items = iter(data[:1])
     elif isinstance(data, ARRAYS) or not isinstance(data, Iterable):
