@@ -11,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from torch import nn
+from torch.nn.utils import prune
 
 import benford_research as br
 from benford_research.analysis.audit import plot_depth
@@ -282,3 +283,27 @@ def test_a_later_pickle_protocol_is_named_and_the_offered_line_converts(model, t
         br.audit(tmp_path / "model.pt")
     exec(str(refusal.value).splitlines()[1].strip().replace('"weights.pt"', repr(str(tmp_path / "weights.pt"))))
     assert rows(br.audit(tmp_path / "weights.pt")) == rows(br.audit(model))
+
+
+def test_a_pruned_model_is_scored_by_the_weights_that_it_uses(tmp_path):
+    layer = nn.Linear(30, 30)
+    prune.l1_unstructured(layer, "weight", 0.9)
+    save_file(layer.state_dict(), tmp_path / "model.safetensors")
+    tables = [br.audit(source) for source in (layer, layer.state_dict(), tmp_path)]
+    for table in tables:
+        assert rows(table) == rows(br.audit({"weight": layer.weight.detach(), "bias": layer.bias.detach()}))
+        assert "Pruned" in str(table.attrs["notes"])
+
+
+def test_the_factors_of_a_weight_are_named_as_such():
+    layer = nn.utils.parametrizations.weight_norm(nn.Linear(30, 30))
+    assert "computes its weights from them" in str(br.audit(layer).attrs["notes"])
+
+
+def test_weights_in_subfolders_are_listed(model, tmp_path):
+    (tmp_path / "head").mkdir()
+    save_file(model.state_dict(), tmp_path / "head/model.safetensors")
+    with pytest.raises(br.InputError, match="head/model.safetensors"):
+        br.audit(tmp_path)
+    save_file(model.state_dict(), tmp_path / "model.safetensors")
+    assert "head/model.safetensors" in str(br.audit(tmp_path).attrs["notes"])

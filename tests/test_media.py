@@ -403,3 +403,119 @@ def test_the_cache_keeps_the_warnings_and_serves_no_other_revision(tmp_path, mon
     monkeypatch.setattr("benford_research.datasets.own.decoding.DECODING_REVISION", 1)
     load_data(folder)
     assert len(list((tmp_path / "cache" / "decoded").iterdir())) == 2
+
+
+BYTES = GREY.astype(np.uint8)
+
+
+def test_one_image_is_never_a_batch_of_its_rows():
+    grey, colour = load_data((BYTES, LABELS)), load_data((COLOUR.astype(np.uint8), LABELS))
+    for data, image in (grey, COLOUR[0]), (colour, np.dstack([COLOUR[0], GREY[0]])):
+        with pytest.raises(br.InputError, match="An image has . channels"):
+            read(image, data)
+    for data, image in (grey, GREY[0]), (grey, GREY[0, ..., None]), (colour, COLOUR[0]), (colour, colour.inputs[0]):
+        inputs, said = read(image, data)
+        assert inputs.equal(data.inputs[:1]) and not said
+    assert "flattened" in read(GREY.reshape(12, -1), grey)[1]
+    assert "flattened" in read(COLOUR.reshape(12, -1), colour)[1]
+    for size in None, 8:
+        narrow = load_data((BYTES[..., :3], LABELS), image_size=size)
+        assert read(BYTES[..., :3], narrow)[0].equal(narrow.inputs)
+
+
+def test_one_stereo_clip_is_not_silently_two():
+    data = load_data((np.tile(TONE[:100], (12, 1, 1)), LABELS))
+    stereo = np.stack([TONE[:100]] * 2)
+    assert "stereo" in read(stereo, data)[1]
+    for source, count in (stereo.T, 1), (stereo[None], 1), (stereo[:, None], 2):
+        inputs, said = read(source, data)
+        assert inputs.equal(data.inputs[:count]) and not said
+
+
+class Pictures(torch.utils.data.Dataset):
+    "Like torchvision's data sets, which are slow to import."
+
+    def __init__(self, labels=LABELS, **attributes):
+        self.labels = labels
+        vars(self).update(attributes)
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        return BYTES[index, :, 2:12], self.labels[index]
+
+
+def test_class_names_are_trusted_only_where_they_can_be_right():
+    def named(dataset):
+        data = load_data(dataset)
+        return data.classes, "renumbered" in doubts(data)
+
+    def files(folders):
+        samples = [(f"root/{folders[label]}/{i}.png", label) for i, label in enumerate(LABELS)]
+        return Pictures(classes=[*"abcd"], root="root", loader=None, samples=samples)
+
+    assert named(files("bd")) == (("0", "1"), True)
+    assert named(files("ab")) == (("a", "b"), False)
+    assert named(Pictures(classes=[*"ab"], targets=1 - LABELS)) == (("0", "1"), True)
+    assert named(Pictures(classes=[*"ab"], targets=LABELS, target_transform=int)) == (("a", "b"), False)
+    assert named(Pictures(classes=[*"ab"], target_transform=int)) == (("a", "b"), True)
+    assert named(Pictures(classes=[*"abc"], targets=LABELS)) == (("a", "b"), True)
+    three = Pictures(np.arange(12) % 3, classes=[*"abc"], targets=np.arange(12) % 3)
+    assert named(torch.utils.data.Subset(three, [0, 1, 3, 4, 6, 7])) == (("a", "b"), False)
+
+
+def test_images_that_missed_the_transform_earn_a_warning(tmp_path):
+    data = load_data(Pictures())
+    for source in folder_of(tmp_path / "whole", [*map(image_file, BYTES)], "png"), BYTES, Image.fromarray(BYTES[0]):
+        assert "transform crops" in read(source, data)[1]
+        assert not read(source, load_data((BYTES[..., 2:12], LABELS)))[1]
+    for source in folder_of(tmp_path / "cropped", [*map(image_file, BYTES[..., 2:12])], "png"), Pictures():
+        assert not read(source, data)[1]
+
+
+def test_masks_on_another_scale_earn_a_warning(tmp_path):
+    flags, ones = GREY > 128, (GREY > 128).astype(np.uint8)
+    files = folder_of(tmp_path, [*map(image_file, ones)], "png")
+    for old, same, other in ((ones, LABELS), files, flags), (files, ones, flags), ((flags, LABELS), flags, files):
+        data = load_data(old)
+        assert "same scale" in read(other, data)[1] and not read(same, data)[1]
+
+
+@pytest.mark.parametrize("values", [at_depth(GREY, 16383), (4 * GREY + 29_000).astype("u2")])
+def test_pixels_that_missed_the_models_range_earn_a_warning(values, tmp_path):
+    data = load_data(folder_of(tmp_path / "deep", [*map(png, values)], "png"))
+    export = (values >> 8).astype(np.uint8)
+    for source in values / 65535, [*export], folder_of(tmp_path / "export", [*map(image_file, export)], "png"):
+        assert "pass the deep files" in read(source, data)[1]
+
+
+def laid_out(folder, paths):
+    for pixels, path in zip(BYTES, paths, strict=True):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(image_file(pixels))
+    return folder
+
+
+def test_folders_within_classes_suggest_a_group_that_works(tmp_path):
+    laid_out(tmp_path, [f"{'ab'[i // 6]}/patient_{i // 2}/{i}.png" for i in range(12)])
+    pattern = doubts(load_data(tmp_path)).split("--group '")[1].split("'")[0]
+    data = load_data(tmp_path, group=pattern)
+    assert data.groups.tolist() == [i // 2 for i in range(12)] and not doubts(data)
+
+
+def test_masks_beside_their_images_earn_a_warning(tmp_path):
+    beside = laid_out(tmp_path / "1", [f"{'ab'[i // 6]}/{i // 2}{'_mask' * (i % 2)}.png" for i in range(12)])
+    alone = laid_out(tmp_path / "2", [f"{'ab'[i // 6]}/{i}_mask.png" for i in range(12)])
+    assert "a/0_mask.png" in doubts(load_data(beside)) and not doubts(load_data(alone))
+
+
+@pytest.mark.parametrize("tops", [("train", "eval", "test"), ("train", "val", "eval")])
+def test_a_folder_named_eval_is_a_part_of_the_split(tops, tmp_path):
+    data = load_data(laid_out(tmp_path, [f"{tops[i // 4]}/{'ab'[i // 2 % 2]}/{i:02}.png" for i in range(12)]))
+    assert data.parts.tolist() == [i // 4 for i in range(12)] and gap(data.inputs, GREY) == 0
+
+
+def test_long_group_ids_are_not_lookalikes():
+    data = load_data((GREY[:, 0], LABELS), group=1234567890123456700 + np.arange(12) // 2)
+    assert len(set(data.groups)) == 6 and "spell" not in doubts(data)

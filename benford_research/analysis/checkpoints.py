@@ -14,7 +14,7 @@ import re
 import warnings
 import zipfile
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
@@ -319,11 +319,29 @@ def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
     return paths
 
 
-def _from_hub(name: str) -> list[Path]:
+AS_OTHERS = "as other files of the folder"
+
+
+def _are_weights(name: str) -> bool:
+    return name.endswith(SUFFIXES) and not name.endswith(".json")
+
+
+def _weights_under(folder: Path) -> list[str]:
+    "The files of weights in `folder`, at any depth."
+    found: list[str] = []
+    for place, inner, names in os.walk(folder):
+        inner[:] = [name for name in inner if not name.startswith(".")]
+        found += [Path(place, name).relative_to(folder).as_posix() for name in names if _are_weights(name)]
+    return sorted(found)
+
+
+def _from_hub(name: str, notes: Notes) -> list[Path]:
     hub = require("huggingface_hub", "hub", f"There is no file {name}, and fetching a Hugging Face model")
     try:
         try:
-            names = [file for file in hub.list_repo_files(name) if "/" not in file]
+            listed = hub.list_repo_files(name)
+            names = [file for file in listed if "/" not in file]
+            notes.skipped |= {file: AS_OTHERS for file in listed if "/" in file and _are_weights(file)}
         except Exception:  # offline, or a mirror that lists nothing: the cache or the usual name may still serve
             usual = [stem + suffix for suffix in SUFFIXES for stem in USUAL]
             names = [file for file in usual if isinstance(hub.try_to_load_from_cache(name, file), str)]
@@ -336,16 +354,20 @@ def _from_hub(name: str) -> list[Path]:
         raise InputError(f"{cause} Check the name and the connection, or log in if the model is gated.") from None
 
 # %% ../../nbs/analysis/checkpoints.ipynb #0de1b11d
-def checkpoint_files(source: str | os.PathLike[str]) -> list[Path]:
+def checkpoint_files(source: str | os.PathLike[str], notes: Notes | None = None) -> list[Path]:
     "The files that hold the weights of `source`."
     path = Path(os.path.expanduser(source))
     if os.path.isdir(path):
+        if (found := _weights_under(path)) and all("/" in name for name in found):
+            raise InputError(
+                f"{path} holds no weights but in its folders ({', '.join(found[:5])}). Give the path of one."
+            )
         return _fetched(choose_files([file.name for file in path.glob("*")], str(path)), path.joinpath)
     if os.path.exists(path):
         return _fetched([path.name], path.parent.joinpath)
     named = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) and not source.endswith(SUFFIXES)
     if named and not path.parent.exists():
-        return _from_hub(str(source))
+        return _from_hub(str(source), notes or Notes())
     raise InputError(f"There is no file or folder {source}. A Hugging Face model is written owner/name.")
 
 # %% ../../nbs/analysis/checkpoints.ipynb #328ccc2c
@@ -386,10 +408,31 @@ BY_NAME = "Rows are in order of name, since safetensors does not keep the order 
 Stream = Iterator[tuple[str, Tensor | None]]
 
 
+def _as_pruned(stream: Stream, names: Collection[str], notes: Notes) -> Stream:
+    "`torch.nn.utils.prune` keeps the old weights and a mask, and the model uses their product."
+    waiting: dict[str, Tensor] = {}
+    pruned = []
+    for name, tensor in stream:
+        stem = name.rpartition("_")[0]
+        pair = f"{stem}_orig", f"{stem}_mask"
+        if tensor is None or name not in pair or not all(half in names for half in pair):
+            yield name, tensor
+        else:
+            waiting[name] = tensor
+            if len(both := [waiting[half] for half in pair if half in waiting]) == 2 and both[0].shape == both[1].shape:
+                old, mask = map(waiting.pop, pair)
+                pruned.append(plain_name(stem))
+                yield stem, nn.Parameter(old.detach() * mask.to(old.dtype), requires_grad=False)
+        del tensor  # before the next one is read
+    yield from waiting.items()
+    if pruned:
+        notes.said.append(f"Pruned, and so read with their masks applied: {_listed(pruned)}.")
+
+
 def _without_optimiser(stream: Stream, shapes: Mapping[str, Sequence[int]], notes: Notes) -> Stream:
     state = flat_optimiser(shapes)
     notes.skipped |= {name: AS_OPTIMISER for name in shapes if name in state}
-    return filterfalse(lambda pair: pair[0] in state, stream)
+    return _as_pruned(filterfalse(lambda pair: pair[0] in state, stream), shapes, notes)
 
 
 def _from_nest(content: Any, place: Path | str, notes: Notes) -> Stream:
@@ -412,10 +455,9 @@ def _shard_count(path: Path) -> int:
 
 
 def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
-    paths = checkpoint_files(source)
+    paths = checkpoint_files(source, notes)
     if (folder := Path(source).expanduser()).is_dir():
-        others = sorted(path for path in folder.iterdir() if path.name.endswith(SUFFIXES) and path not in paths)
-        notes.skipped |= {path.name: "as other files of the folder" for path in others if path.suffix != ".json"}
+        notes.skipped |= {name: AS_OTHERS for name in _weights_under(folder) if folder / name not in paths}
     elif len(paths) == 1 and (count := _shard_count(paths[0])) > 1:
         notes.said.append(f"{paths[0].name} is only one of {count} shards. For the whole model, give their folder.")
     for path in paths:
@@ -446,7 +488,8 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     source = source if isinstance(source, nn.Module) else getattr(source, "model", source)  # a Learner
     stream: Stream
     if isinstance(source, nn.Module):
-        stream = _distinct(dict(_from_module(source, notes)), notes)
+        tensors = dict(_from_module(source, notes))
+        stream = _as_pruned(_distinct(tensors, notes), tensors, notes)
     elif isinstance(source, str | os.PathLike):
         stream = _from_files(source, notes)
     elif isinstance(source, Mapping):
@@ -455,8 +498,10 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         raise InputError(
             f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
         )
-    by_name, unsure = [], []
+    by_name, unsure, factors = [], [], []
     for name, tensor in stream:
+        if re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name):
+            factors.append(plain_name(name))
         if tensor is None or not _holds_floats(tensor):
             notes.skipped[plain_name(name)] = AS_INTEGERS
         elif not isinstance(source, nn.Module):
@@ -470,6 +515,8 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         else:
             yield plain_name(name), "buffer", tensor
         del tensor  # before the next one is read
+    if factors:
+        notes.said.append(f"Read as stored, though the model computes its weights from them: {_listed(factors)}.")
     if by_name:
         notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")
     if unsure:

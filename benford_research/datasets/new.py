@@ -25,9 +25,9 @@ from benford_research.datasets.own.arrays import is_npz, npz_inputs
 from benford_research.datasets.own.audio import AudioFormat, read_sound
 from benford_research.datasets.own.decoding import decode_files, format_of, short_name, summarise
 from benford_research.datasets.own.files import Medium, common_medium, counted, each, list_files, medium_of
-from benford_research.datasets.own.images import ImageFormat, extent_in, header_of, opened
-from benford_research.datasets.own.levels import Extent, choose_levels, deep_pixels, levels_for_new, scaling_note
-from benford_research.datasets.own.objects import read_object
+from benford_research.datasets.own.images import ImageFormat, header_of
+from benford_research.datasets.own.levels import choose_levels, levels_for_new, scaling_note, unscaled
+from benford_research.datasets.own.objects import other_scale, read_object, unprepared
 from benford_research.datasets.own.table_files import TABLE_SUFFIXES
 from benford_research.datasets.own.tables import TableReading, listed_files, read_rows
 
@@ -63,11 +63,6 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
 MEDIA = {"image": "images", "audio": "sounds"}
 
 
-def _extent(path: str) -> Extent | None:
-    with opened(path) as image:
-        return extent_in(deep_pixels(image), path)
-
-
 def _say_warnings(notes: Iterable[Note], say: Say) -> None:
     for note in notes:
         if note.level == "warning":
@@ -82,16 +77,23 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
         raise InputError("The model was trained on arrays whose scale or rate no file has. Pass it arrays like those.")
     form = format_of(reading)
     if isinstance(form, ImageFormat):
-        levels, doubts = levels_for_new([*filter(None, each(_extent, paths, "Looking at images"))], form.levels)
-        form = replace(form, levels=levels)
-        for doubt in doubts:
+        headers = list(each(header_of, paths, "Looking at images"))
+        extents = [header.extent for header in headers if header.extent]
+        levels, doubts = levels_for_new(extents, form.levels)
+        for doubt in doubts + unscaled(len(paths) - len(extents), form.levels):
             say(doubt)
+        form = replace(form, levels=levels)
+        sizes = zip(map(short_name, paths), (header.size for header in headers), strict=True)
+        remarks = [(name, remark) for name, size in sizes for remark in unprepared(size, reading)]
+        _say_warnings(summarise(remarks, medium), say)
     found = decode_files(paths, form)
     _say_warnings(found.notes, say)
     if isinstance(form, AudioFormat):
         seconds = form.length / form.rate
         if cut := sum(soundfile.info(os.fsencode(path)).duration > seconds for path in paths):
             say(f"Cut {counted(cut, 'clip')} to the loudest {seconds:g} s.")
+    else:
+        _say_warnings(other_scale(found.inputs, reading), say)
     return found.inputs
 
 # %% ../../nbs/datasets/new.ipynb #057d326c

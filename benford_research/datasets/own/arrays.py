@@ -86,6 +86,8 @@ def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[di
         raise InputError(f"The images differ in size, from {sizes[0]} to {sizes[-1]}. Give an image_size.")
     size = list(sizes[0] if image_size is None else square(image_size))
     reading = {"kind": "image", "channels": max(batch.shape[1] for batch in batches), "size": size}
+    if len(sizes) == 1 and list(sizes[0]) != size:
+        reading["given"] = list(sizes[0])  # by which to know a batch of new images
     scale = byte_scale(batches[0] if len(batches) == 1 else np.concatenate([batch.ravel() for batch in batches]))
     note += f" {reading['channels']}-channel images of {size[0]}x{size[1]} pixels"
     if scale is None:
@@ -113,7 +115,8 @@ def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
     images = torch.from_numpy(np.require(batch, reading.get("dtype"), ["C", "W"]))
     channels, size = reading["channels"], list(reading["size"])
     if images.shape[1] != channels and (images.shape[1], channels) != (1, 3):
-        raise InputError(f"An image has {images.shape[1]} channels, not {channels}. Give all the same channels.")
+        cure = "Give all the same channels, or pass files or PIL images, which are converted."
+        raise InputError(f"An image has {images.shape[1]} channels, not {channels}. {cure}")
     if list(images.shape[2:]) != size:
         images = interpolate(images, size, mode="bilinear", antialias=True)
     return images.expand(-1, channels, -1, -1).contiguous()

@@ -135,6 +135,12 @@ def _survey_and_decode(paths: Sequence[str], form: Format | None, budget: int, o
     return CacheEntry(inputs=inputs, hashes=hashes, reading=reading, notes=[*map(asdict, said)], revision=revision)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #a238a49c
+def usual_peak(inputs: Tensor | Stream) -> float:
+    "The median, over some of the samples, of their largest magnitude."
+    indices = torch.linspace(0, len(inputs) - 1, min(len(inputs), 32), dtype=torch.float64).long()
+    return float(inputs[indices].flatten(1).abs().amax(1).median())
+
+
 class Decoded(NamedTuple):
     inputs: Tensor | Files
     digests: np.ndarray  # of the samples

@@ -10,7 +10,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.own.decoding import decode_files
+from benford_research.datasets.own.decoding import decode_files, usual_peak
 from benford_research.datasets.own.files import common_medium, list_files, some
 from benford_research.datasets.own.table_files import fold_words
 
@@ -73,8 +73,9 @@ def from_files(
     options: dict[str, Any] = {"side": image_size} if medium == "image" else sound
     found = decode_files(files, **options)
     croppable = medium == "image" and min(found.reading["size"]) >= 16
+    reading = found.reading | ({"peak": usual_peak(found.inputs)} if medium == "image" else {})
     return make_data(
-        name, medium, found.inputs, indices, classes, reading=found.reading, groups=groups, parts=parts,
+        name, medium, found.inputs, indices, classes, reading=reading, groups=groups, parts=parts,
         augment="crop" if croppable else "none", notes=[*notes, *merged, *found.notes], content=found.content,
     )  # fmt: skip
 
@@ -112,6 +113,13 @@ def _part_in(name: str) -> int | None:
     named = {PART_NAMES.get(word.removesuffix("set").removesuffix("data")) for word in words} - {None}
     return named.pop() if len(named) == 1 else None
 
+
+def _eval_part(name: str, taken: Collection[int | None]) -> int | None:
+    "The part of a folder that is named for evaluation: the first that no other folder has `taken`."
+    if TRAIN not in taken or not re.fullmatch(r"eval(uation)?[ _-]?(set|data)?", name.strip().lower()):
+        return None
+    return next((part for part in (VALID, TEST) if part not in taken), None)
+
 # %% ../../../nbs/datasets/own/folders.ipynb #1a9d78d3
 LAYOUT = "Put the files in a folder for each class, or give a table of file names and labels."
 Rows = list[list[str]]  # each file's path within the data folder, in pieces
@@ -122,6 +130,7 @@ def _parts(folder: Path, rows: Rows) -> tuple[dict[str, int], list[str]]:
     tops = {row[0]: PART_NAMES.get(row[0].strip().lower()) for row in rows if len(row) > 1}
     nested = {row[0] for row in rows if len(row) > 2}
     mentioned = {top: _part_in(top) for top in tops}
+    mentioned |= {top: part for top in tops if (part := _eval_part(top, mentioned.values()))}
     if TRAIN in mentioned.values() and (VALID in mentioned.values() or TEST in mentioned.values()):
         tops = mentioned
     if not any(tops[top] == TRAIN for top in nested):
@@ -165,6 +174,29 @@ def _empty_classes(folder: Path, tops: Sequence[str], rows: Rows) -> list[Note]:
     empty = [path.relative_to(folder).as_posix() for path in found if path not in used and path.name[0] not in "._@"]
     return [Note(f"there are no images or sounds in {some(empty)}.", "warning")] if empty else []
 
+# %% ../../../nbs/datasets/own/folders.ipynb #bece536e
+MASK = re.compile(r"[ _.-](mask|seg|segmentation|gt|label)s?([ _-]?[0-9]+)?$", re.IGNORECASE)
+
+
+def _possible_groups(rows: Rows, depth: int) -> list[Note]:
+    "A warning if the files of a class lie together in several folders."
+    inner = Counter((*row[: depth + 2],) for row in rows if len(row) > depth + 2)
+    if len(inner) == len({path[:-1] for path in inner}) or max(inner.values()) == 1:
+        return []
+    pattern = "^" + "[^/]+/" * (depth + 1) + "([^/]+)"
+    found = f"the classes have folders in them, such as {'/'.join(min(inner))!r}, which the split does not keep whole."
+    return [Note(f"{found} If each is one patient or source, give --group '{pattern}'.", "warning")]
+
+
+def _masks(rows: Rows) -> list[Note]:
+    "A warning if files are named as the masks of others."
+    stems = {os.path.splitext(path)[0]: path for path in map("/".join, rows)}
+    masks = [path for stem, path in stems.items() if (found := MASK.search(stem)) and stem[: found.start()] in stems]
+    text = (
+        f"files that are named as masks of others count as samples: {some(masks)}. If they are masks, move them away."
+    )
+    return [Note(text, "warning")] if masks else []
+
 # %% ../../../nbs/datasets/own/folders.ipynb #c6bbe908
 def read_folder(
     folder: Path,
@@ -188,7 +220,9 @@ def read_folder(
         raise InputError(f"In {folder}, no class folder holds {some(loose)}. {LAYOUT}")
     rows.sort(key=lambda row: (parts.get(row[0]), [_plain(os.path.splitext(p)[0]).casefold() for p in row[depth:]]))
     _check_classes(folder, [row for row in rows if not parts or parts[row[0]] == TRAIN], depth)
-    doubts = _empty_classes(folder, list(parts) or [""], rows) + (_second_level(rows, depth) if group is None else [])
+    doubts = _empty_classes(folder, list(parts) or [""], rows) + _masks(rows)
+    if group is None:
+        doubts += _second_level(rows, depth) or _possible_groups(rows, depth)
     return from_files(
         [os.path.join(folder, *row) for row in rows], [row[depth] for row in rows],
         name=_plain(Path(os.path.abspath(folder)).name), parts=[parts[row[0]] for row in rows] if parts else None,

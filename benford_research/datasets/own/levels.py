@@ -142,6 +142,15 @@ def scaling_note(count: int, levels: Levels) -> str:
     return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white."
 
 
+def unscaled(count: int, levels: Levels | None) -> list[str]:
+    "A doubt about `count` new arrays or 8-bit images, if the model's black and white are not those of a usual range."
+    if not count or levels is None or tuple(levels) in (FULL, (0, 1), (0, 255)):
+        return []
+    trained = f"The model was trained on deep images, with {levels[0]:g} as black and {levels[1]:g} as white."
+    found = f"That range cannot be applied to {counted(count, 'image')} given as arrays or with 8 bits."
+    return [f"{trained} {found} Unless they were scaled by it, pass the deep files themselves."]
+
+
 def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Levels | None, list[str]]:
     "The levels for new deep images, given those of the model, and any doubts."
     if not extents:

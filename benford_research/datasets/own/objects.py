@@ -7,9 +7,11 @@ __all__ = []
 
 # %% ../../../nbs/datasets/own/objects.ipynb #6908b59e
 import copy
+import math
 import os
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -21,13 +23,13 @@ import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import Dataset, IterableDataset, Subset
+from torch.utils.data import Dataset, IterableDataset, Subset, TensorDataset
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
-from benford_research.datasets.own.arrays import array_reading, conform, to_array
+from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
 from benford_research.datasets.own.audio import CANCELLED, lone_channel
-from benford_research.datasets.own.decoding import summarise
+from benford_research.datasets.own.decoding import summarise, usual_peak
 from benford_research.datasets.own.images import ImageFormat, describe, extent_in, header_of
 from benford_research.datasets.own.levels import (
     Extent,
@@ -37,6 +39,7 @@ from benford_research.datasets.own.levels import (
     deep_pixels,
     levels_for_new,
     scaling_note,
+    unscaled,
 )
 from benford_research.datasets.own.table_columns import Plan, encode_numbers, join_features, read_groups, read_labels
 from benford_research.datasets.own.table_files import check_size
@@ -137,6 +140,15 @@ class DatasetStream:
         vars(self).update(state, dataset=pickle.loads(state["dataset"]))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #5cad5567
+def unprepared(size: Sequence[int], reading: dict[str, Any]) -> list[Note]:
+    "A remark on a new image of this `size`, if the training images came from their data set in another."
+    if list(size) == (known := reading.get("prepared", list(size))):
+        return []
+    trained = f"the model's Dataset or DataLoaders gave it images of {known[0]}x{known[1]}"
+    cure = "If their transform crops or pads, apply it first, or pass a Dataset that does."
+    return [Note(f"{trained}, and {{}} of another size can only be resized whole. {cure}", "warning")]
+
+
 class Samples(NamedTuple):
     inputs: Tensor | Stream
     labels: list[Any]
@@ -151,8 +163,10 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
         if isinstance(x, Image.Image) and (extent := extent_in(deep_pixels(x), f"Sample {index}")):
             extents.append(extent)
         values, said = as_array(x, reading.get("levels"))
-        remarks += [(f"sample {index}", remark) for remark in said]
         sample = conform(values[None], reading, index)
+        if "prepared" in reading:
+            said += unprepared(channels_first(values[None]).shape[2:], reading)
+        remarks += [(f"sample {index}", remark) for remark in said]
         digests.append(digest(sample.numpy()))
         labels.append(label)
         if (size := size + sample.nbytes) <= held:
@@ -209,12 +223,6 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
     return torch.from_numpy(join_features(table, blocks)), dict(table_reading(plans))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #8a7283ab
-def usual_peak(inputs: Tensor | Stream) -> float:
-    "The median, over some of the samples, of their largest magnitude."
-    indices = torch.linspace(0, len(inputs) - 1, min(len(inputs), 32), dtype=torch.float64).long()
-    return float(inputs[indices].flatten(1).abs().amax(1).median())
-
-
 def scale_limit(kind: str) -> int:
     "The factor by which samples on one scale may differ. Loudness varies more than brightness does."
     return 100 if kind == "audio" else 3
@@ -251,7 +259,7 @@ def from_samples(
     elif len(table.rows) < len(x):
         x = x[torch.from_numpy(table.rows)]
     assert reading is not None
-    if len(x) and (reading["kind"] == "audio" or reading.get("dtype") == "float32"):
+    if len(x) and reading["kind"] != "table":
         reading = reading | {"peak": usual_peak(x)}
     groups = None if group is None else read_groups(table, "(group)")
     if parts is not None:
@@ -305,6 +313,44 @@ def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "a
     inputs, notes = read_array(x, reading)
     return from_samples(name, inputs, y, group, reading, [note, *notes], **known)
 
+# %% ../../../nbs/datasets/own/objects.ipynb #298c7d42
+def _stored_classes(dataset: Any, names: list[str]) -> tuple[np.ndarray | None, bool]:
+    "Each sample's place in `names`, if the data set tells, and whether its folder is the witness."
+    targets, samples = getattr(dataset, "targets", None), getattr(dataset, "samples", None)
+    if hasattr(dataset, "loader") and hasattr(dataset, "root") and samples is not None:  # as in `ImageFolder`
+        with suppress(TypeError, ValueError, KeyError):  # a class of the user's may keep anything there
+            targets = [target for _, target in samples]
+            places = {name: place for place, name in enumerate(names)}
+            return np.array([places[os.path.relpath(path, dataset.root).split(os.sep)[0]] for path, _ in samples]), True
+    with suppress(TypeError, InputError):
+        if (found := to_array(targets)).shape == (len(dataset),) and np.isin(found, range(len(names))).all():
+            return found, False
+    return None, False
+
+
+def checked_names(dataset: Any, names: Any, labels: Sequence[Any]) -> tuple[Any, list[Note]]:
+    "`names`, unless they are not those of the `labels`, which begin with those of `dataset`; and any doubt."
+    if dataset is None or names is None or (y := flat_labels(labels)).dtype.kind not in "iu":
+        return names, []
+    rows = np.arange(len(dataset) if isinstance(dataset, Sized) else len(y))
+    y = y[: len(rows)]
+    while isinstance(dataset, Subset):
+        rows, dataset = to_array(dataset.indices)[rows], dataset.dataset
+    stored, sure = _stored_classes(dataset, texts := [str(name) for name in names])
+    cure = "Set its `classes` to one name for each label, in their order."
+    if stored is not None and not np.array_equal(stored[rows], y):
+        found = "the data set's labels were renumbered and its `classes` were not, so the classes go by their numbers."
+        return None, [Note(f"{found} {cure}", "warning")]
+    used = np.unique(y if stored is None else stored).tolist()
+    if stored is None and getattr(dataset, "target_transform", None) is not None:
+        doubt = "has a target_transform"
+    elif not sure and used == list(range(len(used))) and len(used) < len(texts):
+        doubt = f"has {len(texts)} `classes`, but labels for only the first {len(used)}"
+    else:
+        return names, []
+    found = f"the data set {doubt}. If its labels were renumbered, names such as {texts[0]!r} are wrong."
+    return names, [Note(f"{found} {cure}", "warning")]
+
 # %% ../../../nbs/datasets/own/objects.ipynb #695d4c11
 def _cut_by_loader(dataset: Any) -> list[Note]:
     loader = getattr(getattr(dataset, "loader", None), "__name__", None)
@@ -320,11 +366,12 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
     whole = dataset
     while isinstance(whole, Subset):
         whole = whole.dataset
-    known = {"names": getattr(whole, "classes", None)} | known
+    names, owner = known.pop("names", getattr(whole, "classes", None)), known.pop("owner", dataset)
     some = probe(dataset)
     if some[0].ndim == 2:
         x, y = zip(*samples_of(dataset), strict=True)
-        return from_pair(x, y, group, image_size, name, **known)
+        names, doubts = checked_names(owner, names, y)
+        return from_pair(x, y, group, image_size, name, names=names, notes=doubts, **known)
     reading, note = array_reading(some, image_size)
     notes = [Note(note), *_cut_by_loader(whole)]
     found = read_samples(dataset, reading)
@@ -332,7 +379,12 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
         reading |= {"levels": list(levels)}
         notes.append(Note(scaling_note(len(found.extents), levels)))
         found = read_samples(dataset, reading)
-    return from_samples(name, found.inputs, found.labels, group, reading, notes + found.notes, **known)
+    sizes = {channels_first(batch).shape[2:] for batch in some}
+    as_stored = isinstance(whole, list | TensorDataset) or getattr(whole, "transform", "unknown") is None
+    if reading["kind"] == "image" and len(sizes) == 1 and not as_stored:
+        reading = reading | {"prepared": list(sizes.pop())}
+    names, doubts = checked_names(owner, names, found.labels)
+    return from_samples(name, found.inputs, found.labels, group, reading, notes + found.notes + doubts, names, **known)
 
 # %% ../../../nbs/datasets/own/objects.ipynb #0509f5c1
 class LoaderItems:
@@ -392,8 +444,10 @@ def from_loaders(dls: Any, group: Any, image_size: int | None) -> Data:
         frame, target = decoded_frame([loader for loader in loaders if len(loader.dataset)])
         split = {"(split)": np.array(["train", "valid", "test"])[parts]} if parts.any() else {}
         return from_dataframe(frame.assign(**split), target, group, image_size)
-    names = getattr(loaders[0].dataset, "vocab", None) or getattr(loaders[0].dataset, "classes", None)
-    data = from_dataset(LoaderItems(loaders), group, image_size, "dataloaders", names=names, parts=parts)
+    first = loaders[0].dataset
+    vocab = getattr(first, "vocab", None)  # it numbers the labels itself, and needs no check
+    known = {"names": vocab or getattr(first, "classes", None), "owner": None if vocab else first, "parts": parts}
+    data = from_dataset(LoaderItems(loaders), group, image_size, "dataloaders", **known)
     note = "The loaders' split is kept. Their batch size, augmentation and normalisation are not used."
     return replace(data, notes=(Note(note), *data.notes))
 
@@ -417,22 +471,52 @@ def from_object(source: Any, *, target: Any = None, group: Any = None, image_siz
 def _read_new_samples(dataset: Any, reading: dict[str, Any]) -> tuple[Tensor | Stream, list[Note]]:
     found = read_samples(dataset, reading)
     levels, doubts = levels_for_new(found.extents, reading.get("levels"))
+    doubts += unscaled(len(found.labels) - len(found.extents), reading.get("levels"))
     if levels != reading.get("levels"):
         found = read_samples(dataset, reading | {"levels": levels})
     return found.inputs, [*(Note(doubt, "warning") for doubt in doubts), *found.notes]
 
 
-def _other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     is_sound = reading["kind"] == "audio"
     known = reading.get("peak", 1 if is_sound and reading["rate"] else None)  # sound files run from -1 to 1
     if not known or not len(inputs):
         return []
     peak = usual_peak(inputs)
-    limit = scale_limit(reading["kind"])
+    is_bytes = not is_sound and reading.get("dtype") != "float32"
+    limit = 10 if is_bytes else scale_limit(reading["kind"])  # a dark picture is no other scale
+    if is_bytes and not peak:
+        return []
     if peak <= known * limit and (peak >= known / limit or "peak" not in reading):
         return []
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
+
+
+def _as_clips(x: np.ndarray, reading: dict[str, Any]) -> tuple[np.ndarray, list[Note]]:
+    "`x`, which may be a single clip, as a batch."
+    if x.ndim >= 3:
+        return x, []
+    if x.shape in ((reading["length"], 1), (reading["length"], 2)):
+        return x[None], []
+    batch = x.reshape(-1, 1, x.shape[-1])
+    doubt = f"an array of shape {x.shape} is read as two clips. Pass one stereo clip as x[None], and two as x[:, None]."
+    return batch, [Note(doubt, "warning")] if len(batch) == 2 else []
+
+
+def _as_images(x: np.ndarray, reading: dict[str, Any]) -> tuple[np.ndarray, list[Note]]:
+    "`x`, which may be a single image, as a batch."
+    channels = reading["channels"]
+    sizes = [tuple(reading[key]) for key in ("size", "given") if key in reading]
+    if x.ndim == 3 and channels > 1 and channels == len(x):
+        return x[None], []
+    has_channels = x.ndim == 3 and (x.shape[2] == channels > 1 or (x.shape[2] <= 4 and x.shape[1:] not in sizes))
+    if x.ndim != 2 and not has_channels:
+        return x, []
+    if x.shape[:2] in sizes or not any(x.shape[1] in (math.prod(size), channels * math.prod(size)) for size in sizes):
+        return x[None], []
+    found = f"an array of shape {x.shape} is read as one image, though each row has the length of a flattened one."
+    return x[None], [Note(f"{found} Reshape such rows to images, or pass one image as x[None].", "warning")]
 
 
 def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor | Stream, list[Note]]:
@@ -446,11 +530,10 @@ def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor
         items = [item if isinstance(item, Image.Image) else np.atleast_2d(to_array(item)) for item in items]
         inputs, notes = _read_new_samples([(item, 0) for item in items], reading)
     else:
-        batch = to_array(source)
-        channels = reading.get("channels", 1)
-        if reading["kind"] == "audio":
-            batch = batch.reshape(-1, 1, batch.shape[-1]) if batch.ndim < 3 else batch
-        elif batch.ndim == 2 or (batch.ndim == 3 and channels > 1 and channels in batch.shape[::2]):
-            batch = batch[None]  # a single image
+        batch, doubts = (_as_clips if reading["kind"] == "audio" else _as_images)(to_array(source), reading)
         inputs, notes = read_array(batch, reading)
-    return [str(index) for index in range(len(inputs))], inputs, notes + _other_scale(inputs, reading)
+        notes += doubts + [Note(doubt, "warning") for doubt in unscaled(len(batch), reading.get("levels"))]
+        if "prepared" in reading:
+            remarks = unprepared(channels_first(batch).shape[2:], reading)
+            notes += summarise([(f"sample {i}", remark) for remark in remarks for i in range(len(batch))], "image")
+    return [str(index) for index in range(len(inputs))], inputs, notes + other_scale(inputs, reading)

@@ -226,7 +226,8 @@ def lookalikes(texts: Iterable[str]) -> list[str]:
     "Each family of `texts` that could be spellings of one, for a message."
     families: dict[object, list[str]] = {}
     for text in texts:
-        families.setdefault(frozenset(readings(text).values()) or key_of(text), []).append(quoted(text))
+        exact = frozenset(value for value in readings(text).values() if abs(value) < 2**53)  # floats round long ids
+        families.setdefault(exact or key_of(text), []).append(quoted(text))
     return [" and ".join(family) for family in families.values() if len(family) > 1]
 
 
