@@ -287,4 +287,4 @@ def test_guides_use_public_names_only():
         for cell in nbformat.read(path, 4).cells
         if re.search(r"(from|import) benford_research\.\w|\bbr\._[a-z]", cell.source)
     }
-    assert private <= {"contributing", "own_data"}
+    assert private == {"contributing"}

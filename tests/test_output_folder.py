@@ -162,3 +162,16 @@ def test_rerun_replaces_the_results_of_its_study_alone(packed, tmp_path, recwarn
     (old,) = tmp_path.glob("replaced/*")
     assert json.loads(old.read_text())["metrics"]["test_error"] == -1
     assert not any("cannot be read" in str(warning.message) for warning in recwarn)  # the state went too
+
+
+@pytest.mark.parametrize("sources", [["part"], ["whole", "part"]])
+def test_a_merge_takes_a_rerun_over_its_outdated_copy(sources, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    part = Store(shutil.copytree(Path(__file__).with_name("samples") / "out-format-1", tmp_path / "part"))
+    whole = Store(shutil.copytree(part.folder, tmp_path / "whole"))
+    run_id, old = next(iter(part.runs().items()))
+    new = old | {"metrics": old["metrics"] | {"test_error": 1.25}}
+    set_aside(part, {run_id})
+    part.save(new)
+    studies, runs, _ = read_folders(sources)
+    assert merge_into(whole, studies, runs, sources)[1][run_id] == new
