@@ -9,6 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from benford_research.cli import app
+from benford_research.experiments.records import Store, set_aside
+from benford_research.experiments.result import merge_into, read_folders
 
 SAMPLES = Path(__file__).with_name("samples")
 STUDY = ["compare", "iris", "--methods", "l2", "--seeds", 1, "--epochs", 1, "--jobs", 1]

@@ -153,7 +153,7 @@ def report(
 
     studies, runs = readable_studies(folders, lambda text: o.say(f"Warning: {text}"))
     store = Store(writable_folder(Path(out or folders[0])))
-    studies, runs = merge_into(store, studies, runs)
+    studies, runs = merge_into(store, studies, runs, folders)
     if len(folders) > 1 and not out:
         o.say(f"The other folders' runs are now in {store.folder} too. --out chooses another place.")
     if pack:

@@ -6,6 +6,7 @@
 __all__ = ['load_results']
 
 # %% ../../nbs/experiments/result.ipynb #9e7a7823
+import json
 import html
 import os
 import unicodedata
@@ -20,7 +21,7 @@ from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError, printable
 from benford_research.experiments.answer import answer, reference_line, study_text
-from benford_research.experiments.records import Reference, RunRecord, Store, StudyRecord, is_finished
+from benford_research.experiments.records import Reference, RunRecord, Store, StudyRecord, is_finished, set_aside
 from benford_research.experiments.report import check_replaceable, plot_effects, plot_sweep
 from benford_research.experiments.summary import (
     cautions,
@@ -163,18 +164,29 @@ class Result:
         return study_text(self._study, self._records)
 
 # %% ../../nbs/experiments/result.ipynb #5b1891b3
+def replaced_in(folders: Sequence[str | Path]) -> list[RunRecord]:
+    "The results that `--rerun` has taken out of these folders. A copy in another folder is out of date."
+    files = (path for folder in folders for path in Path(folder).glob("replaced/*.jsonl"))
+    return [json.loads(line) for path in files for line in path.read_bytes().splitlines()]
+
+
+def _yields(old: RunRecord | None, new: RunRecord, outdated: list[RunRecord]) -> bool:
+    return old is None or (is_finished(new) and new != old and (not is_finished(old) or old in outdated))
+
+
 def read_folders(folders: Sequence[str | Path]) -> tuple[list[StudyRecord], dict[str, RunRecord], list[str]]:
     "The studies (latest first), the runs and the damaged places of some output folders."
     studies: dict[str, StudyRecord] = {}
     runs: dict[str, RunRecord] = {}
     damaged: list[str] = []
+    outdated = replaced_in(folders)
     for folder in folders:
         store = Store(Path(folder))
         if not (store.folder / "studies").is_dir():
             cause = "has no studies/ in it" if store.folder.is_dir() else "is not a folder"
             raise InputError(f"{folder} {cause}. Give the --out folder of benford compare or reproduce.")
         studies |= {study["id"]: study for study in store.studies()}
-        runs |= {run_id: record for run_id, record in store.runs().items() if not is_finished(runs.get(run_id))}
+        runs |= {run_id: new for run_id, new in store.runs().items() if _yields(runs.get(run_id), new, outdated)}
         damaged += store.damaged
     return sorted(studies.values(), key=lambda study: study["asked"], reverse=True), runs, damaged
 
@@ -205,7 +217,7 @@ def load_results(
 
 # %% ../../nbs/experiments/result.ipynb #2cf99d49
 def merge_into(
-    store: Store, studies: list[StudyRecord], runs: dict[str, RunRecord]
+    store: Store, studies: list[StudyRecord], runs: dict[str, RunRecord], sources: Sequence[str | Path] = ()
 ) -> tuple[list[StudyRecord], dict[str, RunRecord]]:
     "Add to `store` what it lacks, and return all its studies and runs."
     known_studies, known_runs = {study["id"] for study in store.studies()}, store.runs()
@@ -213,7 +225,9 @@ def merge_into(
     for study in studies:
         if study["id"] not in known_studies:
             store.save(study, "studies")
-    for run_id, record in runs.items():
-        if run_id not in known_runs or (is_finished(record) and not is_finished(known_runs[run_id])):
-            store.save(record)
+    outdated = replaced_in(sources)
+    newer = {run_id: new for run_id, new in runs.items() if _yields(known_runs.get(run_id), new, outdated)}
+    set_aside(store, {run_id for run_id in newer if is_finished(known_runs.get(run_id))})
+    for record in newer.values():
+        store.save(record)
     return store.studies(), store.runs()
