@@ -332,7 +332,7 @@ def compare(
     study, known = study_from(locals(), device="cpu" if cluster else device)
     result = plan_study(study, options, known) if dry_run else run_study(study, options, known)
     assert result is not None  # only a rank under torchrun gets none
-    _warn([] if verbose else result._study["warnings"])
+    _warn([] if verbose or dry_run else result._study["warnings"])
     return result
 
 # %% ../../nbs/experiments/compare.ipynb #418b0767

@@ -6,8 +6,8 @@
 __all__ = ['load_results']
 
 # %% ../../nbs/experiments/result.ipynb #9e7a7823
-import json
 import html
+import json
 import os
 import unicodedata
 import warnings
