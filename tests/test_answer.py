@@ -72,9 +72,9 @@ def test_the_answer_comes_first_and_its_command_runs(blobs, tmp_path, monkeypatc
     methods = "--baseline", "l2:decay=100", "--methods", "l2,l2:decay=200"
     shown = command("compare", *reading, *methods, "--seeds", 5, "--epochs", 3, "--lr", 0.03, "--jobs", 1).stdout
     lines = shown.split("\n\n")[0].splitlines()
-    assert lines[0].startswith("A simpler model beats this network") and lines[1].startswith("Use l2: it lowers")
-    assert "gradient boosting" in shown and lines[1] in (tmp_path / "runs/report.html").read_text()
-    assert lines[1] in command("report", "runs").stdout
+    assert lines[0].startswith("A simpler model beats this network") and "more --epochs" in lines[1]
+    assert lines[2].startswith("Use l2: it lowers") and lines[2] in command("report", "runs").stdout
+    assert "gradient boosting" in shown and lines[2] in (tmp_path / "runs/report.html").read_text()
     command(*shlex.split(lines[-1].removeprefix("To train the winner: benford")))
     info = br.load_model("model").info
     assert info["shape"] == [4] and info["training"]["spec"]["method"] == "l2"

@@ -98,6 +98,9 @@ def test_spectrum_warns_of_jpeg(tmp_path):
         (lambda: br.spectrum(WAVES), "ambiguous.*fft"),
         (lambda: br.spectrum(WAVES[..., None]), "ambiguous.*fft"),
         (lambda: br.spectrum(np.ones((3, 32, 3))), "ambiguous.*first or last"),
+        (lambda: br.spectrum(np.ones((64, 64, 5))), "ambiguous.*first or last"),
+        (lambda: br.spectrum(np.ones((2, 48, 64, 13))), "ambiguous.*first or last"),
+        (lambda: br.spectrum(np.ones((20, 20, 50))), "ambiguous.*first or last"),
         (lambda: br.spectrum(WAVES[0], transform="dct"), "is no image"),
         (lambda: br.spectrum("digits", transform="fft"), "not for the images"),
         (lambda: br.spectrum(PIXELS, transform="dtc"), "Did you mean 'dct'"),
@@ -123,6 +126,11 @@ def test_spectrum_warns_of_jpeg(tmp_path):
         (lambda: br.reproduce("irsi"), "Did you mean 'iris'"),
         (lambda: br.reproduce("iris", budget="smok"), "Did you mean 'smoke'"),
         (lambda: br.load_results(ROOT / "tests"), "has no studies"),
+        (lambda: br.load_results([]), "no folder"),
+        (lambda: br.paired_test(np.eye(4), np.eye(4), groups=["a", "a", "b", None]), "no group"),
+        (lambda: br.paired_test(np.eye(4), np.eye(4), groups=[0, 0, 1, math.nan]), "no group"),
+        (lambda: br.paired_test(pd.Series([1, 2, 3]), pd.Series([1, 2, 3])[::-1]), "labelled differently"),
+        (lambda: br.paired_test(pd.DataFrame(np.eye(3)), pd.DataFrame(np.eye(3))[[2, 1, 0]]), "labelled differently"),
         (lambda: br.load_results(SAMPLE)[0].plot("scale"), "No option varies"),
         (lambda: br.compare((WAVES.T, WAVES[0])), "is regression"),
     ],
@@ -221,6 +229,18 @@ def test_sweep_plot(folder, tmp_path):
     figure.savefig(tmp_path / "sweep.pdf")
     with pytest.raises(br.InputError, match="Did you mean 'scale'"):
         sweep.plot("scael")
+
+
+def test_a_sweep_from_zero_is_spread_out(tmp_path, no_report):
+    methods = [partial(ridge, scale=scale) for scale in (0, 1e-4, 1e-2)]
+    sweep = br.compare("iris", methods=methods, seeds=2, epochs=1, references=False, out=tmp_path, verbose=False)
+    assert sweep.plot("scale").axes[0].get_xscale() == "symlog"
+
+
+def test_a_smoke_test_says_so_wherever_it_is_shown(folder):
+    sweep, paper = br.load_results(folder)
+    assert all("smoke test" in text for text in (repr(paper)[:40], paper.to_latex(), paper._repr_html_()))
+    assert "smoke" not in repr(sweep) + sweep.to_latex()
 
 
 def test_the_learning_rate_is_a_column_where_it_varies():

@@ -9,6 +9,7 @@ __all__ = []
 import io
 import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -21,9 +22,11 @@ from benford_research.core.errors import printable
 from benford_research.experiments.records import Reference, RunRecord, StudyRecord
 from benford_research.experiments.stats import LEVEL
 from benford_research.experiments.summary import (
+    UNDERFIT,
     Cell,
     cautions,
     cells_of,
+    default_margin,
     failures,
     legend,
     rows_of,
@@ -88,15 +91,26 @@ def better_model(references: list[Reference], metric: Metric) -> Iterator[str]:
         ours, theirs = (_score(score, metric) for score in (best["score"] - best["difference"], best["score"]))
         yield (
             f"A simpler model beats this network: {best['name']} gets a test {metric.name} of {theirs}, against "
-            f"{ours}. Consider it, or a stronger --model, before any regularizer."
+            f"{ours} on the same splits. Consider it, or a stronger --model, before any regularizer."
         )
 
 
 def _score(value: float, metric: Metric) -> str:
     return f"{value:.{metric.digits - 1}f}{'%' if metric.unit == '%' else ' ' + metric.unit}"
 
+# %% ../../nbs/experiments/answer.ipynb #d327319e
+def too_little_training(base: Any, majority: float, metric: str, is_beaten: bool) -> Iterator[str]:
+    "For the baseline's row of the summary. `majority` is the score of always naming the commonest class."
+    cure = "Try more --epochs or another --lr before you trust the decisions below."
+    if METRICS[metric].sign * (majority - base.score) < default_margin(majority, metric):
+        guess = _score(majority, METRICS[metric])
+        yield f"The baseline has learned little or nothing: always naming the commonest class gets {guess}. {cure}"
+    elif is_beaten and base.train_error > UNDERFIT:
+        yield f"The network may only be undertrained: its training error is {base.train_error:.1f}%. {cure}"
+
 # %% ../../nbs/experiments/answer.ipynb #29ee844b
 MOST_CELLS = 3
+SMOKE = "This is a smoke test, and its numbers mean nothing."
 
 
 def _counts(summary: pd.DataFrame) -> Iterator[str]:
@@ -112,19 +126,25 @@ def _cell_answer(study: StudyRecord, cell: Cell, rows: pd.DataFrame) -> Iterator
             f"The baseline broke down in {base.diverged} of its {base.n} runs, so a gain below may only mean that a "
             "method did not. Try a lower --lr first."
         )
-    yield from better_model(references_of(study, cell), metric)
+    yield from (better := list(better_model(references_of(study, cell), metric)))
+    if base.n and not base.diverged and study.get("budget") != "smoke":
+        majority = fmean(record["data"]["majority_score"] for record in cell.methods[base.method].values())
+        yield from too_little_training(base, majority, study["metric"], bool(better))
     flag = "--seeds" if study.get("budget") else "--max-seeds"  # a paper's study has no rounds
     order = rows.decision.map({"use": 0, "undecided": 1, "skip": 2})
     methods = rows.assign(order=order, loss=metric.sign * rows.difference).iloc[1:].sort_values(["order", "loss"])
     yield from (advice(row, metric, flag) for row in methods.itertuples())
     if base.n:
-        yield f"The baseline, {base.method}, gets a test {metric.name} of {_score(base.score, metric)}."
+        margin = f"{_amount(base.margin, metric)} {_units(metric)}"
+        is_open = "undecided" in set(methods.decision) and "use" not in set(methods.decision)
+        keep = f" Keep it until a method is shown to help; a gain worth having is {margin}." if is_open else ""
+        yield f"The baseline, {base.method}, gets a test {metric.name} of {_score(base.score, metric)}.{keep}"
 
 
 def answer(study: StudyRecord, runs: dict[str, RunRecord]) -> list[str]:
     "Its lines."
     summary, cells = summarize(study, runs), cells_of(study, runs)
-    lines: list[str] = []
+    lines = [SMOKE] if study.get("budget") == "smoke" else []
     if len(cells) > MOST_CELLS:
         lines += _counts(summary)
     else:

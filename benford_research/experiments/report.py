@@ -118,8 +118,9 @@ def plot_sweep(study: StudyRecord, runs: dict[str, RunRecord], option: str) -> F
             aside = offset_copy(ax.transData, figure, x=gap * (place - (len(lines) - 1) / 2), units="points")
             for artist in (handles[-1], bars):
                 artist.set_transform(aside)
-    if is_numeric and 0 < 10 * min(values) <= max(values):
-        ax.set_xscale("log")
+    least = min((value for value in values if value), default=0) if is_numeric else 0
+    if least > 0 and 10 * least <= max(values):
+        ax.set_xscale("symlog", linthresh=least, linscale=0.5) if 0 in values else ax.set_xscale("log")
     better = "below" if metric.sign > 0 else "above"
     ax.set(xlabel=figure_text(option), ylabel=f"difference in test {metric.title.replace('%', 'points')}")
     ax.legend(handles, map(figure_text, labels), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
@@ -267,7 +268,9 @@ CELL = """
 {% for line in cell.references %}<p>{{ line }}</p>{% endfor %}
 {% for line in cell.cautions %}<p class="caution">{{ line }}</p>{% endfor %}
 {% if cell.majority %}
+{% if not cell.references %}
 <p class="quiet">Always naming the commonest class would give a test {{ cell.majority }}.</p>
+{% endif %}
 {% if cell.panels %}
 <details{% if study.cells|length <= 3 %} open{% endif %}><summary>Seeds, learning curves and digits</summary>
 <p>{% for method, color in cell.colors.items() %}
@@ -331,10 +334,11 @@ def _cell_view(cell: Cell, rows: pd.DataFrame, metric: str, draw: bool) -> dict[
         return view
     score, classes, matrices = METRICS[metric], facts[0]["classes"], _matrices(cell)
     majority = np.mean([data["majority_score"] for data in facts])
-    more = ([row.method, *(number(row[name], ".2f") for name in MORE)] for _, row in rows.iterrows())
+    shown = {name: title for name, title in MORE.items() if len(classes) > 5 or name != "test_top5_error"}
+    more = ([row.method, *(number(row[name], ".2f") for name in shown)] for _, row in rows.iterrows())
     return view | {
         "majority": f"{score.name} of {majority:.{score.digits}f} {score.unit}".replace(" %", "%"),
-        "more": [["method", *MORE.values()], *more],
+        "more": [["method", *shown.values()], *more],
         "recall": _recall(matrices, classes),
         "confusions": {method: _confusions(matrix, classes) for method, matrix in matrices.items()},
         "settings": _settings(cell),

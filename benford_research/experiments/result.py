@@ -20,7 +20,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError, printable
-from benford_research.experiments.answer import answer, reference_line, study_text
+from benford_research.experiments.answer import SMOKE, answer, reference_line, study_text
 from benford_research.experiments.records import Reference, RunRecord, Store, StudyRecord, is_finished, set_aside
 from benford_research.experiments.report import check_replaceable, plot_effects, plot_sweep
 from benford_research.experiments.summary import (
@@ -75,6 +75,8 @@ def latex_table(study: StudyRecord, runs: dict[str, RunRecord]) -> str:
         names = list(rows[0])[: list(rows[0]).index("verdict") + 1]
         lines += [r"\midrule", rf"\multicolumn{{{len(names)}}}{{l}}{{\emph{{{latex_text(str(cell))}}}}} \\"]
         lines += [" & ".join(_latex_row({name: row[name] for name in names})) + r" \\" for row in rows]
+    if study.get("budget") == "smoke":
+        lines.append(rf"\multicolumn{{{len(names)}}}{{l}}{{{SMOKE}}} \\")
     header = " & ".join("$n$" if name == "n" else latex_text(name[0].upper() + name[1:]) for name in names)
     opening = [rf"\begin{{tabular}}{{l{'r' * (len(names) - 2)}l}}", r"\toprule", header + r" \\"]
     return "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}", ""])
@@ -209,6 +211,8 @@ def load_results(
 ) -> list[Result]:  # A study each, the newest last
     "Open the studies that an output folder holds."
     folders = [folder] if isinstance(folder, str | os.PathLike) else list(folder)
+    if not folders:
+        raise InputError("There is no folder to open. Give the `out` of `compare` or `reproduce`.")
     studies, runs = readable_studies(folders, lambda text: warnings.warn(text, stacklevel=4))
     report = Path(folders[0]).expanduser() / "report.html"
     return [

@@ -26,14 +26,18 @@ from benford_research.datasets.new import MEDIA, find_samples, read_native
 from benford_research.datasets.own.arrays import to_array
 from benford_research.datasets.own.files import suffix_of
 
-# %% ../../nbs/experiments/spectrum.ipynb #4b8e4296
+# %% ../../nbs/experiments/spectrum.ipynb #a4c6e5e3
 def as_planes(x: np.ndarray) -> np.ndarray:
     "Images with their height and width last."
     if x.ndim < 2:
         raise InputError(f'An array of shape {x.shape} is no image. For a sound, use transform="fft".')
-    if x.ndim == 2 or x.shape[-1] > 4:
+    if x.ndim == 2:
         return x
-    if min(x.shape[-3:-1]) <= 4:
+    a, b, c = x.shape[-3:]
+    may_be_bands = min(a, b) > 4 and (a == b != c or c * max(a, b) < b * min(a, b))  # squarer, if read that way
+    if c > 4 and not may_be_bands:
+        return x
+    if c > 4 or min(a, b) <= 4:
         cure = "Give a list with an array (height, width) for each channel."
         raise InputError(f"The shape {x.shape} is ambiguous: its channels could come first or last. {cure}")
     return np.moveaxis(x, -1, -3)
@@ -172,7 +176,11 @@ def spectrum(
     transform: Literal["auto", "dct", "block", "fft"] = "auto",  # `dct` or 8x8 `block` for images, `fft` for sounds
     dc: bool = True,  # Count the constant term of each transform
 ) -> Conformity:  # With .n .excluded .counts .shares .kl .mlh .mad .p_chi2 .verdict and .plot()
-    "Compare the first digits of the spectra of images or sounds with Benford's law."
+    """Compare the first digits of the spectra of images or sounds with Benford's law.
+
+    Each channel is transformed alone, with its values as they are. An array of three rows or more is read as an
+    image, so a batch of sounds needs `transform="fft"`.
+    """
     if transform not in ("auto", *TRANSFORMS):
         raise unknown("transform", str(transform), ("auto", *TRANSFORMS))
     first = data[0] if isinstance(data, list | tuple) and data else data

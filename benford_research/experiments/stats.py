@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
@@ -151,6 +152,8 @@ def paired_test(
     base, mine = _paired_losses(baseline, method)
     if groups is not None and (base.ndim == 1 or np.shape(groups) != base.shape[1:]):
         raise InputError("Groups need losses for each run and sample, and one group for each sample (column).")
+    if groups is not None and pd.isna(np.asarray(groups, object)).any():
+        raise InputError("A sample has no group. Give each such sample a name of its own.")
     if base.ndim == 1:
         effect = resplit_effect(mine - base, grain=0, test_share=0)
     else:
@@ -174,6 +177,10 @@ def _paired_losses(baseline: ArrayLike, method: ArrayLike) -> tuple[np.ndarray, 
         raise InputError(
             f"Give two arrays of one shape, (runs, samples) or (runs,), with two runs or more: not {shapes}."
         )
+    is_labelled = isinstance(baseline, pd.Series | pd.DataFrame) and isinstance(method, pd.Series | pd.DataFrame)
+    if is_labelled and not all(map(pd.Index.equals, baseline.axes, method.axes)):  # type: ignore[union-attr]
+        cure = "Align them, or give `.to_numpy()` of each to pair them by position."
+        raise InputError(f"The two sets of losses are labelled differently. {cure}")
     if np.isinf(base).any() or np.isinf(mine).any():
         raise InputError("A loss is infinite. Score a run that broke down as a constant guess, or clip its loss.")
     if (np.isnan(base) != np.isnan(mine)).any():

@@ -120,7 +120,7 @@ def seed_range(count: int, first: int = 0) -> range:
     if not isinstance(count, Integral) or count < 1:
         raise InputError(f"Seeds is how many runs each method gets: a whole number from 1 up, not {count!r}.")
     if first < 0:
-        raise InputError(f"The first seed must be 0 or more, not {first}.")
+        raise InputError(f"A seed must be 0 or more, not {first}.")
     return range(first, first + min(count, 2**31))  # a range much longer has no `len`
 
 # %% ../../nbs/experiments/study.ipynb #f54e27d2
