@@ -12,7 +12,7 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --ma
 .PHONY: demo dev test test-slow lint export docs preview readme timings outputs
 
 demo: .venv/installed
-	$(BIN)/benford compare digits --fractions 0.1 --out runs/demo
+	$(BIN)/benford compare digits --fractions 0.1 --epochs 100 --methods benford,mixup --out runs/demo
 
 # All that nbdev's own commands need, once .venv is active.
 dev: .venv/installed-dev

@@ -63,6 +63,7 @@ def test_a_study_of_features_names_its_scope_and_its_model_reads_images(photos, 
     options = {"model": SMALL_BACKBONE, "freeze": True, "epochs": 20, "verbose": False}
     result = br.compare(photos, methods="mixup", seeds=2, out=tmp_path / "out", **options)
     assert "no finding on the backbone" in result.answer and set(result.runs.model) == {"head"}
+    assert make_study(photos, SMALL_BACKBONE, freeze=True)[0].rounds == [5, 10, 20, 40, 80]
     br.fit(photos, out=tmp_path / "model", **options)
     assert (br.load_model(tmp_path / "model").predict(photos / "red").red > 0.5).all()
 

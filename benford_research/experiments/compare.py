@@ -104,7 +104,7 @@ def make_setup(source: Source, data: Data, model: Part, fractions: object = 1.0,
 # %% ../../nbs/experiments/compare.ipynb #4bb78703
 DEFAULT_METHODS = ("benford", "benford-decay")
 SPLITS = ("folds", "random")
-SEEDS, CHEAP_SEEDS = 5, 20
+SEEDS, TABLE_SEEDS, FEATURE_SEEDS = 5, 20, 80
 
 
 def _say(text: str) -> None:
@@ -179,7 +179,8 @@ def make_study(
     setup = make_setup(source, loaded, start.model, fractions, amp=amp, **recipe)
     metric = metric or default_metric(loaded)
     is_cheap = loaded.kind == "table" and len(loaded) <= 2000 and not tune
-    most = max_seeds or (CHEAP_SEEDS if seeds is None and is_cheap else first)
+    cheap_seeds = FEATURE_SEEDS if loaded.reading.get("kind") == "features" else TABLE_SEEDS
+    most = max_seeds or (cheap_seeds if seeds is None and is_cheap else first)
     study = Study(
         loaded.name,
         (setup,),
@@ -290,7 +291,7 @@ def compare(
     *,
     methods: Iterable[Part] = DEFAULT_METHODS,  # Names such as `"benford+mixup"`, or your own `penalty(model)`
     fractions: Iterable[float] = (1.0,),  # Shares of the training data, each above 0 and at most 1
-    seeds: int | None = None,  # Paired runs of each method: by default 5, and up to 20 on a small table or on features
+    seeds: int | None = None,  # Paired runs of each method: by default 5, up to 20 on a small table, and 80 on features
     first_seed: int = 0,  # Count seeds from here, to repeat one run or to confirm on new ones
     out: str | Path = "runs",  # The folder for records and the report; finished runs in it are not repeated
     baseline: Part = "l2",  # What the methods are compared with; always run

@@ -296,6 +296,10 @@ def cautions(rows: pd.DataFrame, cell: Cell) -> list[str]:
         if row.diverged:
             scored = "and are scored as the majority-class guess"
             found.append(f"{row.method}: {row.diverged} of {row.n} runs diverged, {scored}.")
+        if row.verdict == "hurts" and row.max_abs_weight > 100 * rows.max_abs_weight.iloc[0]:
+            spare = " On norm layers, only=weights spares the biases that the penalty throws."
+            cure = f"Try a lower strength.{spare if row.method.startswith('benford') else ''}"
+            found.append(f"{row.method}: its weights blew up, to {row.max_abs_weight:.3g}. {cure}")
         if row.missing:
             found.append(f"{row.method}: {row.missing} of {cell.asked[row.method]} seeds failed or are still to run.")
         if row.verdict == "no clear difference" and (row.low > 0 or row.high < 0):
