@@ -55,6 +55,7 @@ website:
               - regularizers/binning.ipynb
               - regularizers/kernels.ipynb
               - regularizers/device.ipynb
+              - regularizers/fused.ipynb
               - regularizers/sweep.ipynb
       - section: Reproductions
         contents:

@@ -6,7 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it once, when torchvision imports it
 os.environ["BENFORD_OFFLINE"] = "1"  # no test downloads a data set
 
 

@@ -24,6 +24,7 @@ class Witness(Callback):
         torch.save(seen, f"{rank}-{sum(name.startswith(rank + '-') for name in os.listdir())}.pt")
 
 def witness(model):
+    model.register_parameter("unused", torch.nn.Parameter(torch.ones(3)))
     return Witness()
 """
 

@@ -20,6 +20,11 @@ def read(name):
     return nbformat.read(NBS / name, as_version=4)
 
 
+def skip_without_triton(name):
+    if any("import triton" in source for source in code_of(name)):
+        pytest.importorskip("triton")  # it comes only with torch's CUDA build for Linux
+
+
 def code_of(name):
     return [cell.source for cell in read(name).cells if cell.cell_type == "code"]
 
@@ -31,6 +36,7 @@ def has_more_to_run(name):
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_notebook(name):
     "Without the slow cells, and as on a machine that has none of the large data sets."
+    skip_without_triton(name)
     env = {key: value for key, value in os.environ.items() if key != "BENFORD_DATA"}
     with forked_kernel((NBS / name).parent, env) as kernel:
         for source in code_of(name):

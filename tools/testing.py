@@ -37,5 +37,6 @@ def isolate(cells):
     import nbdev.test
 
     os.environ.update(BENFORD_OFFLINE="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", LOKY_MAX_CPU_COUNT="1")
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it once, when torchvision imports it
     multiprocessing.set_forkserver_preload([*PRELOADED, "nbdev.test"])
     nbdev.test.parallel = one_process_each

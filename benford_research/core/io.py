@@ -15,7 +15,7 @@ import platform
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,26 @@ def writable_folder(path: str | Path) -> Path:
 def cache_folder() -> Path:
     "The one folder for all that can be made or fetched again. `BENFORD_CACHE` moves it."
     return Path(os.environ.get("BENFORD_CACHE") or user_cache_path("benford_research")).expanduser()
+
+# %% ../../nbs/core/io.ipynb #2fbbb05f
+def memory_limit(root: Path = Path("/")) -> float:
+    "The bytes that this process and its children may use, or infinity."
+    files: list[Path] = []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, kinds, place = line.split(":", 2)
+            if kinds in ("", "memory"):  # versions 2 and 1
+                group, name = Path(place.lstrip("/")), "memory.limit_in_bytes" if kinds else "memory.max"
+                files += [root / "sys/fs/cgroup" / kinds / folder / name for folder in (group, *group.parents)]
+    limits = [math.inf]
+    for file in files:
+        with suppress(OSError, ValueError):  # it says `max` where there is no limit
+            limits.append(int(file.read_text()))
+    # Not every cluster enforces its limits through control groups. Slurm counts in MB, and 0 means all.
+    per_node, per_cpu, cpus = (
+        int(os.getenv(f"SLURM_{name}", 0)) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return min(*limits, 2**20 * (per_node or per_cpu * cpus) or math.inf)
 
 # %% ../../nbs/core/io.ipynb #2c022d15
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h

@@ -37,11 +37,13 @@ def crop(x: Tensor, u: Tensor) -> Tensor:
     down, across = max(1, height // 8), max(1, width // 8)
     windows = F.pad(x, (across, across, down, down)).unfold(2, height, 1).unfold(3, width, 1)
     top, left = (u[:, 0] * (2 * down + 1)).long(), (u[:, 1] * (2 * across + 1)).long()
-    return windows[torch.arange(len(x)), :, top, left]
+    return windows[torch.arange(len(x), device=x.device), :, top, left]
 
 # %% ../../nbs/datasets/batches.ipynb #93c9dae5
 def flip(x: Tensor, u: Tensor, axis: int = 3) -> Tensor:
     "Mirror half of the images, left to right."
+    if not x.is_cpu:  # the host would have to wait for a list of the chosen
+        return torch.where((u[:, 0] < 0.5).view(-1, 1, 1, 1), x.flip(axis), x)
     chosen = (u[:, 0] < 0.5).nonzero()[:, 0]
     return x.index_copy(0, chosen, x.index_select(0, chosen).flip(axis))
 
@@ -55,7 +57,7 @@ def shift(x: Tensor, u: Tensor) -> Tensor:
     "Move each clip by up to a tenth of its length."
     reach = max(1, x.shape[2] // 10)
     windows = F.pad(x, (reach, reach)).unfold(2, x.shape[2], 1)
-    return windows[torch.arange(len(x)), :, (u[:, 0] * (2 * reach + 1)).long()]
+    return windows[torch.arange(len(x), device=x.device), :, (u[:, 0] * (2 * reach + 1)).long()]
 
 # %% ../../nbs/datasets/batches.ipynb #7d3a23f0
 def zoom_boxes(u: Tensor, aspect: float = 1.0) -> Tensor:
@@ -81,7 +83,9 @@ def zoom(x: Tensor, u: Tensor) -> Tensor:
 def _grey(x: Tensor) -> Tensor:
     if x.shape[1] != 3:
         return x.mean(1, keepdim=True)
-    return (x * torch.tensor([0.299, 0.587, 0.114]).view(3, 1, 1)).sum(1, keepdim=True)
+    return (x * torch.tensor([0.299, 0.587, 0.114]).to(x.device, non_blocking=x.is_cuda).view(3, 1, 1)).sum(
+        1, keepdim=True
+    )
 
 
 def jitter(x: Tensor, u: Tensor) -> Tensor:
@@ -213,8 +217,11 @@ class _Reader(Dataset[tuple[Tensor, Tensor]]):
     steps: list[Step]
 
     def __getitem__(self, job: Job) -> tuple[Tensor, Tensor]:
-        indices = torch.from_numpy(job[0])
-        todo = [] if job[1] is None else list(zip(self.steps, torch.from_numpy(job[1]), strict=True))
+        def sent(values: np.ndarray) -> Tensor:
+            return torch.from_numpy(values).to(self.labels.device, non_blocking=self.labels.is_cuda)
+
+        indices = sent(job[0])
+        todo = [] if job[1] is None else list(zip(self.steps, sent(job[1]), strict=True))
         if isinstance(self.inputs, Tensor):
             x = self.inputs.index_select(0, indices)
         elif todo and todo[0][0] is zoom and hasattr(self.inputs, "zoomed"):
@@ -255,6 +262,9 @@ def _started(loader: DataLoader[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor
         return iter(loader)
 
 # %% ../../nbs/datasets/batches.ipynb #1079db68
+RESIDENT_BYTES = 2**30
+
+
 class Batches:
     "The normalised batches `(x, y)` of some samples of `data`."
 
@@ -270,6 +280,9 @@ class Batches:
         self.indices, self.normalizer, self.batch_size = indices, normalizer, batch_size
         self.device = torch.device(device)
         self._reader = _Reader(data.inputs, data.labels, steps)
+        can_move = shuffle and self.device.type != "mps" and trivial not in steps
+        if can_move and isinstance(data.inputs, Tensor) and data.inputs.nbytes <= RESIDENT_BYTES:
+            self._reader = _Reader(data.inputs.to(device), data.labels.to(device), steps)
         self._schedule = _Schedule(indices.numpy(), batch_size, shuffle, len(steps), seed, rank, world_size)
         self._loader = None
         if workers and not isinstance(data.inputs, Tensor):

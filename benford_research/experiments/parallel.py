@@ -40,12 +40,12 @@ from benford_research.training.train import Runtime
 # %% ../../nbs/experiments/parallel.ipynb #63054e33
 def choose_device(name: str) -> torch.device:
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
     try:
         torch.ones(1, device=name).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:100]
-        raise InputError(f"The device {name!r} cannot be used ({cause}). Try auto, cpu, cuda or cuda:1.") from None
+        raise InputError(f"The device {name!r} cannot be used ({cause}). Try auto, cpu, mps, cuda or cuda:1.") from None
     return torch.device(name)
 
 # %% ../../nbs/experiments/parallel.ipynb #be83f7f0

@@ -29,7 +29,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from benford_research.core.errors import InputError, printable
-from benford_research.core.io import to_json, writable_folder
+from benford_research.core.io import memory_limit, to_json, writable_folder
 from benford_research.datasets.data import Data
 from benford_research.experiments import parallel
 from benford_research.experiments.parallel import Task
@@ -147,7 +147,8 @@ def worker_devices(device: torch.device, jobs: int | None, threads: int, runs: i
     else:
         devices = [str(device)]
     if jobs is None:
-        fitting = min(loky.cpu_count() // threads, psutil.virtual_memory().available // WORKER_BYTES)
+        memory = min(psutil.virtual_memory().available, memory_limit())
+        fitting = min(loky.cpu_count() // threads, int(memory) // WORKER_BYTES)
         jobs = max(1, fitting) if device.type == "cpu" else len(devices)
     return [devices[i % len(devices)] for i in range(min(jobs, runs))]
 

@@ -112,7 +112,9 @@ class Cutout:
     def __call__(self, x: Tensor) -> Tensor:
         n, _, height, width = x.shape
         side = max(1, round(self.size * min(height, width)))
-        rows, columns = (self._covered(n, length, side).to(x.device) for length in (height, width))
+        rows, columns = (
+            self._covered(n, length, side).to(x.device, non_blocking=x.is_cuda) for length in (height, width)
+        )
         return x.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)
 
 # %% ../../nbs/methods/baselines.ipynb #01fb4f57

@@ -19,7 +19,7 @@ from benford_research.regularizers.binning import AUTO, BINS, EXACT, GRADIENT, L
 # %% ../../nbs/regularizers/device.ipynb #3c0dba84
 def mantissas(w: Tensor) -> Tensor:
     "The fractional part of `log10(|w|)`."
-    return w.to(torch.float32 if w.device.type == "mps" else torch.float64).abs().log10() % 1
+    return w.double().abs().log10() % 1
 
 # %% ../../nbs/regularizers/device.ipynb #1284e185
 class Bins(NamedTuple):
@@ -55,10 +55,9 @@ def codes_of(w: Tensor) -> Tensor:
 def counted_bins(counts: Tensor, offsets: Tensor) -> Bins:
     "The bins of a histogram that also summed the offsets."
     counts, offsets = counts.view(-1, COLUMNS), offsets.view(-1, COLUMNS)
-    dtype = torch.float32 if counts.device.type == "mps" else torch.float64
-    columns, size = torch.arange(COLUMNS, device=counts.device), counts.to(dtype)
+    columns, size = torch.arange(COLUMNS, device=counts.device), counts.double()
     u = (columns + offsets / size.clamp(min=1) / STEPS) / BINS
-    return Bins(u, size, (counts.cumsum(1) - counts).to(dtype), size * (columns < BINS), counts[:, -1:] > 0, 1 / BINS)
+    return Bins(u, size, (counts.cumsum(1) - counts).double(), size * (columns < BINS), counts[:, -1:] > 0, 1 / BINS)
 
 # %% ../../nbs/regularizers/device.ipynb #5554f54e
 def row_mean(values: Tensor, shares: Tensor) -> Tensor:

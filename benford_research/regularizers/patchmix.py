@@ -72,6 +72,8 @@ def mix_patches(x: Tensor, masks: Tensor, shift: int) -> Tensor:
 
 # %% ../../nbs/regularizers/patchmix.ipynb #6c55b4b0
 def check_indices(y: Tensor, n_classes: int) -> None:
+    if not y.is_cpu and not y.is_mps:  # reading the answer would make the host wait, so the device raises the error
+        return torch._assert_async(((y >= 0) & (y < n_classes)).all(), f"Labels must be from 0 to {n_classes - 1}.")
     low, high = map(int, y.aminmax()) if y.numel() else (0, 0)
     if low < 0 or high >= n_classes:
         raise InputError(
@@ -91,8 +93,12 @@ def soft_labels(y: Tensor, num_classes: int | None) -> Tensor:
             f"Labels must be integers of shape (batch,) or shares of shape (batch, {num_classes or 'classes'}), "
             f"not {y.dtype} of shape {tuple(y.shape)}."
         )
-    if not ((y >= 0) & (y <= 1)).all():
-        raise InputError("A soft or multi-label target is out of range: each value must lie between 0 and 1.")
+    is_sound = ((y >= 0) & (y <= 1)).all()
+    fault = "A soft or multi-label target is out of range: each value must lie between 0 and 1."
+    if not y.is_cpu and not y.is_mps:
+        torch._assert_async(is_sound, fault)
+    elif not is_sound:
+        raise InputError(fault)
     return y if y.is_floating_point() else y.float()
 
 # %% ../../nbs/regularizers/patchmix.ipynb #b635bb24
@@ -183,7 +189,7 @@ class PatchMix(nn.Module):
         ratios = np.where(rng.random(n) < self.p, rng.beta(self.alpha, self.alpha, n), 1.0)
         masks = draw_masks(ratios, rows * columns, rng)
         shift = int(rng.integers(1, n))
-        keep = torch.from_numpy(masks.reshape(n, rows, columns)).to(x.device)
+        keep = torch.from_numpy(masks.reshape(n, rows, columns)).to(x.device, non_blocking=x.is_cuda)
         mixed = mix_patches(x.as_subclass(Tensor), keep, shift).as_subclass(type(x))
         shares = np.rint(ratios * masks.shape[1]) / masks.shape[1] if self.rounded else ratios
         return mixed, torch.from_numpy(shares), shift
@@ -198,7 +204,7 @@ class PatchMix(nn.Module):
             raise InputError("PatchMix mixes one batch of images with its class labels. Leave out masks and boxes.")
         y = soft_labels(items[labels], self.num_classes)
         items[images], weights, shift = self._mix(items[images])
-        items[labels] = y.roll(shift, 0).lerp_(y, weights.to(y)[:, None])
+        items[labels] = y.roll(shift, 0).lerp_(y, weights.to(y, non_blocking=y.is_cuda)[:, None])
         if isinstance(batch, Mapping):
             return items
         return list(items.values()) if isinstance(batch, list) else tuple(items.values())

@@ -8,7 +8,11 @@ __all__ = []
 # %% ../../nbs/regularizers/sweep.ipynb #0097d796
 import math
 import threading
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numba
@@ -20,7 +24,7 @@ from torch.autograd.graph import increment_version
 
 from benford_research.core.errors import InputError
 from benford_research.regularizers import kernels
-from benford_research.regularizers.binning import EXACT, GRADIENT, LOSS, Task
+from benford_research.regularizers.binning import DECAY, EXACT, GRADIENT, LOSS, Task
 from benford_research.regularizers.device import device_sweep, in_memory_order, saturating_add
 
 # %% ../../nbs/regularizers/sweep.ipynb #ca1d8489
@@ -79,10 +83,10 @@ PLAIN = (Tensor, nn.Parameter)
 
 
 def in_place(w: Tensor, target: Tensor) -> bool:
-    "Whether the kernel can use the memory of a CPU tensor and of its target as it is."
+    "Whether a kernel can use the memory of a tensor and of its target as it is."
     if not (type(w) in PLAIN and type(target) in PLAIN and w.dtype in LIKE and target.dtype is w.dtype):
         return False
-    if not target.is_cpu or target.shape != w.shape:
+    if target.device != w.device or target.shape != w.shape:
         return False
     if w.is_contiguous():
         return target.is_contiguous()
@@ -115,7 +119,7 @@ def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, 
         size, histogram = w.numel(), 0
         if kept is not None and size > SETUP_COST:
             histogram = kept.setdefault(position, np.zeros((2, kernels.COLUMNS), np.int64)).ctypes.data
-        if in_place(w, target):
+        if w.is_cpu and in_place(w, target):
             jobs.setdefault(w.dtype, []).append((w.data_ptr(), target.data_ptr(), size, position, histogram))
         else:
             total += run_on_copy(w, target, task, position, histogram)
@@ -125,6 +129,45 @@ def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, 
     if task.action != LOSS:
         increment_version(targets)  # So that autograd still notices a tensor changed under a live graph.
     return total
+
+# %% ../../nbs/regularizers/sweep.ipynb #4c06d70f
+Sweep = Callable[[Sequence[Tensor], Sequence[Tensor], Task], Tensor]
+
+
+def _trial(work: Sweep, device: torch.device) -> list[Tensor]:
+    "The losses, and about the residuals, that `work` finds in a gradient and in a decay."
+    noise = torch.randn(20_100, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu").to(
+        device
+    )
+    weights = [noise[100:], 1 + 1e-4 * noise[:100], torch.ones_like(noise[:70])]
+    grads, decayed = [torch.zeros_like(w) for w in weights], [w.clone() for w in weights]
+    losses = [work(weights, grads, Task(GRADIENT)), work(decayed, decayed, Task(DECAY, 0.1))]
+    return losses + [torch.cat([g * w * len(w), d / w - 1]) for w, g, d in zip(weights, grads, decayed, strict=True)]
+
+
+@cache
+def trusted_kernel(device: torch.device) -> Sweep | None:
+    if find_spec("triton") is None:
+        return None
+    try:
+        from benford_research.regularizers.fused import fused_sweep
+
+        pairs = zip(_trial(fused_sweep, device), _trial(device_sweep, device), strict=True)
+        if all((ours - plain).norm() <= 1e-3 * plain.norm() for ours, plain in pairs):
+            return fused_sweep
+        cause = "its results are wrong"
+    except Exception as error:  # Triton needs a C compiler, and a GPU that it knows
+        cause = repr(error)[:200]
+    warnings.warn(f"The Benford kernel fails on {device} ({cause}), so plain torch does its work.", stacklevel=2)
+    return None
+
+
+def cuda_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task) -> Tensor:
+    device = weights[0].device
+    fits = weights[0].dtype is torch.float32 and task.method != EXACT and not task.seed
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        kernel = trusted_kernel(device) if fits and all(map(in_place, weights, targets)) else None
+        return (kernel or device_sweep)(weights, targets, task)
 
 # %% ../../nbs/regularizers/sweep.ipynb #ae78f463
 def sweep(
@@ -139,9 +182,15 @@ def sweep(
         groups.setdefault((w.device, w.dtype), []).append(i)
     totals = []
     for (device, _), members in groups.items():
-        work: Any = sweep if device.type == "cpu" and not torch.compiler.is_compiling() else device_sweep
-        local = task._replace(factor=task.factor.to(device)) if isinstance(task.factor, Tensor) else task
-        totals.append(work([weights[i] for i in members], [targets[i] for i in members], local).to(weights[0].device))
+        sources, sinks = [weights[i] for i in members], [targets[i] for i in members]
+        if device.type == "mps":
+            total = torch.scalar_tensor(cpu_sweep(sources, sinks, task, None), dtype=torch.float32, device="cpu")
+        else:
+            eager: dict[str, Sweep] = {} if torch.compiler.is_compiling() else {"cpu": sweep, "cuda": cuda_sweep}
+            work = eager.get(device.type, device_sweep)
+            local = task._replace(factor=task.factor.to(device)) if isinstance(task.factor, Tensor) else task
+            total = work(sources, sinks, local)
+        totals.append(total.to(weights[0].device))
     return scale * sum(totals[1:], totals[0])
 
 # %% ../../nbs/regularizers/sweep.ipynb #958ec4e4

@@ -61,6 +61,7 @@ class History:
     best_epoch: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     seconds: float = 0.0  # spent before the run was last resumed
+    scaler: dict[str, Any] = field(default_factory=dict)  # the state of float16's loss scaling
 
 # %% ../../nbs/training/loop.ipynb #f1d07051
 class ScheduleCallback(Callback):
@@ -350,7 +351,7 @@ class Autocast(AutocastGuard):
         self.learn.pred = self.learn.pred.float()
 
 # %% ../../nbs/training/loop.ipynb #214f3b9e
-def mixed_precision(device: torch.device) -> Callback:
+def mixed_precision(device: torch.device, history: History) -> Callback:
     if device.type != "cuda" or torch.cuda.is_bf16_supported(including_emulation=False):
         return Autocast(device)
     from fastai.callback.fp16 import MixedPrecision  # slow to import, and seldom needed
@@ -361,6 +362,11 @@ def mixed_precision(device: torch.device) -> Callback:
         def before_fit(self) -> None:
             MixedPrecision.before_fit(self)
             AutocastGuard.before_fit(self)
+            if history.scaler:
+                self.learn.scaler.load_state_dict(history.scaler)
+
+        def after_batch(self) -> None:
+            history.scaler = self.learn.scaler.state_dict()  # fastai's callback has waited for the GPU already
 
         def after_loss(self) -> None:
             self.entered.close()

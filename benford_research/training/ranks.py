@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
@@ -43,7 +44,7 @@ class Ranks:
         return box[0]
 
     def wrap(self, model: nn.Module) -> nn.Module:
-        return DistributedDataParallel(model) if self.size > 1 else model
+        return DistributedDataParallel(model, find_unused_parameters=True) if self.size > 1 else model
 
     def share_buffers(self, model: nn.Module) -> None:
         "Give all ranks the first one's batch-norm statistics, so that they evaluate one model."
@@ -63,7 +64,8 @@ def joined(device: torch.device) -> Iterator[tuple[Ranks, torch.device]]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # A rank may wait for hours while another reads the data. If one crashes, torchrun ends them all.
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=1))
     try:
         yield Ranks(dist.get_rank(), dist.get_world_size()), device
     finally:

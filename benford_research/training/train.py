@@ -10,7 +10,7 @@ import math
 import time
 from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from fastai.data.core import DataLoaders
 from fastai.learner import Learner, Recorder
 from fastai.optimizer import OptimWrapper, set_item_pg
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import UserFunction
@@ -150,10 +151,13 @@ class Runtime:
     @contextmanager
     def entered(self) -> Iterator[None]:
         "Use this runtime's threads, and afterwards put back all that is global."
-        with isolated(self.device):
+        with isolated(self.device), ExitStack() as stack:
             torch.set_num_threads(self.threads)
             torch.set_float32_matmul_precision("highest")  # a caller's choice would change a run, and not its id
-            torch.backends.cudnn.deterministic = True
+            torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark = True, False
+            if self.device.type == "cuda":
+                stack.enter_context(torch.cuda.device(self.device))  # seeding and pinning act on the current GPU
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))  # the fused kernels add in no fixed order
             yield
 
 
@@ -247,7 +251,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)
     callbacks += [schedule, loop.ModelStream(history, plan.seed, ranks.rank, device)]
     if recipe.amp:
-        callbacks.append(loop.mixed_precision(device))
+        callbacks.append(loop.mixed_precision(device, history))
 
     def can_resume() -> bool:
         return schedule.sets_the_rate() and remembered() == at_first

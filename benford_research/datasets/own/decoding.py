@@ -22,6 +22,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benford_research.core.errors import InputError, Note
+from benford_research.core.io import memory_limit
 from benford_research.datasets.data import Data, Stream, digest, digests_of, fingerprint
 from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
@@ -63,7 +64,7 @@ def summarise(remarks: Iterable[tuple[str, Note]], kind: str) -> list[Note]:
 # %% ../../../nbs/datasets/own/decoding.ipynb #fef87f33
 def memory_budget() -> int:
     "How many bytes of decoded data are held in memory."
-    return min(2**32, psutil.virtual_memory().total // 4)
+    return min(2**32, int(min(psutil.virtual_memory().total, memory_limit())) // 4)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
 def _decode(

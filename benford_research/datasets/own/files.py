@@ -15,11 +15,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
 import torch
+from filelock import FileLock
 from rich.console import Console
 from rich.progress import track
 
@@ -200,6 +201,15 @@ def _store(entry: Path, value: object) -> None:
 WORTH_SECONDS = 1.0
 
 
+@contextmanager
+def _in_turn(name: str) -> Iterator[None]:
+    with ExitStack() as held:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            with suppress(OSError, NotImplementedError):  # some network file systems have no locks
+                held.enter_context(FileLock(cache_folder() / "locks" / name))
+        yield
+
+
 def cached(build: Callable[[], T], paths: Sequence[str], settings: object) -> T:
     "The tensors and plain values that `build` makes from `paths`, mapped from the cache if they are there."
     key = hashlib.sha256(repr(settings).encode())
@@ -209,11 +219,12 @@ def cached(build: Callable[[], T], paths: Sequence[str], settings: object) -> T:
     entry = cache_folder() / "decoded" / f"{key.hexdigest()[:32]}.pt"
     with suppress(OSError):
         os.utime(entry)  # marks it as recently used
-    with suppress(OSError, RuntimeError, pickle.UnpicklingError):
-        return torch.load(entry, mmap=True, weights_only=True)
-    start = time.monotonic()
-    value = build()
-    if time.monotonic() - start >= WORTH_SECONDS:
-        with suppress(OSError, RuntimeError):
-            _store(entry, value)
+    with _in_turn(entry.stem):
+        with suppress(OSError, RuntimeError, pickle.UnpicklingError):
+            return torch.load(entry, mmap=True, weights_only=True)
+        start = time.monotonic()
+        value = build()
+        if time.monotonic() - start >= WORTH_SECONDS:
+            with suppress(OSError, RuntimeError):
+                _store(entry, value)
     return value
