@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
+# Every target but `gpu` sets up what it needs in .venv. Choose the interpreter with `make PYTHON=python3.12 ...`.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PORT ?= 8000
@@ -9,7 +9,7 @@ WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min(os.cpu_count() // 2, 8
 # Tests run one to a core, so each keeps to one thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo dev test test-slow lint export docs preview readme timings outputs
+.PHONY: demo dev test test-slow lint export docs preview readme timings outputs gpu gpu-test gpu-bench gpu-study
 
 demo: .venv/installed
 	$(BIN)/benford compare digits --fractions 0.1 --epochs 100 --methods benford,mixup --out runs/demo
@@ -64,6 +64,44 @@ outputs: .venv/installed-dev
 # Records how long each notebook took in the last `make test` and `make test-slow`, for its page to say.
 timings: .venv/installed-dev
 	$(BIN)/python -m tools.timings
+
+# For a bare machine with no network, so it takes PYTHON as it is. Each part ends within ten minutes.
+DEVICE ?= cuda
+JOBS ?= 4
+STUDY_SECONDS ?= 510
+BENFORD := $(PYTHON) -c 'from benford_research.cli import main; main()'
+ifeq ($(DEVICE),cpu)
+KEPT := runs/rehearsal
+TRIAL := --quick --groups device
+STUDY := --budget smoke --out $(KEPT)/study
+else
+KEPT := results
+STUDY := --budget confirm --jobs $(JOBS) --out runs/rate
+endif
+
+gpu: gpu-test gpu-bench gpu-study
+gpu-test: $(KEPT)/gpu/tests.txt
+gpu-bench: $(KEPT)/gpu/bench.json
+
+# Without a GPU these tests would pass on the CPU, so the device is tried first.
+$(KEPT)/gpu/tests.txt:
+	mkdir -p $(@D)
+	$(PYTHON) -c 'import torch; torch.ones(1, device="$(DEVICE)")'
+	$(PYTHON) -m pytest -q --disable-warnings -m "not slow" tests/test_gpu.py > $@.part || { cat $@.part; exit 1; }
+	mv $@.part $@
+
+$(KEPT)/gpu/bench.json:
+	mkdir -p $(@D)
+	$(BENFORD) bench --device $(DEVICE) $(TRIAL) --json > $@.part
+	mv $@.part $@
+
+# It goes on from the committed records. Runs save their state when told to stop, which `timeout` reports as 124.
+gpu-study:
+	mkdir -p $(KEPT)/gpu
+	[ ! -d $(KEPT)/rate/studies ] || $(BENFORD) report $(KEPT)/rate --out $(lastword $(STUDY)) > /dev/null
+	timeout $(STUDY_SECONDS) $(BENFORD) reproduce rate --device $(DEVICE) $(STUDY) || [ $$? = 124 ]
+	$(BENFORD) report $(lastword $(STUDY)) --out $(KEPT)/rate --pack > $(KEPT)/gpu/summary.txt
+	rm -f $(KEPT)/rate/report.html
 
 .venv/bin/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11, 4) and "Python 3.11.4 or newer is needed: make PYTHON=python3.11")'

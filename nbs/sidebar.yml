@@ -165,6 +165,7 @@ website:
           - bench/results.ipynb
           - bench/timing.ipynb
           - bench/regularizers.ipynb
+          - bench/device.ipynb
           - bench/data.ipynb
       - section: Commands
         contents:

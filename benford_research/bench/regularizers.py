@@ -28,7 +28,7 @@ from benford_research.regularizers.penalty import BenfordPenalty
 # %% ../../nbs/bench/regularizers.ipynb #8f25bdc1
 def algorithm_1(w: Tensor) -> Tensor:
     u = torch.remainder(torch.log10(w.abs().flatten()), 1)
-    steps = torch.linspace(0, 1, len(u), dtype=u.dtype)
+    steps = torch.linspace(0, 1, len(u), dtype=u.dtype, device=u.device)
     return torch.nn.functional.mse_loss(torch.quantile(u, steps), steps)
 
 

@@ -23,7 +23,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from benford_research.core.errors import unknown
+from benford_research.core.errors import InputError, unknown
 
 # %% ../../nbs/bench/timing.ipynb #3a7c4900
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Row:
     against: str = ""  # the peer's name
     peer: Sample | None = None
     target: Target | None = None
-    unit: Literal["s", "bytes"] = "s"
+    unit: Literal["s", "bytes", "operations"] = "s"
     note: str = ""
     skipped: str = ""  # why there is no figure, and what to install
 
@@ -164,6 +164,8 @@ def rounded(number: float) -> str:
 def amount(value: float | None, unit: str, spread: float | None = None) -> str:
     if value is None:
         return ""
+    if unit not in UNITS:
+        return f"{value:,.0f} {unit}"
     size, name = next((step for step in UNITS[unit] if value >= step[0]), UNITS[unit][-1])
     return f"{rounded(value / size)} {name}" + (f" ({spread / value:.0%})" if spread and value else "")
 
@@ -191,6 +193,7 @@ def in_words(row: dict[str, Any]) -> dict[str, str]:
 GROUPS = {
     "kernel": "The regularizer alone",
     "steps": "A training step",
+    "device": "On a GPU",
     "allocator": "Keeping freed memory",
     "loop": "The experiment's training loop",
     "patchmix": "PatchMix",
@@ -201,7 +204,7 @@ GROUPS = {
     "startup": "Starting up",
 }
 PAGES = dict.fromkeys(["kernel", "steps", "allocator", "patchmix", "startup"], "regularizers")
-PAGES |= dict.fromkeys(["loop", "digits", "audit", "tables", "files"], "data")
+PAGES |= dict.fromkeys(["loop", "digits", "audit", "tables", "files"], "data") | {"device": "device"}
 
 # %% ../../nbs/bench/timing.ipynb #8da7aed5
 def machine() -> str:
@@ -219,18 +222,23 @@ def machine() -> str:
     return f"{processor}, {threads}; {platform.system()}, Python {platform.python_version()}, {versions}"
 
 # %% ../../nbs/bench/timing.ipynb #4c3ace88
-def run_groups(names: Sequence[str] = (), quick: bool = False) -> Iterator[dict[str, Any]]:
-    "The rows of the named groups, or of all, as they are measured."
+def run_groups(names: Sequence[str] = (), quick: bool = False, device: str = "cpu") -> Iterator[dict[str, Any]]:
+    "The rows of the named groups, or of all that suit `device`, as they are measured."
     for name in names:
         if name not in GROUPS:
             raise unknown("benchmark group", name, GROUPS)
     import torch
 
-    threads = torch.get_num_threads()
-    context = {"quick": quick, "machine": machine()}
-    for name in dict.fromkeys(names or GROUPS):
+    from benford_research.experiments.parallel import choose_device
+
+    threads, place = torch.get_num_threads(), choose_device(device)
+    if place.type != "cpu" and set(names) - {"device"}:
+        raise InputError("Only the group device runs on a GPU. Leave out --groups, or --device.")
+    gpu = f"{torch.cuda.get_device_name(place)}; " if place.type == "cuda" else ""
+    context = {"quick": quick, "machine": gpu + machine()}
+    for name in dict.fromkeys(names or (GROUPS if place.type == "cpu" else ["device"])):
         page = import_module(f"benford_research.bench.{PAGES[name]}")
         with quickly(quick):
-            for row in getattr(page, f"{name}_rows")():
+            for row in page.device_rows(place) if name == "device" else getattr(page, f"{name}_rows")():
                 yield {"group": name} | row.to_dict() | context
         torch.set_num_threads(threads)

@@ -170,7 +170,7 @@ def print_tables(rows: list[dict[str, Any]]) -> None:
 
 # %% ../../nbs/cli/tools.ipynb #80464cff
 GROUPS_HELP = (
-    "Comma-separated, from kernel, steps, allocator, loop, patchmix, digits, audit, tables, files, startup. "
+    "Comma-separated, from kernel, steps, device, allocator, loop, patchmix, digits, audit, tables, files, startup. "
     "Default: all."
 )
 
@@ -179,13 +179,14 @@ def bench(
     groups: Annotated[str, Option(metavar="A,B", help=GROUPS_HELP, show_default=False)] = "",
     quick: Annotated[bool, Option("--quick", help="Only check that it runs, on small inputs.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print a JSON list of rows.")] = False,
+    device: Annotated[str, Option(metavar="D", help="A GPU, such as cuda, to time the penalty on.")] = "cpu",
 ) -> None:
     "Measure speed and memory on this machine, side by side with peers."
     from benford_research.bench.timing import run_groups
 
     rows = []
     with redirect_stdout(sys.stderr):  # Whatever a peer prints must stay out of the results.
-        for row in run_groups([name.strip() for name in groups.split(",") if name.strip()], quick):
+        for row in run_groups([name.strip() for name in groups.split(",") if name.strip()], quick, device):
             print(f"{row['group']}: {row['work']}", flush=True)
             rows.append(row)
     if as_json:

@@ -8,11 +8,13 @@ __all__ = []
 # %% ../../nbs/papers/rate.ipynb #856357af
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
+from benford_research.experiments.records import is_finished
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
-from benford_research.papers.evidence import fresh_seeds, published_gain, smoke
-from benford_research.papers.judging import Contrast, Runs, error_evidence
+from benford_research.papers.evidence import fresh_seeds, is_whole, published_gain, recorded, regrouped, smoke
+from benford_research.papers.judging import RESULTS, Contrast, Runs, error_evidence
 
 # %% ../../nbs/papers/rate.ipynb #72fc300c
 RATES = (cifar.CNN.lr, 0.1)
@@ -23,7 +25,16 @@ NOTES = (
 )
 
 
+def true_size() -> Study:
+    setup = Setup(Source(cifar.LOSSLESS), "densenet121", cifar.CNN, methods=("benford", "benford-sum"))
+    faster = replace(setup, recipe=replace(cifar.CNN, lr=RATES[1]), methods=())
+    notes = ("DenseNet121 and its recipe are the paper's. There are 5 fresh seeds.", cifar.LOSSLESS_NOTE)
+    return Study("rate", (setup, faster), (), fresh_seeds(5), notes=notes)
+
+
 def study(budget: str) -> Study:
+    if budget == "confirm":
+        return true_size()
     setup, seeds, notes = Setup(Source("cifar10"), "densenet121", cifar.CNN, (0.1,)), 15, cifar.GAPS[:3]
     if budget == "cpu":
         narrow = cifar.small_setups("cifar10")[1].model
@@ -48,3 +59,18 @@ def gaps(runs: Runs) -> Iterator[Contrast]:
             error_evidence(*pair, claimed), train_error=0
         )  # a low rate may underfit: that is the question
         yield Contrast("rate", case, evidence, "a narrow DenseNet at 16 pixels", runs, primary=place == 0)
+
+# %% ../../nbs/papers/rate.ipynb #a4083596
+def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
+    result = recorded("rate", results, confirming=True)
+    is_done = is_whole(result)
+    if result is not None:
+        left = {row["seed"] for row in result._study["runs"] if not is_finished(result._records.get(row["run_id"]))}
+        result = regrouped(result, lambda row: None if row["seed"] in left else {})
+    runs, (low, high) = Runs("rate", result, fresh=True), RATES
+    claimed = published_gain(cifar.PUBLISHED["cifar10"], "densenet121", 0.1)
+    for method, rate in [("benford", low), ("benford-sum", low), ("l2", high)]:
+        evidence = error_evidence(runs.of(method, lr=rate), runs.of("l2", lr=low), claimed)
+        case = f"`{method}` at rate {rate:g}, the true DenseNet on 10% of CIFAR-10"
+        cost = "`make gpu`: 20 runs, for a GPU" if method == "benford" else ""
+        yield Contrast("B5", case, evidence, "the paper's size", runs, is_done and method == "benford", cost)

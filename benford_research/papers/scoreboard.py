@@ -9,6 +9,7 @@ __all__ = []
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,18 @@ from matplotlib.patches import Patch
 from benford_research.analysis.conformity import mlh_from_counts
 from benford_research.analysis.spectra import unions
 from benford_research.core.style import BLUE, GREY, LAW, RED, subplots
-from benford_research.papers import cause, cifar, generalization, imagenet, iris, mnist, patchmix, speech, weight_decay
+from benford_research.papers import (
+    cause,
+    cifar,
+    generalization,
+    imagenet,
+    iris,
+    mnist,
+    patchmix,
+    rate,
+    speech,
+    weight_decay,
+)
 from benford_research.papers.judging import NOTABLE, RESULTS, Contrast, Evidence, Runs, as_ratio, judge, over_seeds
 from benford_research.theory.untrained import normal_shares
 
@@ -58,8 +70,10 @@ def spectra_contrasts(results: str | Path) -> Iterator[Contrast]:
 
 
 def all_contrasts(results: str | Path = RESULTS) -> list[Contrast]:
-    pages = (mnist, generalization, cause, cifar, imagenet, speech, iris, weight_decay, patchmix)
-    return [*spectra_contrasts(results), *(contrast for page in pages for contrast in page.contrasts(results))]
+    pages = (mnist, generalization, cause, rate, cifar, imagenet, speech, iris, weight_decay, patchmix)
+    found = [*spectra_contrasts(results), *(contrast for page in pages for contrast in page.contrasts(results))]
+    deciding = primaries(found)  # a later page's takes over, as the true DenseNet's does once it has run
+    return [replace(contrast, primary=contrast is deciding.get(contrast.claim)) for contrast in found]
 
 
 def primaries(contrasts: list[Contrast]) -> dict[str, Contrast]:

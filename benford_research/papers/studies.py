@@ -56,7 +56,7 @@ STUDIES = {
         "patchmix_true_size", "One epoch of the PatchMix paper's own ViT, on all of Medical MNIST (ours)"
     ),
     "cause": StudyEntry("cause", "What makes the summed penalty's gain: the digits, or the biases' start? (ours)"),
-    "rate": StudyEntry("rate", "Can the learning rate alone open a gap like Table 1's? (ours)"),
+    "rate": StudyEntry("rate", "Can the learning rate alone open a gap like Table 1's? (ours)", budgets=WITH_CONFIRM),
     "strong-baseline": StudyEntry(
         "strong_baseline", "A plain network on the paper's 4,000 images, and what adds to it (ours)"
     ),
