@@ -135,6 +135,7 @@ def test_read_only_wheel_writes_only_to_out_and_the_cache(cache, built, tmp_path
 # For each extra: its modules, and something that needs them.
 EXTRAS = {
     "timm": (["timm"], ["compare", "digits", "--model", "timm:name=resnet18"]),
+    "audio": (["transformers"], ["compare", "clips", "--model", "wav2vec2"]),
     "hub": (["huggingface_hub"], ["audit", "owner/name"]),
     "excel": (["openpyxl"], ["compare", "table.xlsx"]),
     "parquet": (["pyarrow"], ["compare", "table.parquet"]),
@@ -147,13 +148,18 @@ def test_each_missing_extra_says_what_to_install(built, tmp_path):
     settings = ConfigParser()
     settings.read(ROOT / "settings.ini", encoding="utf-8")
     assert set(settings["extras"]) == {*EXTRAS, "dev"}
+    import numpy as np
     import pandas as pd
+    import soundfile
 
+    for i, noise in enumerate(np.random.default_rng(0).uniform(-1, 1, (20, 4000))):
+        (tmp_path / f"clips/{i % 2}").mkdir(parents=True, exist_ok=True)
+        soundfile.write(tmp_path / f"clips/{i % 2}/{i}.wav", noise, 8000)
     table = pd.read_csv(ROOT / "tests/samples/flowers.csv")
     table.to_excel(tmp_path / "table.xlsx")
     table.to_parquet(tmp_path / "table.parquet")
     programs = install(built["wheel"], tmp_path / "venv")
-    tools = ["nbdev", "pytest", "transformers", "lightning"]
+    tools = ["nbdev", "pytest", "lightning"]
     for module in tools + [module for modules, _ in EXTRAS.values() for module in modules]:
         for link in programs.parent.glob(f"lib/*/site-packages/{module}"):
             link.unlink()

@@ -31,7 +31,7 @@ def _settings(record: RunRecord) -> dict[str, Any]:
     spec = record["spec"]
     model = spec["parts"]["model"]
     chosen = {"dataset": spec["dataset"], "fraction": spec["fraction"], "lr": spec["recipe"]["lr"]}
-    return {**model.get("options", {}), **chosen, "model": model["name"]}
+    return {**model.get("options", {}), **chosen, "model": model["name"], "augment": spec["recipe"]["augment"]}
 
 
 @dataclass(frozen=True)
