@@ -83,7 +83,7 @@ def test_a_resumed_run_keeps_its_loss_scale(monkeypatch, tmp_path):
 
     def interrupt(share):
         if share == 0.5:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr(fp16, "GradScaler", scaler)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)

@@ -221,5 +221,5 @@ def test_a_run_repeats_and_resumes(model, precision, tmp_path, monkeypatch):
         return list(done.model.state_dict().values())
 
     with pytest.raises(KeyboardInterrupt):
-        run(state=tmp_path / "state.pt", report=lambda share: share > 0.6 and signal.raise_signal(signal.SIGINT))
+        run(state=tmp_path / "state.pt", report=lambda share: share > 0.6 and signal.raise_signal(signal.SIGTERM))
     assert all(map(torch.equal, run(state=tmp_path / "state.pt"), run()))

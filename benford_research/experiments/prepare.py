@@ -174,7 +174,10 @@ class Prepared:
 
     def warnings(self) -> list[str]:
         notes = [note for data in self.data.values() for note in data.notes if note.level == "warning"]
-        leaks = (leak_warning(data, self.whole_split(data)) for data in self.data.values())
+        # Two of Fisher's flowers have the same measurements, which is no fault that a user could mend.
+        leaks = (
+            leak_warning(data, self.whole_split(data)) for source, data in self.data.items() if source.data != "iris"
+        )
         return [str(warning) for warning in (*notes, *leaks) if warning]
 
     def about(self) -> list[tuple[str, str]]:
