@@ -15,7 +15,7 @@ PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # as wi
 
 
 def nbdev(command, folder, *arguments):
-    env = os.environ | {"PATH": PATH, "PYTHONPATH": str(ROOT)}
+    env = os.environ | {"PATH": PATH, "PYTHONPATH": f"{folder}{os.pathsep}{ROOT}"}
     subprocess.run([f"nbdev-{command}", *arguments], cwd=folder, env=env, check=True, timeout=600)
 
 
@@ -72,6 +72,9 @@ def readme_files(root):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("quarto", path=PATH), reason="Quarto is missing: run `make dev`")
 def test_nbdev_writes_our_readme(copy):
+    shutil.copytree(ROOT / "tools", copy / "tools")  # they find the notebooks beside themselves
+    (copy / "results").mkdir()
+    shutil.copy(ROOT / "results/timings.json", copy / "results")
     nbdev("readme", copy)
     assert readme_files(copy) == readme_files(ROOT), "run `make readme`"
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", (copy / "README.md").read_text())
