@@ -72,7 +72,8 @@ def readme_files(root):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("quarto", path=PATH), reason="Quarto is missing: run `make dev`")
 def test_nbdev_writes_our_readme(copy):
-    shutil.copytree(ROOT / "tools", copy / "tools")  # they find the notebooks beside themselves
+    for folder in ("tools", "benford_research"):  # the tools read the project that they are in
+        shutil.copytree(ROOT / folder, copy / folder)
     (copy / "results").mkdir()
     shutil.copy(ROOT / "results/timings.json", copy / "results")
     nbdev("readme", copy)
