@@ -2800,6 +2800,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                   'benford_research/regularizers/patchmix.py'),
                                                         'benford_research.regularizers.patchmix.PatchMix.forward': ( 'regularizers/patchmix.html#patchmix.forward',
                                                                                                                      'benford_research/regularizers/patchmix.py'),
+                                                        'benford_research.regularizers.patchmix._checks_itself': ( 'regularizers/patchmix.html#_checks_itself',
+                                                                                                                   'benford_research/regularizers/patchmix.py'),
                                                         'benford_research.regularizers.patchmix._enlarged': ( 'regularizers/patchmix.html#_enlarged',
                                                                                                               'benford_research/regularizers/patchmix.py'),
                                                         'benford_research.regularizers.patchmix._locate': ( 'regularizers/patchmix.html#_locate',

@@ -83,9 +83,8 @@ def zoom(x: Tensor, u: Tensor) -> Tensor:
 def _grey(x: Tensor) -> Tensor:
     if x.shape[1] != 3:
         return x.mean(1, keepdim=True)
-    return (x * torch.tensor([0.299, 0.587, 0.114]).to(x.device, non_blocking=x.is_cuda).view(3, 1, 1)).sum(
-        1, keepdim=True
-    )
+    shares = torch.tensor([0.299, 0.587, 0.114]).to(x.device, non_blocking=x.is_cuda)
+    return (x * shares.view(3, 1, 1)).sum(1, keepdim=True)
 
 
 def jitter(x: Tensor, u: Tensor) -> Tensor:

@@ -71,8 +71,13 @@ def mix_patches(x: Tensor, masks: Tensor, shift: int) -> Tensor:
     return mixed
 
 # %% ../../nbs/regularizers/patchmix.ipynb #6c55b4b0
+def _checks_itself(y: Tensor) -> bool:
+    "Can the device of `y` raise an error by itself? Reading the answer of a check would make the host wait."
+    return not y.is_cpu and not y.is_mps
+
+
 def check_indices(y: Tensor, n_classes: int) -> None:
-    if not y.is_cpu and not y.is_mps:  # reading the answer would make the host wait, so the device raises the error
+    if _checks_itself(y):
         return torch._assert_async(((y >= 0) & (y < n_classes)).all(), f"Labels must be from 0 to {n_classes - 1}.")
     low, high = map(int, y.aminmax()) if y.numel() else (0, 0)
     if low < 0 or high >= n_classes:
@@ -95,7 +100,7 @@ def soft_labels(y: Tensor, num_classes: int | None) -> Tensor:
         )
     is_sound = ((y >= 0) & (y <= 1)).all()
     fault = "A soft or multi-label target is out of range: each value must lie between 0 and 1."
-    if not y.is_cpu and not y.is_mps:
+    if _checks_itself(y):
         torch._assert_async(is_sound, fault)
     elif not is_sound:
         raise InputError(fault)

@@ -136,9 +136,8 @@ Sweep = Callable[[Sequence[Tensor], Sequence[Tensor], Task], Tensor]
 
 def _trial(work: Sweep, device: torch.device) -> list[Tensor]:
     "The losses, and about the residuals, that `work` finds in a gradient and in a decay."
-    noise = torch.randn(20_100, generator=torch.Generator().manual_seed(0), dtype=torch.float32, device="cpu").to(
-        device
-    )
+    generator = torch.Generator().manual_seed(0)
+    noise = torch.randn(20_100, generator=generator, dtype=torch.float32, device="cpu").to(device)
     weights = [noise[100:], 1 + 1e-4 * noise[:100], torch.ones_like(noise[:70])]
     grads, decayed = [torch.zeros_like(w) for w in weights], [w.clone() for w in weights]
     losses = [work(weights, grads, Task(GRADIENT)), work(decayed, decayed, Task(DECAY, 0.1))]
