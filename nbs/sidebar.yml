@@ -17,9 +17,6 @@ website:
           - guides/reproduce.ipynb
           - guides/cluster.ipynb
           - guides/own_idea.ipynb
-          - guides/regression.ipynb
-          - guides/extend.ipynb
-          - guides/colab.ipynb
           - guides/contributing.ipynb
       - section: Theory
         contents:
@@ -33,11 +30,9 @@ website:
           - analysis/digits.ipynb
           - analysis/conformity.ipynb
           - analysis/audit.ipynb
-          - analysis/pretrained.ipynb
           - analysis/spectra.ipynb
           - experiments/spectrum.ipynb
           - analysis/figure1.ipynb
-          - analysis/compression.ipynb
           - section: Large inputs
             contents:
               - analysis/counting.ipynb
@@ -71,7 +66,6 @@ website:
               - papers/imagenet.ipynb
               - papers/speech.ipynb
               - papers/patchmix.ipynb
-              - papers/patchmix_true_size.ipynb
           - section: Our own studies
             contents:
               - papers/cause.ipynb
@@ -89,13 +83,11 @@ website:
           - datasets/splits.ipynb
           - datasets/batches.ipynb
           - datasets/load.ipynb
-          - datasets/new.ipynb
           - section: Known data sets
             contents:
               - datasets/known/catalog.ipynb
               - datasets/known/downloads.ipynb
               - datasets/known/images.ipynb
-              - datasets/known/photographs.ipynb
               - datasets/known/medical.ipynb
               - datasets/known/speech.ipynb
           - section: Your own data
@@ -103,9 +95,7 @@ website:
               - datasets/own/folders.ipynb
               - datasets/own/files.ipynb
               - datasets/own/images.ipynb
-              - datasets/own/levels.ipynb
               - datasets/own/audio.ipynb
-              - datasets/own/sound_files.ipynb
               - datasets/own/decoding.ipynb
               - datasets/own/tables.ipynb
               - datasets/own/table_files.ipynb
@@ -119,9 +109,7 @@ website:
           - models/small.ipynb
           - models/cnns.ipynb
           - models/vit.ipynb
-          - models/swin.ipynb
           - models/pretrained.ipynb
-          - models/backbones.ipynb
       - section: Methods
         contents:
           - methods/catalog.ipynb
@@ -129,8 +117,7 @@ website:
           - methods/benford.ipynb
           - methods/patchmix.ipynb
           - methods/baselines.ipynb
-          - methods/dropout.ipynb
-          - methods/weights.ipynb
+          - methods/rivals.ipynb
       - section: Training
         contents:
           - training/recipe.ipynb
@@ -156,7 +143,6 @@ website:
           - experiments/stats.ipynb
           - experiments/calibration.ipynb
           - experiments/summary.ipynb
-          - experiments/references.ipynb
           - experiments/answer.ipynb
           - experiments/result.ipynb
           - experiments/report.ipynb
@@ -165,7 +151,6 @@ website:
           - bench/results.ipynb
           - bench/timing.ipynb
           - bench/regularizers.ipynb
-          - bench/device.ipynb
           - bench/data.ipynb
       - section: Commands
         contents:

@@ -176,7 +176,7 @@ def test_each_missing_extra_says_what_to_install(built, tmp_path):
 
 def test_hosted_jupyter_cell(clone, tmp_path):
     "The documented cell, as printed, with pip kept to the packages that are here."
-    guide = "\n".join(cell.source for cell in nbformat.read(ROOT / "nbs/guides/colab.ipynb", 4).cells)
+    guide = "\n".join(cell.source for cell in nbformat.read(ROOT / "nbs/guides/cluster.ipynb", 4).cells)
     copy = shutil.copytree(clone, tmp_path / "copy", ignore=shutil.ignore_patterns(".git"))
     cell = re.search(r"```python\n(.*?)```", guide, re.DOTALL).group(1).replace("/content/benford_research", str(copy))
     check = (

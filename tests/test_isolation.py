@@ -15,7 +15,7 @@ from fastai.callback.core import Callback
 from one_run import record_of
 
 import benford_research as br
-from benford_research.experiments.references import fitted_scores
+from benford_research.experiments.answer import fitted_scores
 
 
 def meddle():

@@ -12,8 +12,7 @@ import torch
 from PIL import ExifTags, Image
 
 import benford_research as br
-from benford_research.datasets.load import load_data
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import load_data, read_new
 
 LABELS = np.arange(12) % 2
 GREY = np.random.default_rng(0).integers(256, size=(12, 10, 14))

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from benford_research import InputError
-from benford_research.datasets.load import load_data
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import load_data, read_new
 
 
 @pytest.fixture

@@ -18,8 +18,7 @@ import torch
 
 from benford_research import InputError
 from benford_research.datasets.data import TEST, TRAIN, VALID
-from benford_research.datasets.load import load_data
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import load_data, read_new
 from benford_research.datasets.own import table_files
 
 FRAME = pd.DataFrame({"x": np.arange(30) % 7 / 2, "remark": [f"note, {i}" for i in range(30)], "label": [*"ab"] * 15})

@@ -18,7 +18,7 @@ from sklearn.datasets import load_wine
 from benford_research.core.errors import InputError
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import TEST, TRAIN, VALID
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import read_new
 from benford_research.datasets.own.objects import DatasetStream, from_object, read_samples
 from benford_research.datasets.own.table_files import readings
 from benford_research.datasets.own.tables import read_rows, read_table

@@ -9,8 +9,7 @@ from typer.testing import CliRunner
 
 from benford_research import InputError
 from benford_research.cli import app
-from benford_research.datasets.load import load_data
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import load_data, read_new
 
 NUMBERS = list(range(1, 13))
 NAMES = [f"scan_{number}" for number in NUMBERS]

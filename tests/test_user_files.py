@@ -14,8 +14,7 @@ from scipy.signal import resample_poly
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.known.catalog import picture, tone
-from benford_research.datasets.load import load_data
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import load_data, read_new
 from benford_research.datasets.own import decoding
 from benford_research.datasets.own import files as listing
 from benford_research.datasets.splits import leak_warning, split

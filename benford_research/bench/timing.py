@@ -203,8 +203,8 @@ GROUPS = {
     "files": "Reading files",
     "startup": "Starting up",
 }
-PAGES = dict.fromkeys(["kernel", "steps", "allocator", "patchmix", "startup"], "regularizers")
-PAGES |= dict.fromkeys(["loop", "digits", "audit", "tables", "files"], "data") | {"device": "device"}
+PAGES = dict.fromkeys(["device", "kernel", "steps", "allocator", "patchmix", "startup"], "regularizers")
+PAGES |= dict.fromkeys(["loop", "digits", "audit", "tables", "files"], "data")
 
 # %% ../../nbs/bench/timing.ipynb #8da7aed5
 def machine() -> str:

@@ -23,8 +23,8 @@ from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data, digests_of, fingerprint
 from benford_research.datasets.own.files import cached
 from benford_research.datasets.splits import Split
-from benford_research.models.backbones import Headed
 from benford_research.models.catalog import choose_model
+from benford_research.models.pretrained import Headed
 from benford_research.training.loop import seed_globals
 from benford_research.training.saved import Classifier, Training, classifier_of
 from benford_research.training.train import HERE, Runtime, normalizer_for

@@ -32,10 +32,10 @@ from benford_research.core.errors import InputError, printable
 from benford_research.core.io import memory_limit, to_json, writable_folder
 from benford_research.datasets.data import Data
 from benford_research.experiments import parallel
+from benford_research.experiments.answer import references_for
 from benford_research.experiments.parallel import Task
 from benford_research.experiments.prepare import Prepared, own_functions, prepare, study_record
 from benford_research.experiments.records import RunRecord, Store, StudyRecord, is_finished, set_aside
-from benford_research.experiments.references import references_for
 from benford_research.experiments.report import check_replaceable, write_report
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Run, Source, Study

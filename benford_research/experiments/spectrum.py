@@ -21,8 +21,7 @@ from PIL import Image
 from benford_research.analysis.conformity import Conformity, from_counts
 from benford_research.analysis.spectra import TRANSFORMS, in_batches, spectrum_counts
 from benford_research.core.errors import InputError, Note, unknown
-from benford_research.datasets.load import DATASETS, load_data
-from benford_research.datasets.new import MEDIA, find_samples, read_native
+from benford_research.datasets.load import DATASETS, MEDIA, find_samples, load_data, read_native
 from benford_research.datasets.own.arrays import to_array
 from benford_research.datasets.own.files import suffix_of
 

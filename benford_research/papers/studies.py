@@ -53,7 +53,9 @@ STUDIES = {
         "patchmix", "PatchMix and its rivals on two medical data sets (PatchMix paper, Table 1)", budgets=WITH_CONFIRM
     ),
     "patchmix-true-size": StudyEntry(
-        "patchmix_true_size", "One epoch of the PatchMix paper's own ViT, on all of Medical MNIST (ours)"
+        "strong_baseline",
+        "One epoch of the PatchMix paper's own ViT, on all of Medical MNIST (ours)",
+        "patchmix_true_size",
     ),
     "cause": StudyEntry("cause", "What makes the summed penalty's gain: the digits, or the biases' start? (ours)"),
     "rate": StudyEntry("rate", "Can the learning rate alone open a gap like Table 1's? (ours)", budgets=WITH_CONFIRM),

@@ -29,7 +29,7 @@ from benford_research.core.own_code import UserFunction
 from benford_research.core.parts import Choice
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data
-from benford_research.datasets.new import read_new
+from benford_research.datasets.load import read_new
 from benford_research.models.catalog import build_model, choose_model
 from benford_research.training.isolation import isolated
 from benford_research.training.loop import attributes

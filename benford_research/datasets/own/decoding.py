@@ -26,8 +26,7 @@ from benford_research.core.io import memory_limit
 from benford_research.datasets.data import Data, Stream, digest, digests_of, fingerprint
 from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
-from benford_research.datasets.own.images import ALL_BITS, INVERTED, NARROWED, ImageFormat, square, survey_images
-from benford_research.datasets.own.levels import FULL
+from benford_research.datasets.own.images import ALL_BITS, FULL, INVERTED, NARROWED, ImageFormat, square, survey_images
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #c47ea406
 Format = ImageFormat | AudioFormat

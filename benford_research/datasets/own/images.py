@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../../nbs/datasets/own/images.ipynb #08494342
 import io
 import math
+import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,22 +17,10 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.own.files import counted, each, refuse_foreign
-from benford_research.datasets.own.levels import (
-    FULL,
-    Deep,
-    Extent,
-    Levels,
-    choose_levels,
-    deep_pixels,
-    extent_of,
-    is_widened,
-    scale,
-    scaling_note,
-)
 
 # %% ../../../nbs/datasets/own/images.ipynb #714735de
 MAX_PIXELS = 150_000_000
@@ -84,6 +73,155 @@ def orientation(image: Image.Image) -> int | None:
     except Exception:  # damage can raise nearly anything
         return None
     return turn if turn in TURNS else 1
+
+# %% ../../../nbs/datasets/own/images.ipynb #757232ff
+def _rawmode(args: Any) -> str:
+    return args if isinstance(args, str) else args[0]
+
+
+def byte_order(image: Any) -> str | None:
+    "The byte order of a colour image that is not yet decoded, if it has 16 bits and they can all be read."
+    if image.format not in ("PNG", "TIFF", "PPM") or image.mode not in ("RGB", "RGBA") or not image.tile:
+        return None
+    codec, _, _, args = image.tile[0]
+    if image.format == "PPM":
+        return ">" if (codec, args) == ("ppm", ("RGB", 65535)) else None
+    if image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2:
+        readable = codec == "raw" and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]  # libtiff ignores the raw mode
+        return {b"II": "<", b"MM": ">"}[image.tag_v2.prefix] if readable else None
+    found = re.fullmatch("(?:RGB[AX]?|LA);16([BLN])", _rawmode(args))
+    return {"B": ">", "L": "<", "N": "="}[found[1]] if found else None
+
+
+def _unpacked(image: Any, mode: str) -> np.ndarray:
+    "`image` decoded afresh with the raw `mode`, in which `{}` stands for the file's bands."
+    fresh: Any = Image.open(image.fp, formats=[image.format])
+    for index, (codec, box, offset, args) in enumerate(fresh.tile):
+        rawmode = mode.format(_rawmode(args).partition(";")[0])
+        if codec == "ppm":
+            codec, args = "raw", rawmode
+        args = rawmode if isinstance(args, str) else (rawmode, *args[1:])
+        fresh.tile[index] = ImageFile._Tile(codec, box, offset, args)
+    return np.asarray(fresh)
+
+# %% ../../../nbs/datasets/own/images.ipynb #0efe39d2
+class Deep(NamedTuple):
+    values: np.ndarray  # (H, W) if grey, and (H, W, 3) in colour
+    alpha: np.ndarray | None = None
+    inverted: bool = False  # whether zero is white
+
+
+def deep_pixels(image: Any) -> Deep | None:
+    "The pixels of `image` as they are stored, if it is deep."
+    if image.mode[0] in "IF":
+        photometric = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
+        return Deep(np.asarray(image), inverted=photometric == 0)
+    if not (order := byte_order(image)):
+        return None
+    if _rawmode(image.tile[0][3]) == "LA;16B":
+        both = _unpacked(image, "RGBA").view(">u2")
+        return Deep(both[..., 0], both[..., 1])
+    values = np.stack([_unpacked(image, "{};16B"), _unpacked(image, "{};16L")], axis=-1).view(f"{order}u2")[..., 0]
+    if "transparency" in image.info:  # one colour stands for clear
+        return Deep(values, 65535 * (values != image.info["transparency"]).any(axis=-1))
+    return Deep(values[..., :3], values[..., 3] if image.mode == "RGBA" else None)
+
+# %% ../../../nbs/datasets/own/images.ipynb #dc55b726
+class Extent(NamedTuple):
+    low: float
+    high: float
+    inner_low: float  # the same without lone pixels
+    inner_high: float
+    whole: bool  # whether all values are whole numbers
+
+
+def extent_of(values: np.ndarray) -> Extent:
+    pairs = [(a, b) for a, b in ((values[1:], values[:-1]), (values[:, 1:], values[:, :-1])) if a.size]
+    low, high = float(values.min()), float(values.max())
+    inner_low = min((float(np.maximum(a, b).min()) for a, b in pairs), default=low)
+    inner_high = max((float(np.minimum(a, b).max()) for a, b in pairs), default=high)
+    return Extent(low, high, inner_low, inner_high, whole=values.dtype.kind != "f" or not (values % 1).any())
+
+# %% ../../../nbs/datasets/own/images.ipynb #83790add
+def is_widened(values: np.ndarray) -> bool:
+    if values.dtype.kind == "f" or not 0 <= values.min() <= values.max() <= 65535:
+        return False
+    return bool(values.any()) and not (values % 257).any()
+
+# %% ../../../nbs/datasets/own/images.ipynb #a7eff4d2
+Levels = Sequence[float]
+FULL = (0, 65535)
+
+
+def choose_levels(extents: Sequence[Extent]) -> Levels | None:
+    "Black and white for deep images with these `extents`, if there are any."
+    if not extents:
+        return None
+    low, high = min(extent.low for extent in extents), max(extent.high for extent in extents)
+    inner_low = min(extent.inner_low for extent in extents)
+    inner_high = max(extent.inner_high for extent in extents)
+    if (spread := inner_high - inner_low) > 0:
+        low = inner_low if low < inner_low - 2 * spread else low
+        high = inner_high if high > inner_high + 2 * spread else high
+    black = min(0, low)
+    white = next((top for top in (1, 255, 1023, 4095, 16383, 65535) if high <= top), high)
+    lossless = white - black <= 255 and all(extent.whole for extent in extents)
+    return (low, high) if 0 < 8 * (high - low) < white - black and not lossless else (black, white)
+
+# %% ../../../nbs/datasets/own/images.ipynb #88629a63
+def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
+    shades = np.flatnonzero(np.bincount(pixels.ravel()))
+    return bool(4 * len(shades) < np.ptp(shades) and len(np.unique(values)) >= 1.5 * len(shades))
+
+
+def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
+    "`values` as bytes, and remarks on what that loses."
+    black, white = levels
+    scaled = (values.astype(np.float32) - black) * (255 / (white - black))
+    pixels = scaled.round().clip(0, 255).astype(np.uint8)
+    extent = extent_of(values)
+    used = f"the range from {black:g} to {white:g}"
+    remarks = []
+    if extent.low < black or extent.high > white:
+        remarks.append(Note(f"some pixels of {{}} lie outside {used}, and were clipped.", "warning"))
+    lossless = extent.whole and white - black <= 255
+    if 0 < (extent.inner_high - extent.inner_low) * 255 / (white - black) < 16 and not lossless:
+        cure = "Give all images one bit depth and range."
+        remarks.append(Note(f"fewer than 16 shades are left of {{}}, scaled by {used}. {cure}", "warning"))
+    elif _is_squeezed(values, pixels):
+        cause = f"extreme values, such as a fill value or a saturated patch, take up most of {used}"
+        cure = "Replace them with values near those of the picture."
+        remarks.append(Note(f"few shades are left of {{}}: {cause}. {cure}", "warning"))
+    return pixels, remarks
+
+# %% ../../../nbs/datasets/own/images.ipynb #df6e1a73
+def scaling_note(count: int, levels: Levels) -> str:
+    scaled = f"Scaled {counted(count, 'image')} of more than 8 bits"
+    return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white."
+
+
+def unscaled(count: int, levels: Levels | None) -> list[str]:
+    "A doubt about `count` new arrays or 8-bit images, if the model's black and white are not those of a usual range."
+    if not count or levels is None or tuple(levels) in (FULL, (0, 1), (0, 255)):
+        return []
+    trained = f"The model was trained on deep images, with {levels[0]:g} as black and {levels[1]:g} as white."
+    found = f"That range cannot be applied to {counted(count, 'image')} given as arrays or with 8 bits."
+    return [f"{trained} {found} Unless they were scaled by it, pass the deep files themselves."]
+
+
+def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Levels | None, list[str]]:
+    "The levels for new deep images, given those of the model, and any doubts."
+    if not extents:
+        return levels, []
+    if levels is None:
+        levels = choose_levels(extents) or FULL
+        doubt = "The model was trained on 8-bit images, so that range is judged from the new images together."
+        return levels, [f"{scaling_note(len(extents), levels)} {doubt} To settle it, save them with 8 bits."]
+    black, white = levels
+    if (high := max(extent.inner_high for extent in extents)) < black + (white - black) / 4:
+        found = f"The new images reach only {high:g}, and the model takes {white:g} as white."
+        return levels, [f"{found} If they have fewer bits than its training images, scale them up."]
+    return levels, []
 
 # %% ../../../nbs/datasets/own/images.ipynb #5baa7715
 ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")

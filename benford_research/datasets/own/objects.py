@@ -30,13 +30,16 @@ from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, dig
 from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
 from benford_research.datasets.own.audio import CANCELLED, lone_channel
 from benford_research.datasets.own.decoding import summarise, usual_peak
-from benford_research.datasets.own.images import ImageFormat, describe, extent_in, header_of
-from benford_research.datasets.own.levels import (
+from benford_research.datasets.own.images import (
     Extent,
+    ImageFormat,
     Levels,
     byte_order,
     choose_levels,
     deep_pixels,
+    describe,
+    extent_in,
+    header_of,
     levels_for_new,
     scaling_note,
     unscaled,

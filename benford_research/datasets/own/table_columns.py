@@ -500,7 +500,7 @@ def numeric_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
             f"{table.name}: {quoted(name)} has {len(numbers):,} different numbers, from {numbers[0]:g} to "
             f"{numbers[-1]:g}. Predicting such a number is regression, and this package only classifies. "
             "Choose another target or cut this one into ranges; if these are classes, write them as words. "
-            'For a regression, see the guide "Beyond classification" (guides/regression).'
+            'For a regression, see "Beyond classification" in the guide to torch loops (guides/torch).'
         )
     if len(numbers) > 20 or not whole:
         table.say(f"The {len(numbers):,} numbers in {quoted(name)} are read as classes, with no order among them.")
