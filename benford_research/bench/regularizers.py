@@ -56,22 +56,48 @@ def tensors_of(name: str) -> list[Tensor]:
     return [(p.detach() + 0.01 * torch.randn(p.shape, generator=noise)).requires_grad_() for p in model.parameters()]
 
 # %% ../../nbs/bench/regularizers.ipynb #c3f0f2f0
+def eight_stale_calls(weights: list[Tensor]) -> Callable[[], object]:
+    penalty = BenfordPenalty(weights, recount_every=8)
+    return lambda: [penalty.add_grad_() for _ in range(8)]
+
+
+def per_call(sample: Sample) -> Sample:
+    return Sample(tuple(seconds / 8 for seconds in sample.values))
+
+
 def against_algorithm_1(work: str, weights: list[Tensor], target: float, autograd_target: float = 0) -> Iterator[Row]:
     penalty = BenfordPenalty(weights)
-    direct, autograd, peer = race(penalty.add_grad_, lambda: penalty().backward(), partial(literal, weights), rounds=5)
+    contenders = penalty.add_grad_, lambda: penalty().backward(), eight_stale_calls(weights), partial(literal, weights)
+    direct, autograd, stale, peer = race(*contenders, rounds=5)
     note = f"{sum(w.numel() for w in weights):,} weights" + (f" in {len(weights)} tensors" if len(weights) > 1 else "")
     yield Row(f"{work}, add_grad_", direct, "Algorithm 1", peer, Target("faster", target), note=note)
     goal = Target("faster", autograd_target) if autograd_target else None
     yield Row(f"{work}, autograd", autograd, "Algorithm 1", peer, goal, note=note)
+    yield Row(f"{work}, recount_every=8", per_call(stale), "Algorithm 1", peer, note="approximate")
+
+# %% ../../nbs/bench/regularizers.ipynb #65153340
+def single_calls(w: Tensor) -> Iterator[Row]:
+    ours, large = BenfordPenalty([w]).add_grad_, torch.zeros(1 if quick() else 2**25)
+    befores: dict[str, Callable[[], object]] = {
+        "another call": ours,
+        "a pause of 0.1 s": partial(time.sleep, 0.1),
+        "a pass over 128 MB": partial(large.add_, 1),
+        "Algorithm 1": partial(literal, [w]),
+    }
+    samples = race(*(work for before in befores.values() for work in (before, ours)), rounds=21, turn=0)
+    for before, sample in zip(befores, samples[1::2], strict=True):
+        yield Row(f"One call on 1M, after {before}", sample, "Algorithm 1", samples[-2])
 
 # %% ../../nbs/bench/regularizers.ipynb #422ba06f
 def against_weight_decay(n: int) -> Iterator[Row]:
     w, decayed = normal(n), normal(n)
     penalty, grad, values = BenfordPenalty([w]), torch.zeros_like(w), w.detach()
     contenders = penalty.add_grad_, lambda: penalty().backward(), BenfordDecay([decayed]).step, penalty
-    direct, autograd, decay, first, peer = race(*contenders, lambda: grad.add_(values, alpha=5e-4), rounds=15)
+    plain = partial(grad.add_, values, alpha=5e-4)
+    direct, autograd, decay, first, stale, peer = race(*contenders, eight_stale_calls([w]), plain, rounds=15)
     yield Row("Penalty on 10M weights, add_grad_", direct, "weight decay", peer, Target("cost", 3))
     yield Row("Penalty on 10M weights, autograd", autograd, "weight decay", peer)
+    yield Row("Penalty on 10M weights, recount_every=8", per_call(stale), "weight decay", peer, note="approximate")
     yield Row("Decay step on 10M weights", decay, "weight decay", peer, Target("cost", 3))
     yield Row("First pass alone on 10M weights", first, "weight decay", peer, note="the value, with no gradient")
 
@@ -98,6 +124,7 @@ def growth(n: int) -> Iterator[Row]:
 def kernel_rows() -> Iterator[Row]:
     million = 10_000 if quick() else 1_000_000
     yield from against_algorithm_1("One tensor of 1M", [normal(million)], 200, 100)
+    yield from single_calls(normal(million))
     yield from against_algorithm_1("One tensor of 10M", [normal(10 * million)], 200)
     yield from against_algorithm_1("DenseNet121's tensors", tensors_of("densenet121"), 100)
     yield from against_algorithm_1("Swin-T's tensors", tensors_of("swin-t"), 100)

@@ -19,7 +19,20 @@ from benford_research.regularizers.binning import AUTO, BINS, EXACT, GRADIENT, L
 # %% ../../nbs/regularizers/device.ipynb #3c0dba84
 def mantissas(w: Tensor) -> Tensor:
     "The fractional part of `log10(|w|)`."
-    return w.double().abs().log10() % 1
+    return w.abs().double().log10_().remainder_(1)
+
+# %% ../../nbs/regularizers/device.ipynb #0e5160aa
+def flatten(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def layout(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    "For each element of the joined `tensors`, the tensor that it came from; and where each tensor starts."
+    edges, device = [0, *accumulate([tensor.numel() for tensor in tensors])], tensors[0].device
+    dtype = torch.int32 if edges[-1] < 2**31 else torch.int64
+    starts = torch.tensor(edges, dtype=dtype, device="cpu").to(device, non_blocking=device.type == "cuda")
+    index = torch.arange(edges[-1], dtype=dtype, device=device)
+    return torch.bucketize(index, starts[1:], right=True, out_int32=True), starts[:-1]
 
 # %% ../../nbs/regularizers/device.ipynb #1284e185
 class Bins(NamedTuple):
@@ -27,20 +40,22 @@ class Bins(NamedTuple):
 
     u: Tensor  # the group's mean mantissa
     size: Tensor  # the weights in the group
-    below: Tensor  # the weights in lower groups
+    below: Tensor  # its tensor's weights in lower groups
     held: Tensor  # the weights that this entry of the table stands for
-    broken: Tensor  # whether the row's tensor holds a NaN or an infinity
+    owner: Tensor  # its tensor
+    broken: Tensor  # for each tensor, whether it holds a NaN or an infinity
     width: float
 
-# %% ../../nbs/regularizers/device.ipynb #6e7b0434
-def sorted_bins(rows: Tensor) -> tuple[Bins, Tensor]:
-    "The bins of `rows` of weights, and each weight's place among them."
-    u, order = mantissas(rows).nan_to_num(nan=2.0).sort()
-    keys = (u * 2.0**32).round()
-    below, upto = torch.searchsorted(keys, keys), torch.searchsorted(keys, keys, right=True)
-    places = torch.empty_like(order).scatter_(1, order, torch.arange(rows.shape[1], device=u.device).expand_as(order))
-    broken = ~rows.isfinite().all(1, keepdim=True)
-    return Bins(u, (upto - below).to(u.dtype), below.to(u.dtype), (u < 2).to(u.dtype), broken, 0.0), places
+# %% ../../nbs/regularizers/device.ipynb #4e847447
+def sorted_bins(w: Tensor, owner: Tensor, starts: Tensor) -> Bins:
+    "The bins of the joined weights `w`."
+    u = mantissas(w).nan_to_num_(nan=2.0)
+    keys = (u * 2.0**32).round_().long().add_(owner.long(), alpha=2**34)
+    ordered = keys.sort().values
+    below, upto = torch.searchsorted(ordered, keys), torch.searchsorted(ordered, keys, right=True)
+    broken = torch.zeros_like(starts).index_add_(0, owner, (~w.isfinite()).to(starts.dtype)) > 0
+    size, below = (upto - below).double(), (below - starts[owner]).double()
+    return Bins(u, size, below, (u < 2).double(), owner, broken, 0.0)
 
 # %% ../../nbs/regularizers/device.ipynb #286ae66a
 STEPS, COLUMNS = 2**19, BINS + 2
@@ -48,8 +63,8 @@ STEPS, COLUMNS = 2**19, BINS + 2
 
 def codes_of(w: Tensor) -> Tensor:
     "Each weight's bin times `STEPS`, plus its offset in the bin."
-    codes = (mantissas(w) * (BINS * STEPS)).clamp(max=BINS * STEPS - 64).nan_to_num(nan=(BINS + 1) * STEPS)
-    return codes.int().masked_fill(w == 0, BINS * STEPS)
+    codes = mantissas(w).mul_(BINS * STEPS).clamp_(max=BINS * STEPS - 64).nan_to_num_(nan=(BINS + 1) * STEPS)
+    return codes.int().masked_fill_(w == 0, BINS * STEPS)
 
 # %% ../../nbs/regularizers/device.ipynb #2106d1a9
 def counted_bins(counts: Tensor, offsets: Tensor) -> Bins:
@@ -57,29 +72,38 @@ def counted_bins(counts: Tensor, offsets: Tensor) -> Bins:
     counts, offsets = counts.view(-1, COLUMNS), offsets.view(-1, COLUMNS)
     columns, size = torch.arange(COLUMNS, device=counts.device), counts.double()
     u = (columns + offsets / size.clamp(min=1) / STEPS) / BINS
-    return Bins(u, size, (counts.cumsum(1) - counts).double(), size * (columns < BINS), counts[:, -1:] > 0, 1 / BINS)
+    below, held = counts.cumsum(1) - size, size * (columns < BINS)
+    owner = torch.arange(counts.numel(), device=counts.device) // COLUMNS
+    return Bins(u.view(-1), size.view(-1), below.view(-1), held.view(-1), owner, counts[:, -1] > 0, 1 / BINS)
 
 # %% ../../nbs/regularizers/device.ipynb #5554f54e
-def row_mean(values: Tensor, shares: Tensor) -> Tensor:
-    "The mean of each row of `values`, which lie within [-2, 2], weighted by `shares`."
-    return (values * shares * 2.0**61).long().sum(1, keepdim=True).to(values.dtype) / 2.0**61
+def totals(values: Tensor, bins: Bins) -> Tensor:
+    "For each tensor, the sum of its entries' `values`."
+    return values.new_zeros(len(bins.broken)).index_add_(0, bins.owner, values)
+
+
+def means(values: Tensor, shares: Tensor, bins: Bins) -> Tensor:
+    "For each tensor, the mean of its `values`, which lie within [-2, 2], weighted by `shares`."
+    return totals((values * shares * 2.0**61).long(), bins).double() / 2.0**61
 
 # %% ../../nbs/regularizers/device.ipynb #d0583355
 def respond(bins: Bins, task: Task) -> tuple[Tensor, Tensor]:
-    "Each row's loss, and for each bin the number that its weights divide (gradient) or multiply (decay)."
-    n = bins.held.sum(1, keepdim=True)
-    shares, last = bins.held / n.clamp(min=1), (n - 1).clamp(min=1)
+    "Each tensor's loss, and for each bin the number that its weights divide (gradient) or multiply (decay)."
+    counts, owner = totals(bins.held, bins), bins.owner
+    n = counts.clamp(min=1)[owner]
+    shares, last = bins.held / n, (n - 1).clamp(min=1)
     r = bins.u - (bins.below + (bins.size - 1) / 2) / last
     within = ((bins.size / last - bins.width).clamp(min=0) ** 2 - last**-2).clamp(min=0) / 12
-    loss = row_mean(r**2 + within, shares)
-    active = (n > 1) & (loss > task.tolerance)
+    loss = means(within.addcmul(r, r), shares, bins)
+    active = (counts > 1) & (loss > task.tolerance)
     if task.action in (LOSS, GRADIENT):
-        table = (2 * r / (n * math.log(10)) * task.factor).where(active, 0).masked_fill(bins.broken, math.nan)
+        factors = (2 / math.log(10) / counts * task.factor).where(active, 0).masked_fill(bins.broken, math.nan)
+        table = r * factors[owner]
     else:
-        level = (bins.below + bins.size / 2) / n.clamp(min=1)
+        level = (bins.below + bins.size / 2) / n
         r = bins.u - ((1 + 9 * level).log10() if task.action == UNIFORM_DECAY else level)
-        table = torch.expm1(-math.log(10) * task.factor * (r - row_mean(r, shares)))
-        table = table.masked_fill(bins.broken | (bins.held == 0), 0)
+        table = torch.expm1(-math.log(10) * task.factor * (r - means(r, shares, bins)[owner]))
+        table = table.masked_fill(bins.broken[owner] | (bins.held == 0), 0)
     return (loss * active).masked_fill(bins.broken, math.nan), table
 
 # %% ../../nbs/regularizers/device.ipynb #2e6418dd
@@ -89,10 +113,6 @@ def saturating_add(old: Tensor, change: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(old.isfinite(), (old + change).clamp(-limit, limit), old).to(dtype)
 
 # %% ../../nbs/regularizers/device.ipynb #34aebbe9
-def flatten(tensors: Sequence[Tensor]) -> Tensor:
-    return torch.cat([tensor.reshape(-1) for tensor in tensors])
-
-
 def write(w: Tensor, values: Tensor, targets: Sequence[Tensor], task: Task, signs: torch.Generator | None) -> None:
     "Change the `targets` of the flat weights `w`, given each weight's value from the table."
     if signs is not None:
@@ -102,30 +122,17 @@ def write(w: Tensor, values: Tensor, targets: Sequence[Tensor], task: Task, sign
     parts = new.split([target.numel() for target in targets])
     torch._foreach_copy_(list(targets), [part.view(t.shape) for part, t in zip(parts, targets, strict=True)])
 
-# %% ../../nbs/regularizers/device.ipynb #713ad76c
-def layout(tensors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    "For each element of the joined `tensors`, the tensor that it came from and its position there."
-    edges, device = [0, *accumulate([tensor.numel() for tensor in tensors])], tensors[0].device
-    starts = torch.tensor(edges, device="cpu").to(device, non_blocking=device.type == "cuda")
-    index = torch.arange(edges[-1], device=device)
-    owner = torch.bucketize(index, starts[1:], right=True)
-    return owner, index - starts[owner]
-
-# %% ../../nbs/regularizers/device.ipynb #7a378524
+# %% ../../nbs/regularizers/device.ipynb #c69ee5e8
 def by_sorting(weights: list[Tensor], targets: list[Tensor], task: Task, signs: torch.Generator | None) -> Tensor:
     "Do `task` with exact ranks, and return each tensor's loss."
-    w, (owner, position) = flatten(weights), layout(weights)
-    longest = max([weight.numel() for weight in weights])
-    cells = owner * longest + position
-    bins, places = sorted_bins(w.new_zeros(len(weights) * longest).scatter_(0, cells, w).view(-1, longest))
-    losses, table = respond(bins, task)
+    w = flatten(weights)
+    losses, table = respond(sorted_bins(w, *layout(weights)), task)
     if task.action != LOSS:
-        table = table.to(torch.promote_types(w.dtype, torch.float32))
-        write(w, table.gather(1, places).take(cells), targets, task, signs)
+        write(w, table.to(torch.promote_types(w.dtype, torch.float32)), targets, task, signs)
     return losses
 
 # %% ../../nbs/regularizers/device.ipynb #acc77408
-BUCKET = 2**22
+BUCKET = 2**23
 
 
 def cut(tensor: Tensor) -> list[Tensor]:
@@ -158,7 +165,7 @@ def by_counting(weights: list[Tensor], targets: list[Tensor], task: Task, signs:
         sums.index_add_(0, cells, offsets.long())
     losses, table = respond(counted_bins(counts, sums), task)
     if task.action != LOSS:
-        table = table.to(torch.promote_types(w.dtype, torch.float32)).view(-1)
+        table = table.to(torch.promote_types(w.dtype, torch.float32))
         for source, target in zip(sources, passes(targets), strict=True):
             if len(sources) > 1:
                 w, cells, _ = locate(source)
@@ -179,11 +186,11 @@ def buckets(weights: Sequence[Tensor], task: Task) -> list[list[int]]:
     filled = 0
     for size, i in sorted([(w.numel(), i) for i, w in enumerate(weights) if w.numel()]):
         sorting = sorts(weights[i], task)
-        # A sort pads each row to the longest, and needs several times the memory of a count.
-        filled = 8 * size * (len(found[-1]) + 1) if found and sorting else filled + max(size, COLUMNS)
+        room = 8 * size if sorting else max(size, COLUMNS)  # a sort needs several times the memory of a count
+        filled += room
         if not found or filled > BUCKET or sorting != sorts(weights[found[-1][0]], task):
             found.append([])
-            filled = max(size, COLUMNS)
+            filled = room
         found[-1].append(i)
     return found
 

@@ -260,6 +260,24 @@ def apply(w: ndarray, target: ndarray, table: ndarray, task: Task, position: int
             flip(values, task.seed + position + start)
         write(block, values, target[start : start + BLOCK], task)
 
+# %% ../../nbs/regularizers/kernels.ipynb #12df8019
+@compiled()
+def radix_order(keys: ndarray) -> ndarray:
+    "The indices that sort `keys`, which are whole numbers below 2^36."
+    order, dealt = np.arange(len(keys)), np.empty(len(keys), np.int64)
+    for shift in range(0, 36, 9):
+        places, total = np.zeros(512, np.int64), 0
+        for i in range(len(keys)):
+            places[keys[i] >> shift & 511] += 1
+        for pile in range(512):
+            places[pile], total = total, total + places[pile]
+        for k in range(len(keys)):
+            pile = keys[order[k]] >> shift & 511
+            dealt[places[pile]] = order[k]
+            places[pile] += 1
+        order, dealt = dealt, order
+    return order
+
 # %% ../../nbs/regularizers/kernels.ipynb #43fa4829
 @compiled()
 def by_sorting(w: ndarray, target: ndarray, task: Task, position: int) -> float:
@@ -272,12 +290,16 @@ def by_sorting(w: ndarray, target: ndarray, task: Task, position: int) -> float:
     if broken and task.action == GRADIENT:
         values[:] = np.nan
     elif n > 1 and not broken:
-        order = np.argsort(keys, kind="mergesort")
+        rounded = np.empty(len(w), np.int64)
+        for i in range(len(w)):
+            rounded[i] = np.rint(keys[i] * 2.0**32)
+        order = radix_order(rounded)
         size, rank, u, first = np.zeros(n), np.zeros(n), np.zeros(n), 0
         for k in range(n):  # A group of ties is kept at the place of its first member.
-            if np.rint(keys[order[k]] * 2.0**32) != np.rint(keys[order[first]] * 2.0**32):
+            if rounded[order[k]] != rounded[order[first]]:
                 first = k
-            size[first], rank[first], u[first] = k - first + 1, (first + k) / 2, keys[order[first]]
+            size[first], rank[first] = k - first + 1, (first + k) / 2
+            u[first] = keys[order[k]] if k == first else min(u[first], keys[order[k]])
         loss, table = measure(size, rank, u, n, 0.0)[0], np.zeros(n, w.dtype)
         tabulate(size, rank, u, n, loss, task, table)
         for k in range(n):
@@ -326,10 +348,11 @@ def run(jobs: ndarray, like: ndarray, task: Task, losses: ndarray) -> None:
 
 # %% ../../nbs/regularizers/kernels.ipynb #4ca5ecc2
 @compiled(entry=True, parallel=True)
-def run_apart(jobs: ndarray, edges: ndarray, like: ndarray, task: Task, losses: ndarray) -> None:
-    "Give each thread the jobs between two `edges`."
-    for lane in numba.prange(len(edges) - 1):
-        run(jobs[edges[lane] : edges[lane + 1]], like, task, losses[edges[lane] : edges[lane + 1]])
+def run_apart(jobs: ndarray, lanes: int, like: ndarray, task: Task, losses: ndarray) -> None:
+    "Deal the jobs to the threads in turn."
+    for lane in numba.prange(lanes):
+        for j in range(np.int64(lane), len(jobs), lanes):
+            run(jobs[j : j + 1], like, task, losses[j : j + 1])
 
 # %% ../../nbs/regularizers/kernels.ipynb #7990b93c
 @compiled(entry=True, parallel={"prange": True, "numpy": False, "setitem": False, "reduction": False})

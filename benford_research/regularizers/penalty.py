@@ -18,7 +18,8 @@ from torch import Tensor, nn
 from benford_research.core.errors import InputError, unknown
 from benford_research.regularizers.binning import GRADIENT, LOSS, Task
 from benford_research.regularizers.device import saturating_add
-from benford_research.regularizers.sweep import QuantileLoss, check_floats, sweep
+from benford_research.regularizers.sweep import Kept, QuantileLoss, check_floats, sweep
+from benford_research.theory.laws import whole_number
 
 # %% ../../nbs/regularizers/penalty.ipynb #25226d0e
 def parameters_of(model: nn.Module | Iterable[Tensor]) -> list[Tensor]:
@@ -134,7 +135,7 @@ class Widen(torch.autograd.Function):
 class BenfordPenalty(Regularizer):
     "`scale` times the mean Benford loss of a model's trainable tensors."
 
-    eps = 0.0  # for a penalty that was pickled without it
+    eps, recount_every = 0.0, 1  # for a penalty that was pickled without them
 
     def __init__(
         self,
@@ -145,7 +146,11 @@ class BenfordPenalty(Regularizer):
         tolerance: float = 0.0,  # A tensor whose loss is at most this counts as 0
         only: Only = None,  # `"weights"`, `"gains"`, `"biases"`, or a function of a parameter's name; all by default
         eps: float = 0.0,  # Added to each magnitude, which bounds the gradient near zero
+        recount_every: int = 1,  # Calls of `add_grad_` that share one count of the digits. Above 1 is approximate
     ) -> None:
+        self.recount_every = whole_number("recount_every", recount_every, 1, 10**9)
+        self._calls, self._counted = 0, [0]
+        self._histograms: dict[int, Tensor] = {}
         self.scale, self.tolerance = checked("scale", scale), checked("tolerance", tolerance)
         self.reduction, self.eps = checked_reduction(reduction), checked("eps", eps)
         super().__init__(model, only)
@@ -171,7 +176,18 @@ class BenfordPenalty(Regularizer):
         if self.eps or self.reduction == "pooled":
             return self._add_through_copy(weights, task, factor)
         grads = [dense_grad(w) for w in weights]
-        return sweep(weights, grads, task._replace(action=GRADIENT, factor=task.factor * factor), task.factor)
+        work = task._replace(action=GRADIENT, factor=task.factor * factor)
+        return sweep(weights, grads, work, task.factor, self._kept(weights))
+
+    def _kept(self, weights: list[Tensor]) -> Kept:
+        "The histograms of an earlier call, while they are young enough and are those of these tensors."
+        if self.recount_every == 1 or torch.compiler.is_compiling():
+            return None
+        counted = [id(w) for w in weights]
+        if self._calls == self.recount_every or counted != self._counted:
+            self._calls, self._counted, self._histograms = 0, counted, {}
+        self._calls += 1
+        return self._histograms
 
     def _inputs(self, weights: list[Tensor]) -> list[Tensor]:
         "The tensors that each get a loss."
@@ -192,7 +208,8 @@ class BenfordPenalty(Regularizer):
         copies = self._inputs(weights)
         changes = [torch.zeros_like(copy) for copy in copies]
         upstream = copies[0].new_ones(()) * factor  # rounded as autograd would, so that both ways give the same bits
-        value = sweep(copies, changes, task._replace(action=GRADIENT, factor=task.factor * upstream), task.factor)
+        work = task._replace(action=GRADIENT, factor=task.factor * upstream)
+        value = sweep(copies, changes, work, task.factor, self._kept(weights))
         if self.reduction == "pooled":
             changes = list(changes[0].split([w.numel() for w in weights]))
         for w, change in zip(weights, changes, strict=True):

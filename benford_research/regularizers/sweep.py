@@ -48,9 +48,7 @@ def run_threaded(jobs: np.ndarray, like: np.ndarray, task: Task, losses: np.ndar
     "Do the `jobs`, which are in order of size, on several threads."
     small = len(jobs) if task.method == EXACT else int(np.searchsorted(jobs[:, 2], WORTH_SHARING))
     if small:
-        cost = np.cumsum(jobs[:small, 2] + SETUP_COST)
-        edges = np.searchsorted(cost, np.linspace(0, cost[-1], lanes + 1), side="right")
-        kernels.run_apart(jobs, edges, like, task, losses)
+        kernels.run_apart(jobs[:small], lanes, like, task, losses)
     for j in range(small, len(jobs)):
         losses[j], done = kernels.run_together(jobs[j], lanes, like, task)
         if not done:
@@ -106,7 +104,7 @@ def run_on_copy(w: Tensor, target: Tensor, task: Task, position: int, histogram:
     return loss
 
 # %% ../../nbs/regularizers/sweep.ipynb #51bca193
-Kept = dict[int, np.ndarray] | None  # Histograms by position, for a second sweep over the same weights.
+Kept = dict[int, Tensor] | None  # Histograms by position, for a second sweep over the same weights.
 
 
 def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, kept: Kept) -> float:
@@ -118,7 +116,9 @@ def cpu_sweep(weights: Sequence[Tensor], targets: Sequence[Tensor], task: Task, 
     for w, target in zip(weights, targets, strict=True):
         size, histogram = w.numel(), 0
         if kept is not None and size > SETUP_COST:
-            histogram = kept.setdefault(position, np.zeros((2, kernels.COLUMNS), np.int64)).ctypes.data
+            if position not in kept:
+                kept[position] = torch.zeros(2, kernels.COLUMNS, dtype=torch.int64, device="cpu")
+            histogram = kept[position].data_ptr()
         if w.is_cpu and in_place(w, target):
             jobs.setdefault(w.dtype, []).append((w.data_ptr(), target.data_ptr(), size, position, histogram))
         else:
@@ -192,6 +192,12 @@ def sweep(
         totals.append(total.to(weights[0].device))
     return scale * sum(totals[1:], totals[0])
 
+# %% ../../nbs/regularizers/sweep.ipynb #c254f080
+def new_like(w: Tensor) -> Tensor:
+    if w.numel() < 2**20 or torch.compiler.is_compiling() or not (w.is_cpu and in_place(w, w)):
+        return torch.empty_like(w)
+    return torch.from_numpy(np.empty(w.numel(), LIKE[w.dtype].dtype)).as_strided(w.shape, w.stride())
+
 # %% ../../nbs/regularizers/sweep.ipynb #958ec4e4
 class QuantileLoss(torch.autograd.Function):
     "`task.factor` times the sum of the tensors' losses."
@@ -206,7 +212,7 @@ class QuantileLoss(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         weights, task = ctx.saved_tensors, ctx.task
-        gradients = [torch.empty_like(w) for w in weights]
+        gradients = [new_like(w) for w in weights]
         task = task._replace(action=GRADIENT, factor=task.factor * upstream, overwrite=True)
         sweep(weights, gradients, task, kept=ctx.kept)
         return None, *gradients
