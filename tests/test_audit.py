@@ -307,3 +307,16 @@ def test_weights_in_subfolders_are_listed(model, tmp_path):
         br.audit(tmp_path)
     save_file(model.state_dict(), tmp_path / "model.safetensors")
     assert "head/model.safetensors" in str(br.audit(tmp_path).attrs["notes"])
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.int8])
+def test_quantised_values_and_their_scales_are_not_weights(tmp_path, dtype):
+    tensors = {
+        "a.weight": torch.randn(64, 64),
+        "b.weight": torch.ones(8, 8).to(dtype),
+        "b.weight_scale": torch.ones(8, 1),
+    }
+    save_file(tensors, tmp_path / "model.safetensors")
+    for source in tensors, tmp_path / "model.safetensors":
+        table = br.audit(source)
+        assert list(table.name) == ["a.weight"] and set(table.attrs["skipped"]) == {"b.weight", "b.weight_scale"}

@@ -9,7 +9,11 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from fastai.data.core import DataLoaders
 from PIL import ExifTags, Image
+from torch.utils.data import DataLoader
+from torchvision.datasets import ImageFolder
+from torchvision.transforms import ToTensor
 
 import benford_research as br
 from benford_research.datasets.load import load_data, read_new
@@ -518,3 +522,38 @@ def test_a_folder_named_eval_is_a_part_of_the_split(tops, tmp_path):
 def test_long_group_ids_are_not_lookalikes():
     data = load_data((GREY[:, 0], LABELS), group=1234567890123456700 + np.arange(12) // 2)
     assert len(set(data.groups)) == 6 and "spell" not in doubts(data)
+
+
+def test_signed_bytes_do_not_wrap_round(tmp_path):
+    ramp = np.tile(np.arange(-80, 80, 10, dtype=np.int8), (16, 1))
+    Image.fromarray(ramp.view(np.uint8)).save(tmp_path / "signed.tif", tiffinfo={ExifTags.Base.SampleFormat: 2})
+    inputs = read_new(tmp_path / "signed.tif", {"kind": "image", "channels": 1, "size": [16, 16]}, say=str)[1]
+    assert (inputs[0, 0, 0].int().diff() > 0).all()
+
+
+def image_folder(root, classes, channels=3):
+    for name in classes:
+        (root / name).mkdir(parents=True)
+        for number, pixels in enumerate(COLOUR.astype(np.uint8)):
+            Image.fromarray(pixels[..., [0, 1, 2, 0][:channels]] ^ ord(name)).save(root / name / f"{number}.png")
+    return ImageFolder(root, ToTensor())
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_files_that_the_training_loader_read_otherwise_are_named(tmp_path, channels):
+    said = []
+    read_new(tmp_path / "a", load_data(image_folder(tmp_path, "ab", channels)).reading, said.append)
+    assert any("lay them on white" in line for line in said) == (channels == 4)
+
+
+def test_joined_data_sets_must_number_their_classes_alike(tmp_path):
+    train, valid = image_folder(tmp_path / "train", "abc"), image_folder(tmp_path / "valid", "ac")
+    for source in train + valid, DataLoaders.from_dsets(train, valid), DataLoaders(*map(DataLoader, (train, valid))):
+        with pytest.raises(br.InputError, match="label 1 is 'b' in one data set and 'c'"):
+            load_data(source)
+    assert len(load_data(DataLoaders(*map(DataLoader, (train, image_folder(tmp_path / "two", "ab")))))) == 60
+
+
+def test_three_planes_for_a_grey_model_earn_a_doubt():
+    said, reading = [], load_data((GREY.astype(np.uint8)[:, None], LABELS)).reading
+    assert len(read_new(GREY[:3].astype(np.uint8), reading, said.append)[1]) == 3 and "three grey" in said[0]

@@ -259,3 +259,74 @@ HASHED = {
 def test_what_the_hash_covers(make):
     first, again, other = (source_hash(partial(print, make(n))) for n in (0, 0, 1))
     assert first == again != other
+
+
+SHARING = {
+    "shared_conf": "from dataclasses import dataclass\n@dataclass\nclass Conf:\n    gain: float = 1.0\nconf = Conf()",
+    "shared_net": """
+import torch
+from shared_conf import conf
+SEEN = {}
+class Net(torch.nn.Linear):
+    def forward(self, x):
+        SEEN["out"] = self.out = super().forward(conf.gain * x)
+        return self.out
+def net(shape, n_classes):
+    return Net(shape[0], n_classes)
+def by_global(model):
+    return model.bias.sum() + sum(value.square().mean() for value in SEEN.values())
+def by_attribute(model):
+    return model.bias.sum() + (model.out.square().mean() if hasattr(model, "out") else 0)
+""",
+    "shared_method": """
+from fastai.callback.core import Callback
+from shared_conf import conf
+class Mute(Callback):
+    def before_train(self):
+        conf.gain = 0.0
+def mute(model):
+    return Mute()
+""",
+}
+
+
+@pytest.fixture
+def sharing(tmp_path, monkeypatch):
+    for name, source in SHARING.items():
+        (tmp_path / f"{name}.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    for name in SHARING:
+        sys.modules.pop(name, None)
+
+
+def losses_by_method(model, methods, out):
+    options = {"seeds": 3, "epochs": 2, "lr": 0.02, "references": False, "verbose": False}
+    runs = br.compare("iris", model, methods=methods, out=out / "runs", **options).runs
+    return runs.pivot(index="method", columns="seed", values="test_log_loss")
+
+
+def test_settings_that_two_modules_import_stay_shared_in_every_run(sharing):
+    conf, net, method = map(importlib.import_module, SHARING)
+    with pytest.warns(UserWarning, match="shared_net.SEEN"):
+        losses = losses_by_method(net.net, [method.mute], sharing)
+    assert (losses.loc["mute"] != losses.loc["l2"]).all() and conf.conf.gain == 1
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_model_and_a_method_share_their_globals(sharing, from_file):
+    names = {"__name__": "script"}
+    exec(SHARING["shared_net"], names)
+    model, *methods = (
+        f"{sharing}/shared_net.py:{name}" if from_file else names[name] for name in ("net", "by_global", "by_attribute")
+    )
+    losses = losses_by_method(model, methods, sharing)
+    assert (losses.loc["by_global"] == losses.loc["by_attribute"]).all() and not names["SEEN"]
+
+
+def test_a_neighbour_is_not_taken_from_another_folder(sharing):
+    (sharing / "copy").mkdir()
+    for name, source in SHARING.items():
+        (sharing / "copy" / f"{name}.py").write_text(source)
+    with pytest.raises(br.InputError, match="importing shared_conf would give .* Rename one"):
+        losses_by_method("mlp", [f"{sharing}/copy/shared_method.py:mute"], sharing)

@@ -236,3 +236,32 @@ def test_points_that_may_mark_thousands_get_a_warning(saved):
     path = saved(x=np.resize(["1.000", "980", "12.500"], N))
     assert "thousands" in warnings_of(load_data(path))
     assert not warnings_of(load_data(saved(x=np.resize(["1.125", "9.800", "12.500"], N))))
+
+
+def test_thousands_points_are_doubted_beside_a_column_with_decimal_points(tmp_path):
+    prices = [f"{value:,}".replace(",", ".") for value in random().integers(100, 9000, N)]
+    frame = pd.DataFrame({"price": prices, "version": np.resize(["3.1", "3.2", "4.1"], N), "label": LABELS})
+    frame.to_csv(tmp_path / "table.csv", sep=";", index=False)
+    said = warnings_of(load_data(tmp_path / "table.csv"))
+    assert "thousands" in said and "price" in said and "version" not in said
+
+
+def test_labels_that_lose_their_zeros_are_named(saved):
+    path = saved(label=np.resize(["001", "020"], N))
+    assert "leading zeros" in str(load_data(path).notes) and load_data(path, as_typed=True).classes == ("001", "020")
+
+
+def test_the_other_columns_of_a_one_hot_label_are_a_leak(saved):
+    dummies = pd.get_dummies(random().choice(list("abc"), N), "kind", dtype=int)
+    path = saved(**dummies)
+    assert "kind_b" in warnings_of(load_data(path, target="kind_a"))
+    assert "kind_b" not in warnings_of(load_data(path, target="label"))
+
+
+@pytest.mark.parametrize("form", ["0.0%", "0.0%_);(0.0%)", "0.00%;[Red]-0.00%;-", r"0.0\%", '0.0"%"'])
+def test_a_sheet_has_percentages_where_its_format_scales_them(tmp_path, form):
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"share": random().random(N), "label": LABELS}).to_excel(book, index=False)
+        for cell in book.book.active["A"][1:]:
+            cell.number_format = form
+    assert ("%" in json.dumps(load_data(tmp_path / "table.xlsx").reading)) == ("0%" in form)

@@ -429,10 +429,29 @@ def _as_pruned(stream: Stream, names: Collection[str], notes: Notes) -> Stream:
         notes.said.append(f"Pruned, and so read with their masks applied: {_listed(pruned)}.")
 
 
+SCALES = ("weight_scale", "weight_scale_inv", "weight_scale_2", "weight_zero_point", "scale_weight", "scales")
+AS_QUANTISED = "as quantised values and their scales, whose digits are not the weights' (dequantise the model first)"
+
+
+def _without_quantised(stream: Stream, names: Collection[str], notes: Notes) -> Stream:
+    for name, tensor in stream:
+        stem, dot, leaf = name.rpartition(".")
+        is_code = tensor is not None and tensor.is_floating_point() and tensor.element_size() == 1
+        is_scale = leaf in SCALES and any(
+            stem + dot + other in names for other in ("weight", "qweight", "weight_packed")
+        )
+        if is_scale or (is_code and any(stem + dot + other in names for other in (*SCALES, "scale"))):
+            notes.skipped[plain_name(name)] = AS_QUANTISED
+        else:
+            yield name, tensor
+        del tensor  # before the next one is read
+
+
 def _without_optimiser(stream: Stream, shapes: Mapping[str, Sequence[int]], notes: Notes) -> Stream:
     state = flat_optimiser(shapes)
     notes.skipped |= {name: AS_OPTIMISER for name in shapes if name in state}
-    return _as_pruned(filterfalse(lambda pair: pair[0] in state, stream), shapes, notes)
+    stream = _without_quantised(filterfalse(lambda pair: pair[0] in state, stream), shapes, notes)
+    return _as_pruned(stream, shapes, notes)
 
 
 def _from_nest(content: Any, place: Path | str, notes: Notes) -> Stream:
@@ -489,7 +508,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     stream: Stream
     if isinstance(source, nn.Module):
         tensors = dict(_from_module(source, notes))
-        stream = _as_pruned(_distinct(tensors, notes), tensors, notes)
+        stream = _as_pruned(_without_quantised(_distinct(tensors, notes), tensors, notes), tensors, notes)
     elif isinstance(source, str | os.PathLike):
         stream = _from_files(source, notes)
     elif isinstance(source, Mapping):

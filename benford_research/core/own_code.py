@@ -27,7 +27,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import psutil
@@ -185,6 +185,20 @@ def is_own(part: object) -> bool:
     return callable(part) or bool(re.fullmatch(r".+\.py:\w+", str(part).strip()))
 
 # %% ../../nbs/core/own_code.ipynb #4dc06dcf
+def _check_neighbours(path: Path, seen: set[Path]) -> None:
+    "Python keeps one module of each name, so an import that is meant for a neighbour may get another."
+    seen.add(path)
+    steps = [step for code in _codes(compile(path.read_bytes(), path, "exec")) for step in dis.get_instructions(code)]
+    for name in {step.argval.split(".")[0] for step in steps if step.opname == "IMPORT_NAME"}:
+        meant = next(filter(Path.is_file, [path.parent / name / "__init__.py", path.with_name(f"{name}.py")]), None)
+        if name and meant and meant not in seen:
+            found = getattr(importlib.util.find_spec(name), "origin", None)
+            if found and Path(found).resolve() != meant.resolve():
+                raise ImportError(f"importing {name} would give {found}, and not {meant}. Rename one of the two.")
+            if meant.parent == path.parent:
+                _check_neighbours(meant, seen)
+
+
 def _from_file(text: str) -> Callable[..., Any]:
     from benford_research.training.isolation import settings_kept  # which imports torch
 
@@ -196,6 +210,7 @@ def _from_file(text: str) -> Callable[..., Any]:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
     try:
+        _check_neighbours(path.resolve(), set())
         with settings_kept():
             names = runpy.run_path(str(path))
     except Exception as error:
@@ -214,15 +229,12 @@ class _Freezer(cloudpickle.Pickler):
         return reduced
 
 
-def _freeze(thing: object) -> bytes:
+def _freeze(thing: object, freezer: type[_Freezer] = _Freezer) -> bytes:
     file = io.BytesIO()
-    _Freezer(file).dump(thing)
+    freezer(file).dump(thing)
     return file.getvalue()
 
-# %% ../../nbs/core/own_code.ipynb #fc1f7a49
-Place = tuple[Any, str]  # a module or a class, and a name in it
-
-
+# %% ../../nbs/core/own_code.ipynb #aa05a316
 def _is_imported(thing: object) -> bool:
     "Is `thing` a user's module, or a class that can be imported from one?"
     if isinstance(thing, type):
@@ -230,6 +242,46 @@ def _is_imported(thing: object) -> bool:
         return _is_imported(module) and getattr(module, thing.__qualname__, None) is thing
     is_module = isinstance(thing, ModuleType) and sys.modules.get(thing.__name__) is thing
     return is_module and thing is not sys.modules["__main__"] and not _is_library(thing)
+
+
+class _Globals(NamedTuple):
+    home: str  # a module's name, a file's path, or the identity of a script's globals
+    start: dict[str, Any]  # what cloudpickle would begin with, such as `__name__`
+
+
+class _FunctionFreezer(_Freezer):
+    def reducer_override(self, thing: object) -> Any:
+        reduced = super().reducer_override(thing)
+        if not isinstance(thing, FunctionType) or reduced is NotImplemented or _is_library(thing):
+            return reduced
+        make, (code, start, *others), *state = reduced
+        name = start.get("__name__", "")
+        is_module = _is_imported(sys.modules.get(name)) and vars(sys.modules[name]) is thing.__globals__
+        home = name if is_module else f"<{start.get('__file__') or id(thing.__globals__)}>"
+        return make, (code, _Globals(home, start), *others), *state
+
+    def persistent_id(self, thing: object) -> tuple[str, dict[str, Any]] | None:
+        return (thing.home, thing.start) if type(thing) is _Globals else None
+
+
+def _thaw(frozen: bytes, shared: dict[str, dict[str, Any]]) -> Any:
+    "A copy of the function, whose globals are those in `shared`, or are added to it."
+    before: list[tuple[dict[str, Any], dict[str, Any]]] = []
+
+    class Thawer(pickle.Unpickler):
+        def persistent_load(self, key: tuple[str, dict[str, Any]]) -> dict[str, Any]:
+            home, start = key
+            names = shared.setdefault(home, start) if home.startswith("<") else vars(importlib.import_module(home))
+            before.append((names, dict(names)))
+            return names
+
+    function = Thawer(io.BytesIO(frozen)).load()
+    for names, values in reversed(before):  # a value that is already there may be in use
+        names.update(values)
+    return function
+
+# %% ../../nbs/core/own_code.ipynb #e178d58b
+Place = tuple[Any, str]  # a module or a class, and a name in it
 
 
 def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
@@ -259,6 +311,8 @@ def _snapshot(value: object) -> bytes | str:
 
 # %% ../../nbs/core/own_code.ipynb #6906823b
 THIS_PROCESS = uuid.uuid4()
+# For the run that is under way, if any: the globals that its functions share, and which of them have been thawed.
+_RUNNING: list[tuple[dict[str, dict[str, Any]], set[str]]] = []
 
 
 @dataclass(frozen=True)
@@ -276,7 +330,7 @@ class UserFunction:
         if isinstance(function, str):
             function = _from_file(function)
         try:
-            frozen = _freeze(function)
+            frozen = _freeze(function, _FunctionFreezer)
         except (TypeError, pickle.PicklingError) as error:
             raise InputError(
                 f"{_name(function)} holds something that cannot be copied for each run: {error}."
@@ -285,7 +339,12 @@ class UserFunction:
         return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values))
 
     def thaw(self) -> Callable[..., Any]:
-        return pickle.loads(self.frozen)
+        shared, thawed = _RUNNING[-1] if _RUNNING else ({}, set())
+        if self.digest in thawed:  # the run is being set up anew
+            shared.clear()
+            thawed.clear()
+        thawed.add(self.digest)
+        return _thaw(self.frozen, shared)
 
     def __str__(self) -> str:
         return self.name
@@ -294,21 +353,38 @@ class UserFunction:
 @contextmanager
 def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
     "Within the block, the user's modules hold the values that they had when `functions` were frozen."
+    places = {place: (f, frozen) for f in functions for place, frozen in pickle.loads(f.values).items()}
+    copies: dict[tuple[int, bytes], object] = {}  # what several modules imported stays one object
     with ExitStack() as undo:
-        for function in functions:
-            for (owner, name), frozen in pickle.loads(function.values).items():
-                title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
-                undo.callback(_put_back, owner, name, value)
-                if function.process == THIS_PROCESS and isinstance(value, list | dict | set):
-                    undo.callback(_warn_if_changed, title, value, _snapshot(value))
-                elif (found := _snapshot(value)) != frozen and isinstance(frozen, bytes):
-                    setattr(owner, name, pickle.loads(frozen))
-                elif found != frozen and function.process != THIS_PROCESS:
-                    raise InputError(
-                        f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
-                        "would run other code. Import it again, or use jobs=1."
-                    )
+        _RUNNING.append(({}, set()))
+        undo.callback(_RUNNING.pop)
+        for (owner, name), (function, frozen) in places.items():
+            title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
+            found = _snapshot(value)
+            undo.callback(_put_back, owner, name, value)
+            if function.process == THIS_PROCESS and isinstance(value, list | dict | set):
+                undo.callback(_warn_if_changed, title, value, found)
+            elif found != frozen and isinstance(frozen, bytes):
+                setattr(owner, name, copies.setdefault((id(value), frozen), pickle.loads(frozen)))
+            elif found != frozen and function.process != THIS_PROCESS:
+                raise InputError(
+                    f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
+                    "would run other code. Import it again, or use jobs=1."
+                )
+            elif isinstance(found, bytes) and _holds_settings(value):
+                undo.callback(_reset, value, found)
         yield
+
+
+def _holds_settings(value: object) -> bool:
+    is_own = hasattr(value, "__dict__") and not callable(value) and not _is_library(type(value))
+    return is_own or isinstance(value, NAMESPACES)
+
+
+def _reset(settings: object, before: bytes) -> None:
+    if _snapshot(settings) != before:
+        vars(settings).clear()
+        vars(settings).update(vars(pickle.loads(before)))
 
 
 def _put_back(owner: object, name: str, value: object) -> None:

@@ -239,8 +239,13 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
         paths = [str(file) for file in listed_files(path, encoding)] if _is_table_file(path) else [path]
     return paths, paths
 
-# %% ../../nbs/datasets/load.ipynb #fe56c7d6
+# %% ../../nbs/datasets/load.ipynb #0ef04f4d
 MEDIA = {"image": "images", "audio": "sounds"}
+OTHER_LOADER = Note(
+    "we turn {} upright or lay them on white, which the loaders of torchvision and fastai do not. "
+    "This model was trained on a Dataset or DataLoaders: pass a Dataset that loads them in the same way.",
+    "warning",
+)
 
 
 def _say_warnings(notes: Iterable[Note], say: Say) -> None:
@@ -265,6 +270,9 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
         form = replace(form, levels=levels)
         sizes = zip(map(short_name, paths), (header.size for header in headers), strict=True)
         remarks = [(name, remark) for name, size in sizes for remark in unprepared(size, reading)]
+        if reading.get("own_loader"):
+            odd = [path for path, header in zip(paths, headers, strict=True) if header.turned or header.clear]
+            remarks += [(short_name(path), OTHER_LOADER) for path in odd]
         _say_warnings(summarise(remarks, medium), say)
     found = decode_files(paths, form)
     _say_warnings(found.notes, say)

@@ -113,9 +113,11 @@ class Deep(NamedTuple):
 
 def deep_pixels(image: Any) -> Deep | None:
     "The pixels of `image` as they are stored, if it is deep."
+    tags = getattr(image, "tag_v2", {})
     if image.mode[0] in "IF":
-        photometric = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
-        return Deep(np.asarray(image), inverted=photometric == 0)
+        return Deep(np.asarray(image), inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0)
+    if image.mode == "L" and tags.get(ExifTags.Base.SampleFormat) == (2,):  # signed bytes, which Pillow wraps round
+        return Deep(np.asarray(image).view(np.int8).astype(np.int16))
     if not (order := byte_order(image)):
         return None
     if _rawmode(image.tile[0][3]) == "LA;16B":

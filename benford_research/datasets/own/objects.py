@@ -13,7 +13,7 @@ import pickle
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ import pandas as pd
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.data import Dataset, IterableDataset, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
@@ -354,6 +354,25 @@ def checked_names(dataset: Any, names: Any, labels: Sequence[Any]) -> tuple[Any,
     found = f"the data set {doubt}. If its labels were renumbered, names such as {texts[0]!r} are wrong."
     return names, [Note(f"{found} {cure}", "warning")]
 
+# %% ../../../nbs/datasets/own/objects.ipynb #580a5073
+def _class_lists(dataset: Any) -> Iterator[list[str]]:
+    if isinstance(dataset, ConcatDataset | Subset):
+        for part in dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset.dataset]:
+            yield from _class_lists(part)
+    elif isinstance(names := getattr(dataset, "classes", None), list | tuple | np.ndarray):
+        is_renumbered = getattr(dataset, "target_transform", None) is not None
+        yield [] if is_renumbered else [str(name) for name in names]
+
+
+def check_same_classes(datasets: Sequence[Any]) -> None:
+    for one, other in combinations([names for dataset in datasets for names in _class_lists(dataset)], 2):
+        for label, pair in enumerate(zip(one, other, strict=False)):
+            if pair[0] != pair[1]:
+                raise InputError(
+                    f"The label {label} is {pair[0]!r} in one data set and {pair[1]!r} in another. "
+                    "Give all of them the same `classes` and numbers, or pass the path of their folder."
+                )
+
 # %% ../../../nbs/datasets/own/objects.ipynb #695d4c11
 def _cut_by_loader(dataset: Any) -> list[Note]:
     loader = getattr(getattr(dataset, "loader", None), "__name__", None)
@@ -366,6 +385,7 @@ def _cut_by_loader(dataset: Any) -> list[Note]:
 
 def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **known: Any) -> Data:
     "The data in a torch `Dataset`, or any sequence of pairs."
+    check_same_classes([dataset])
     whole = dataset
     while isinstance(whole, Subset):
         whole = whole.dataset
@@ -386,6 +406,8 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
     as_stored = isinstance(whole, list | TensorDataset) or getattr(whole, "transform", "unknown") is None
     if reading["kind"] == "image" and len(sizes) == 1 and not as_stored:
         reading = reading | {"prepared": list(sizes.pop())}
+    if reading["kind"] == "image" and not isinstance(whole, list | TensorDataset):
+        reading = reading | {"own_loader": True}
     names, doubts = checked_names(owner, names, found.labels)
     return from_samples(name, found.inputs, found.labels, group, reading, notes + found.notes + doubts, names, **known)
 
@@ -401,7 +423,7 @@ class LoaderItems:
             if hasattr(dataset, "tls"):
                 dataset = copy.copy(dataset)
                 dataset.tls = [_as_validation(items) for items in dataset.tls]
-            self.sources.append((dataset, _pipeline(loader.after_item)))
+            self.sources.append((dataset, _pipeline(getattr(loader, "after_item", tuple))))  # torch's have none
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -447,6 +469,7 @@ def from_loaders(dls: Any, group: Any, image_size: int | None) -> Data:
         frame, target = decoded_frame([loader for loader in loaders if len(loader.dataset)])
         split = {"(split)": np.array(["train", "valid", "test"])[parts]} if parts.any() else {}
         return from_dataframe(frame.assign(**split), target, group, image_size)
+    check_same_classes([loader.dataset for loader in loaders])
     first = loaders[0].dataset
     vocab = getattr(first, "vocab", None)  # it numbers the labels itself, and needs no check
     known = {"names": vocab or getattr(first, "classes", None), "owner": None if vocab else first, "parts": parts}
@@ -515,7 +538,8 @@ def _as_images(x: np.ndarray, reading: dict[str, Any]) -> tuple[np.ndarray, list
         return x[None], []
     has_channels = x.ndim == 3 and (x.shape[2] == channels > 1 or (x.shape[2] <= 4 and x.shape[1:] not in sizes))
     if x.ndim != 2 and not has_channels:
-        return x, []
+        doubt = f"an array of shape {x.shape} is read as three grey images. Pass one in colour as x[None]."
+        return x, [Note(f"{doubt} Pass three as x[:, None].", "warning")] if (x.ndim, len(x)) == (3, 3) else []
     if x.shape[:2] in sizes or not any(x.shape[1] in (math.prod(size), channels * math.prod(size)) for size in sizes):
         return x[None], []
     found = f"an array of shape {x.shape} is read as one image, though each row has the length of a flattened one."

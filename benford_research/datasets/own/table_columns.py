@@ -381,13 +381,22 @@ def plan_words(table: Table, name: str) -> Plan | None:
     return plan
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #cdc7793d
+def looks_grouped(cells: np.ndarray) -> bool:
+    "Whether `cells` are like 471 and 4.583: another column's decimal points do not settle those."
+    if not all(isinstance(cell, str) and re.fullmatch(r"(-?[1-9]\d{0,2}(\.\d{3})?|0)?", cell) for cell in cells):
+        return False
+    return any("." in cell for cell in cells) and any(len(cell) == 3 and cell.isdigit() for cell in cells)
+
+
 def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = False) -> Plan:
     "The plan for a column with these `values`. `plain` cells have no thousands marks."
     plan = Plan(name=name, gaps=bool(np.isnan(values).any()), unit=check_unit(table, name, values))
     plan["fractions"] = bool((values > np.floor(values)).any())
     texts = [] if plain else [cell for cell in set(table.columns[name]) if isinstance(cell, str) and is_number(cell)]
     marks = marks_for(table, texts)
-    if not marks and any("." in text for text in texts) and (table.separator == ";" or any(map(str.isdigit, texts))):
+    unsettled = not marks and any("." in text for text in texts)
+    is_doubtful = unsettled and (table.separator == ";" or any(map(str.isdigit, texts)))
+    if is_doubtful or (table.marks != {","} and looks_grouped(table.columns[name])):
         remark = "points are read as decimal points. If they mark thousands, save the numbers without them"
         table.say(remark, quoted(name), level="warning")
     for decimal, other in [(".", ","), (",", ".")]:
@@ -517,6 +526,8 @@ def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tup
             if merged := lookalikes(sorted(texts)):
                 remark = "labels that are one number are read as one class, unless you give --as-typed"
                 table.say(remark, *merged, level="warning")
+            elif padded := sorted(text for text in texts if re.fullmatch(r"0\d+", text)):
+                table.say("These labels lose their leading zeros, unless you give --as-typed", *map(quoted, padded))
             return labels, classes
         table.remarks = before
     merges_all = len({value_key(text) for text in texts}) == 1
@@ -572,6 +583,15 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
             table.say(
                 "the label can be read off a column. If it is a copy, give --ignore", quoted(name), level="warning"
             )
+    families: dict[str, list[str]] = {}
+    for name in names if pattern.max() == 1 else []:  # one of several 0/1 columns may have been taken as the label
+        if (values := plain_numbers(table, table.columns[name][:100])) is not None and np.isin(values, (0, 1)).all():
+            families.setdefault(re.sub(r"[_=.][^_=.]*$", "", name), []).append(name)
+    for family in (family for family in families.values() if len(family) > 1):
+        flags = [plain_numbers(table, table.columns[name]) for name in family]
+        if np.array_equal(pd.factorize(np.sum([flag for flag in flags if flag is not None], axis=0))[0], pattern):
+            remark = "the label can be read off these columns together. If they are its other classes, give --ignore"
+            table.say(remark, *map(quoted, family), level="warning")
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #414247a0
 def agreement(codes: np.ndarray, labels: np.ndarray) -> float:

@@ -365,7 +365,10 @@ def plain_cell(value: Any) -> Cell:
 
 def sheet_cell(cell: Any) -> Cell:
     value = plain_cell(cell.value)
-    return Percentage(value) if not isinstance(value, str) and cell.number_format.endswith("%") else value
+    if isinstance(value, str) or "%" not in cell.number_format:
+        return value
+    # A format has a part for each sign. What is quoted, escaped or follows an underscore is only shown.
+    return Percentage(value) if "%" in re.sub(r'"[^"]*"|[\\_].', "", cell.number_format).split(";")[0] else value
 
 
 def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Cell]]]:

@@ -398,7 +398,7 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
         if plainly < WITH_ENDINGS and not near.by_stem:
             continue
         found = locate(table.columns[name], near)
-        by_chance = plainly < WITH_ENDINGS and is_number(table.columns[name][0])
+        by_chance = plainly < WITH_ENDINGS and any(map(is_number, table.columns[name][:20]))
         if sum(map(bool, found)) > (len(found) / 2 if by_chance else len(found) / 10 if plainly < CALLED_FILES else 0):
             located[name] = found
     plainest = max((columns[name] for name in located), default=-1)
