@@ -12,6 +12,7 @@ format:
     theme: [default, styles.scss]
     html-math-method: mathml
     highlight-style: a11y
+    include-after-body: [search.html, tables.html]
     toc: true
     toc-depth: 3
     code-overflow: scroll

@@ -1753,6 +1753,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                           'benford_research/experiments/records.py')},
             'benford_research.experiments.report': { 'benford_research.experiments.report._cell_view': ( 'experiments/report.html#_cell_view',
                                                                                                          'benford_research/experiments/report.py'),
+                                                     'benford_research.experiments.report._columns': ( 'experiments/report.html#_columns',
+                                                                                                       'benford_research/experiments/report.py'),
                                                      'benford_research.experiments.report._confusions': ( 'experiments/report.html#_confusions',
                                                                                                           'benford_research/experiments/report.py'),
                                                      'benford_research.experiments.report._image': ( 'experiments/report.html#_image',

@@ -5,8 +5,11 @@ website:
       - section: Start here
         contents:
           - index.ipynb
+          - papers/scoreboard.ipynb
           - guides/own_data.ipynb
           - methods/cards.ipynb
+      - reference.ipynb
+      - cli/main.ipynb
       - section: Guides
         contents:
           - guides/torch.ipynb
@@ -54,7 +57,6 @@ website:
               - regularizers/sweep.ipynb
       - section: Reproductions
         contents:
-          - papers/scoreboard.ipynb
           - papers/studies.ipynb
           - departures.ipynb
           - section: The papers' studies
@@ -77,96 +79,94 @@ website:
             contents:
               - papers/judging.ipynb
               - papers/evidence.ipynb
-      - section: Data sets
+      - bench/results.ipynb
+      - credits.ipynb
+      - section: Internals
         contents:
-          - datasets/data.ipynb
-          - datasets/splits.ipynb
-          - datasets/batches.ipynb
-          - datasets/load.ipynb
-          - section: Known data sets
+          - section: Data sets
             contents:
-              - datasets/known/catalog.ipynb
-              - datasets/known/downloads.ipynb
-              - datasets/known/images.ipynb
-              - datasets/known/medical.ipynb
-              - datasets/known/speech.ipynb
-          - section: Your own data
+              - datasets/data.ipynb
+              - datasets/splits.ipynb
+              - datasets/batches.ipynb
+              - datasets/load.ipynb
+              - section: Known data sets
+                contents:
+                  - datasets/known/catalog.ipynb
+                  - datasets/known/downloads.ipynb
+                  - datasets/known/images.ipynb
+                  - datasets/known/medical.ipynb
+                  - datasets/known/speech.ipynb
+              - section: Your own data
+                contents:
+                  - datasets/own/folders.ipynb
+                  - datasets/own/files.ipynb
+                  - datasets/own/images.ipynb
+                  - datasets/own/audio.ipynb
+                  - datasets/own/decoding.ipynb
+                  - datasets/own/tables.ipynb
+                  - datasets/own/table_files.ipynb
+                  - datasets/own/table_layout.ipynb
+                  - datasets/own/table_columns.ipynb
+                  - datasets/own/objects.ipynb
+                  - datasets/own/arrays.ipynb
+          - section: Models
             contents:
-              - datasets/own/folders.ipynb
-              - datasets/own/files.ipynb
-              - datasets/own/images.ipynb
-              - datasets/own/audio.ipynb
-              - datasets/own/decoding.ipynb
-              - datasets/own/tables.ipynb
-              - datasets/own/table_files.ipynb
-              - datasets/own/table_layout.ipynb
-              - datasets/own/table_columns.ipynb
-              - datasets/own/objects.ipynb
-              - datasets/own/arrays.ipynb
-      - section: Models
-        contents:
-          - models/catalog.ipynb
-          - models/small.ipynb
-          - models/cnns.ipynb
-          - models/vit.ipynb
-          - models/pretrained.ipynb
-      - section: Methods
-        contents:
-          - methods/catalog.ipynb
-          - methods/callbacks.ipynb
-          - methods/benford.ipynb
-          - methods/patchmix.ipynb
-          - methods/baselines.ipynb
-          - methods/rivals.ipynb
-      - section: Training
-        contents:
-          - training/recipe.ipynb
-          - training/metrics.ipynb
-          - training/loop.ipynb
-          - training/train.ipynb
-          - training/own_callbacks.ipynb
-          - training/isolation.ipynb
-          - training/ranks.ipynb
-          - training/saved.ipynb
-      - section: Experiments
-        contents:
-          - experiments/compare.ipynb
-          - experiments/defaults.ipynb
-          - experiments/features.ipynb
-          - experiments/study.ipynb
-          - experiments/narrow.ipynb
-          - experiments/prepare.ipynb
-          - experiments/execute.ipynb
-          - experiments/runner.ipynb
-          - experiments/parallel.ipynb
-          - experiments/records.ipynb
-          - experiments/stats.ipynb
-          - experiments/calibration.ipynb
-          - experiments/summary.ipynb
-          - experiments/answer.ipynb
-          - experiments/result.ipynb
-          - experiments/report.ipynb
-      - section: Benchmarks
-        contents:
-          - bench/results.ipynb
-          - bench/timing.ipynb
-          - bench/regularizers.ipynb
-          - bench/data.ipynb
-      - section: Commands
-        contents:
-          - cli/main.ipynb
-          - cli/studies.ipynb
-          - cli/tools.ipynb
-          - cli/options.ipynb
-      - section: Foundations
-        contents:
-          - core/errors.ipynb
-          - core/parts.ipynb
-          - core/own_code.ipynb
-          - core/io.ipynb
-          - core/style.ipynb
-          - api.ipynb
-      - section: Reference
-        contents:
-          - reference.ipynb
-          - credits.ipynb
+              - models/catalog.ipynb
+              - models/small.ipynb
+              - models/cnns.ipynb
+              - models/vit.ipynb
+              - models/pretrained.ipynb
+          - section: Methods
+            contents:
+              - methods/catalog.ipynb
+              - methods/callbacks.ipynb
+              - methods/benford.ipynb
+              - methods/patchmix.ipynb
+              - methods/baselines.ipynb
+              - methods/rivals.ipynb
+          - section: Training
+            contents:
+              - training/recipe.ipynb
+              - training/metrics.ipynb
+              - training/loop.ipynb
+              - training/train.ipynb
+              - training/own_callbacks.ipynb
+              - training/isolation.ipynb
+              - training/ranks.ipynb
+              - training/saved.ipynb
+          - section: Experiments
+            contents:
+              - experiments/compare.ipynb
+              - experiments/defaults.ipynb
+              - experiments/features.ipynb
+              - experiments/study.ipynb
+              - experiments/narrow.ipynb
+              - experiments/prepare.ipynb
+              - experiments/execute.ipynb
+              - experiments/runner.ipynb
+              - experiments/parallel.ipynb
+              - experiments/records.ipynb
+              - experiments/stats.ipynb
+              - experiments/calibration.ipynb
+              - experiments/summary.ipynb
+              - experiments/answer.ipynb
+              - experiments/result.ipynb
+              - experiments/report.ipynb
+          - section: Benchmarks
+            contents:
+              - bench/timing.ipynb
+              - bench/regularizers.ipynb
+              - bench/data.ipynb
+          - section: Commands
+            contents:
+              - cli/studies.ipynb
+              - cli/tools.ipynb
+              - cli/options.ipynb
+          - section: Foundations
+            contents:
+              - core/errors.ipynb
+              - core/parts.ipynb
+              - core/own_code.ipynb
+              - core/io.ipynb
+              - core/style.ipynb
+              - api.ipynb

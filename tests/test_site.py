@@ -28,7 +28,22 @@ FACTS = """() => {
     const code = [...copy.querySelectorAll("div.sourceCode")].map((block) => block.textContent);
     copy.querySelectorAll("pre, code, script, style, math").forEach((node) => node.remove());
     const label = (node) => node.alt || node.getAttribute("aria-label") || node.querySelector("title")?.textContent;
+    all("main details").forEach((part) => (part.open = true));
+    document.dispatchEvent(new Event("toggle"));
+    const clipped = (table) => table.scrollWidth > table.clientWidth + 1
+        || table.getBoundingClientRect().right > document.documentElement.clientWidth;
+    const split = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+        for (const found of texts.currentNode.data.matchAll(/\\[[×+−-]\\d[\\d.]*,\\s[×+−-]\\d[\\d.]*\\]/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, found.index);
+            range.setEnd(texts.currentNode, found.index + found[0].length);
+            if (new Set([...range.getClientRects()].map((box) => box.top)).size > 1) split.push(found[0]);
+        }
+    }
     return {
+        split,
+        clipped: all("main table").filter(clipped).map((table) => table.textContent.trim().slice(0, 40)),
         prose: copy.textContent,
         directives: code.filter((text) => /^#\\|/m.test(text)).map((text) => text.slice(0, 60)),
         links: all("a[href]").map((link) => link.href),
@@ -106,6 +121,8 @@ def survey(browser, folder):
             tab.faults += [f"no alternative text: {figure}" for figure in facts.unlabelled]
             tab.faults += [f"raw LaTeX: {text}" for text in RAW_LATEX.findall(facts.prose)]
             tab.faults += [f"raw markup: {text}" for text in RAW_MARKUP.findall(facts.prose) + facts.directives]
+            tab.faults += [f"clipped table: {text!r}" for text in facts.clipped]
+            tab.faults += [f"interval on two lines: {text}" for text in facts.split]
             tab.faults += [f"scrolls sideways by {facts.overflow} pixels"] * (facts.overflow > 0)
             faults += [f"{name}: {fault}" for fault in tab.faults]
             tab.faults.clear()
@@ -141,6 +158,7 @@ def test_survey_notices_each_fault(browser, tmp_path):
     (tmp_path / "index.html").write_text(
         '<!doctype html><a href="gone.html">a</a><a href="#gone">b</a><img src="gone.png">$\\alpha$ [c](d.ipynb)'
         '<p style="width: 900px">wide</p><script>undefinedName</script>'
+        '<p style="width: 1em">[-1.0, +2.0]</p><main><table style="width: 900px"><tr><td>wide</td></tr></table></main>'
     )
     faults = "\n".join(survey(browser, tmp_path)[1])
     kinds = [
@@ -152,8 +170,46 @@ def test_survey_notices_each_fault(browser, tmp_path):
         "markup",
         "sideways",
         "script:",
+        "two lines",
+        "clipped table",
     ]
     assert not [kind for kind in [*kinds, "console:"] if kind not in faults]
+
+
+def hits(tab, query):
+    "The links that a search offers, once the panel is that of this `query`."
+    box = tab.page.locator("#quarto-search input").first
+    box.fill("no-such-word")
+    tab.page.locator(".quarto-search-no-results").wait_for()
+    box.fill(query)
+    links = tab.page.locator(".aa-Panel a[href*='.html']")
+    links.first.wait_for(timeout=20_000)
+    return [
+        re.sub(r"\?[^#]*", "", link.removeprefix(tab.home)) for link in links.evaluate_all("a => a.map((x) => x.href)")
+    ]
+
+
+def test_a_public_name_is_the_first_hit_of_its_search(browser, site):
+    with visiting(browser, site, DESKTOP) as tab:
+        tab.page.goto(tab.home + "guides/torch.html")
+        for name in [*br.__all__, "br.compare"]:
+            assert hits(tab, name)[0] == f"reference.html#{name.removeprefix('br.').lower()}"
+        assert not tab.faults
+
+
+@pytest.mark.parametrize(
+    "query, page",
+    [
+        ("sbatch sigterm", "guides/cluster"),
+        ("encoding excel", "datasets/own/table"),
+        ("decay precision", "guides/torch"),
+    ],
+)
+def test_two_words_need_not_stand_together(browser, site, query, page):
+    assert query not in (site / "search.json").read_text(encoding="utf-8").lower()
+    with visiting(browser, site, DESKTOP) as tab:
+        tab.page.goto(tab.home + "index.html")
+        assert any(link.startswith(page) for link in hits(tab, query)) and not tab.faults
 
 
 def test_search_finds_patchmix(browser, site):

@@ -33,7 +33,7 @@ from benford_research.experiments.records import Outcomes, RunRecord, StudyRecor
 from benford_research.experiments.summary import Cell, cells_of, number, summarize
 from benford_research.methods.catalog import METHODS, SPARE_COLORS, method_color
 from benford_research.theory.laws import benford_pmf
-from benford_research.training.metrics import METRICS
+from benford_research.training.metrics import METRICS, Metric
 
 # %% ../../nbs/experiments/report.ipynb #58abea0a
 def colors_of(methods: list[str]) -> dict[str, str]:
@@ -252,9 +252,11 @@ img { max-width: 100%; }
 .key { display: inline-block; margin-right: 1rem; }
 summary { cursor: pointer; color: #005a8c; margin: .3rem 0; }
 dt { font-weight: bold; }
+.columns { display: grid; grid-template-columns: fit-content(30%) 1fr; gap: .1rem 1rem; margin-top: 0; }
+.columns dd { margin: 0; }
 """
 
-# %% ../../nbs/experiments/report.ipynb #1e38bdbe
+# %% ../../nbs/experiments/report.ipynb #9391ad92
 CELL = """
 <h3>{{ cell.title }}</h3>
 <div class="scroll"><table>
@@ -265,6 +267,9 @@ CELL = """
 {% endfor %}</tr>
 {% endfor %}
 </table></div>
+<details{% if loop.first %} open{% endif %}><summary>What the columns mean</summary><dl class="quiet columns">
+{% for name, meaning in cell.columns.items() %}<dt>{{ name }}</dt><dd>{{ meaning }}</dd>{% endfor %}
+</dl></details>
 {% for line in cell.references %}<p>{{ line }}</p>{% endfor %}
 {% for line in cell.cautions %}<p class="caution">{{ line }}</p>{% endfor %}
 {% if cell.majority %}
@@ -326,8 +331,25 @@ MORE = {
 }
 
 
+def _columns(metric: Metric, baseline: str) -> dict[str, str]:
+    better = "Below" if metric.sign > 0 else "Above"
+    return {
+        "test error, %": "The share of test samples classified wrongly: the runs' mean ± standard deviation.",
+        **({} if metric.name == "error" else {f"test {metric.title}": "The score that the methods are compared by."}),
+        "n": "The number of runs, each with its own seed.",
+        "difference [95%]": f"The method's score less that of {baseline} on the same seeds, and the interval in which "
+        f"the true difference probably lies. {better} zero is better.",
+        "verdict": "Whether there is an effect: it helps, hurts, is unstable, or makes no clear difference.",
+        "decision": "What to do: use it, skip it, or, if undecided, run more seeds or get more data.",
+        "detectable": "The smallest effect that this study would usually find. A smaller one could well be missed.",
+        "BL KL": "How far the first digits of the trained weights are from Benford's law. Zero is a perfect match.",
+        "largest weight": "The largest absolute weight in any run. One far above the baseline's means trouble.",
+    }
+
+
 def _cell_view(cell: Cell, rows: pd.DataFrame, metric: str, draw: bool) -> dict[str, object]:
     view: dict[str, object] = {"title": str(cell), "rows": tables.worded(rows, metric)}
+    view["columns"] = _columns(METRICS[metric], rows.method.iloc[0])
     view["cautions"] = tables.cautions(rows, cell)
     facts = [record["data"] for seeds in cell.methods.values() for record in seeds.values()]
     if not facts:

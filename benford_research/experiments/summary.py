@@ -298,7 +298,8 @@ def cautions(rows: pd.DataFrame, cell: Cell) -> list[str]:
             found.append(f"{row.method}: {row.diverged} of {row.n} runs diverged, {scored}.")
         if row.verdict == "hurts" and row.max_abs_weight > 100 * rows.max_abs_weight.iloc[0]:
             spare = " On norm layers, only=weights spares the biases that the penalty throws."
-            cure = f"Try a lower strength.{spare if row.method.startswith('benford') else ''}"
+            acts_on_biases = row.method.startswith("benford") and "only=" not in row.method
+            cure = f"Try a lower strength.{spare if acts_on_biases else ''}"
             found.append(f"{row.method}: its weights blew up, to {row.max_abs_weight:.3g}. {cure}")
         if row.missing:
             found.append(f"{row.method}: {row.missing} of {cell.asked[row.method]} seeds failed or are still to run.")
