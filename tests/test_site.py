@@ -156,9 +156,9 @@ def test_report(browser, benford, tmp_path):
 
 def test_survey_notices_each_fault(browser, tmp_path):
     (tmp_path / "index.html").write_text(
-        '<!doctype html><a href="gone.html">a</a><a href="#gone">b</a><img src="gone.png">$\\alpha$ [c](d.ipynb)'
+        '<!doctype html><main><a href="gone.html">a</a><a href="#gone">b</a><img src="gone.png">$\\alpha$ [c](d.ipynb)'
         '<p style="width: 900px">wide</p><script>undefinedName</script>'
-        '<p style="width: 1em">[-1.0, +2.0]</p><main><table style="width: 900px"><tr><td>wide</td></tr></table></main>'
+        '<p style="width: 1em">[-1.0, +2.0]</p><table style="width: 900px"><tr><td>wide</td></tr></table></main>'
     )
     faults = "\n".join(survey(browser, tmp_path)[1])
     kinds = [
