@@ -11,7 +11,7 @@ import soundfile
 import torch
 from fastai.data.core import DataLoaders
 from PIL import ExifTags, Image
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
@@ -557,3 +557,36 @@ def test_joined_data_sets_must_number_their_classes_alike(tmp_path):
 def test_three_planes_for_a_grey_model_earn_a_doubt():
     said, reading = [], load_data((GREY.astype(np.uint8)[:, None], LABELS)).reading
     assert len(read_new(GREY[:3].astype(np.uint8), reading, said.append)[1]) == 3 and "three grey" in said[0]
+
+
+def test_a_folder_whose_test_part_has_fewer_bits_is_doubted(tmp_path):
+    for part, top in {"train": 16383, "test": 4095}.items():
+        for number, pixels in enumerate(GREY):
+            (folder := tmp_path / part / str(number % 2)).mkdir(parents=True, exist_ok=True)
+            (folder / f"{number}.png").write_bytes(png(at_depth(pixels, top)))
+    data, said = load_data(tmp_path), []
+    assert "bit depth differ" in str(data.notes) and "12 reach only" in str(data.notes)
+    read_new(tmp_path, data.reading, said.append)
+    assert "12 reach only" in said[0]
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, float])
+def test_a_dark_frame_of_counts_is_read_alone_as_in_company(dtype):
+    counts = GREY.astype(dtype)
+    counts[0] %= 2
+    data = load_data((counts, LABELS))
+    for source in counts[:1], list(counts):
+        assert read_new(source, data.reading, say=str)[1][0].equal(data.inputs[0])
+
+
+def test_classes_that_are_the_labels_in_another_order_do_not_rename_them():
+    dataset = TensorDataset(torch.tensor(GREY).byte(), torch.tensor(LABELS))
+    dataset.classes = np.array([1, 0])
+    data = load_data(dataset)
+    assert [data.classes[label] for label in data.labels] == list(map(str, LABELS)) and "order" in str(data.notes)
+
+
+def test_samplers_choose_the_samples_of_their_loaders():
+    dataset = TensorDataset(torch.tensor(GREY).byte(), torch.tensor(LABELS))
+    loaders = (DataLoader(dataset, sampler=SubsetRandomSampler(part)) for part in (range(4, 12), range(4)))
+    assert load_data(DataLoaders(*loaders)).inputs[:, 0].equal(dataset.tensors[0].roll(-4, 0))

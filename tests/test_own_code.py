@@ -330,3 +330,14 @@ def test_a_neighbour_is_not_taken_from_another_folder(sharing):
         (sharing / "copy" / f"{name}.py").write_text(source)
     with pytest.raises(br.InputError, match="importing shared_conf would give .* Rename one"):
         losses_by_method("mlp", [f"{sharing}/copy/shared_method.py:mute"], sharing)
+
+
+def test_each_run_saves_its_models_in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def best(model):
+        from fastai.callback.tracker import SaveModelCallback
+
+        return SaveModelCallback()
+
+    assert losses_by_method("mlp", [best], tmp_path).notna().all(axis=None) and not (tmp_path / "models").exists()

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import benford_research as br
 from benford_research.cli import app
-from benford_research.datasets.load import load_data
+from benford_research.datasets.load import load_data, read_new
 from benford_research.experiments.compare import read_source
 
 N = 120
@@ -265,3 +265,19 @@ def test_a_sheet_has_percentages_where_its_format_scales_them(tmp_path, form):
         for cell in book.book.active["A"][1:]:
             cell.number_format = form
     assert ("%" in json.dumps(load_data(tmp_path / "table.xlsx").reading)) == ("0%" in form)
+
+
+@pytest.mark.parametrize("odd", ["7;a;ok\n", "7;a", "7;a;ok; fine"])
+def test_stray_quotes_do_not_join_rows_around_an_odd_line(tmp_path, odd):
+    rows = [f"{i % 7};{'ab'[i % 2]};" + {11: '"big', 20: 'was 5"'}.get(i, "ok") for i in range(60)]
+    rows[15] = odd
+    (tmp_path / "table.csv").write_text("\n".join(["u;label;note", *rows]))
+    with pytest.raises(br.InputError, match="joins rows"):
+        load_data(tmp_path / "table.csv")
+
+
+def test_new_rows_with_named_fields_go_by_their_names(saved):
+    path = saved(z=random().integers(50, size=N))
+    data, frame = load_data(path, target="label"), pd.read_csv(path)[["z", "x"]]
+    for rows in list(frame.itertuples(index=False)), frame.to_records(index=False):
+        assert read_new(rows, data.reading)[1].equal(data.inputs)

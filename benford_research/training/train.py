@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 import numpy as np
@@ -257,10 +258,12 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         return schedule.sets_the_rate() and remembered() == at_first
 
     started = time.monotonic()
-    with loop.deferred_signals() as received:
+    with loop.deferred_signals() as received, TemporaryDirectory() as own_folder:
         callbacks += [keeper, loop.Saver(state, keeper, received, runtime.report, can_resume)]
         learn = _learner(ranks.wrap(model), batches, valid, callbacks, recipe.lr)
         learn.opt = _Optimizer(opt=optimizer)
+        if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
+            learn.model_dir = own_folder
         learn.fit(table.epochs - history.epoch)
     with suppress(CancelFitException):
         if witness:

@@ -106,10 +106,15 @@ def as_bytes(batch: np.ndarray, scale: int | None) -> np.ndarray:
     return values.astype(np.uint8)
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #2d974259
+def is_counts(batch: np.ndarray, reading: dict[str, Any]) -> bool:
+    "A model that was fitted on whole numbers takes new ones as they are, even in a dark frame of only 0s and 1s."
+    return reading.get("fitted") == 1 and batch.dtype.kind != "b" and (batch.dtype.kind != "f" or not (batch % 1).any())
+
+
 def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
     "Images with the type, channels and size that `reading` gives."
     if reading.get("dtype") != "float32":
-        batch = as_bytes(batch, reading.get("scale"))
+        batch = as_bytes(batch, 1 if is_counts(batch, reading) else reading.get("scale"))
     elif batch.dtype == np.uint8:
         raise InputError("These images are bytes, but the training images were not. Prepare all in the same way.")
     images = torch.from_numpy(np.require(batch, reading.get("dtype"), ["C", "W"]))

@@ -23,7 +23,7 @@ from torch import Tensor
 
 from benford_research.core.errors import InputError, Note
 from benford_research.core.io import memory_limit
-from benford_research.datasets.data import Data, Stream, digest, digests_of, fingerprint
+from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, digests_of, fingerprint
 from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
 from benford_research.datasets.own.images import ALL_BITS, FULL, INVERTED, NARROWED, ImageFormat, square, survey_images
@@ -162,6 +162,22 @@ def decode_files(paths: Sequence[str], form: Format | None = None, *, stream: bo
         notes.append(Note("The files stream from disk."))
     applied = reading | {"levels": reading["levels"] or FULL} if reading["kind"] == "image" else reading
     return Decoded(inputs, digests, fingerprint(file_digests, applied, found["revision"]), reading, notes)
+
+# %% ../../../nbs/datasets/own/decoding.ipynb #0c54ae19
+def scale_limit(kind: str) -> int:
+    "The factor by which samples on one scale may differ. Loudness varies more than brightness does."
+    return 100 if kind == "audio" else 3
+
+
+def other_scales(inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> list[Note]:
+    peaks = {}
+    for part, name in {TRAIN: "training", VALID: "validation", TEST: "test"}.items():
+        if len(rows := np.flatnonzero(parts == part)):
+            peaks[name] = usual_peak(inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())].float().nan_to_num())
+    if not peaks or max(peaks.values()) <= scale_limit(kind) * min(peaks.values()):
+        return []
+    found = ", ".join(f"the {name} samples reach about {peak:.4g}" for name, peak in peaks.items())
+    return [Note(f"{found}. If their units or bit depth differ, bring them to the same scale.", "warning")]
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #aa989770
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,11 +14,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.own.decoding import decode_files, usual_peak
+from benford_research.datasets.own.decoding import decode_files, other_scales, usual_peak
 from benford_research.datasets.own.files import common_medium, list_files, some
 from benford_research.datasets.own.table_files import fold_words
 
@@ -72,6 +73,8 @@ def from_files(
     indices, classes, merged = number_labels([str(label) for label in labels], as_typed)
     options: dict[str, Any] = {"side": image_size} if medium == "image" else sound
     found = decode_files(files, **options)
+    if parts is not None:
+        notes = [*notes, *other_scales(found.inputs, np.asarray(parts), medium)]
     croppable = medium == "image" and min(found.reading["size"]) >= 16
     reading = found.reading | ({"peak": usual_peak(found.inputs)} if medium == "image" else {})
     return make_data(

@@ -211,6 +211,12 @@ def unscaled(count: int, levels: Levels | None) -> list[str]:
     return [f"{trained} {found} Unless they were scaled by it, pass the deep files themselves."]
 
 
+def dim_highs(extents: Sequence[Extent], levels: Levels) -> list[float]:
+    "The highest value of each image that might have two bits fewer, if a tenth of all do."
+    highs = [extent.inner_high for extent in extents if extent.inner_high < levels[0] + (levels[1] - levels[0]) / 4]
+    return highs if 10 * len(highs) >= len(extents) else []
+
+
 def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Levels | None, list[str]]:
     "The levels for new deep images, given those of the model, and any doubts."
     if not extents:
@@ -219,9 +225,8 @@ def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Le
         levels = choose_levels(extents) or FULL
         doubt = "The model was trained on 8-bit images, so that range is judged from the new images together."
         return levels, [f"{scaling_note(len(extents), levels)} {doubt} To settle it, save them with 8 bits."]
-    black, white = levels
-    if (high := max(extent.inner_high for extent in extents)) < black + (white - black) / 4:
-        found = f"The new images reach only {high:g}, and the model takes {white:g} as white."
+    if dim := dim_highs(extents, levels):
+        found = f"Of the new images, {len(dim):,} reach only {max(dim):g}, and the model takes {levels[1]:g} as white."
         return levels, [f"{found} If they have fewer bits than its training images, scale them up."]
     return levels, []
 
@@ -403,4 +408,6 @@ def survey_images(paths: Sequence[str], side: int | None = None) -> tuple[ImageF
     notes = [text.format(counted(count, "image")) for text, count in counts.items() if count]
     if deep := sum(bool(header.extent) if levels else header.deep for header in headers):
         notes.append(scaling_note(deep, levels or FULL))
+    if levels and 0 < len(dim := dim_highs([header.extent for header in headers if header.extent], levels)) < deep:
+        notes.append(f"Of those, {len(dim):,} reach only {max(dim):g}. If they have fewer bits, scale them up.")
     return ImageFormat(3 if any(header.colour for header in headers) else 1, size, levels), notes

@@ -14,7 +14,9 @@ from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
+from numbers import Integral
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -29,7 +31,7 @@ from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
 from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
 from benford_research.datasets.own.audio import CANCELLED, lone_channel
-from benford_research.datasets.own.decoding import summarise, usual_peak
+from benford_research.datasets.own.decoding import other_scales, scale_limit, summarise, usual_peak
 from benford_research.datasets.own.images import (
     Extent,
     ImageFormat,
@@ -226,22 +228,6 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
     return torch.from_numpy(join_features(table, blocks)), dict(table_reading(plans))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #8a7283ab
-def scale_limit(kind: str) -> int:
-    "The factor by which samples on one scale may differ. Loudness varies more than brightness does."
-    return 100 if kind == "audio" else 3
-
-
-def warn_of_scales(table: Table, inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> None:
-    "Say if the `parts` of a split seem to be on different scales."
-    peaks = {}
-    for part, name in {TRAIN: "training", VALID: "validation", TEST: "test"}.items():
-        if len(rows := np.flatnonzero(parts == part)):
-            peaks[name] = usual_peak(inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())].float().nan_to_num())
-    if peaks and max(peaks.values()) > scale_limit(kind) * min(peaks.values()):
-        found = ", ".join(f"the {name} samples reach about {peak:.4g}" for name, peak in peaks.items())
-        table.say(f"{found}. If their units or bit depth differ, bring them to the same scale.", level="warning")
-
-
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
@@ -267,7 +253,7 @@ def from_samples(
     groups = None if group is None else read_groups(table, "(group)")
     if parts is not None:
         parts = parts[table.rows]
-        warn_of_scales(table, x, parts, reading["kind"])
+        notes = [*notes, *other_scales(x, parts, reading["kind"])]
     augment = "crop" if reading["kind"] == "image" and min(reading["size"]) >= 16 else "none"  # as for files
     return make_data(
         name, reading["kind"], x, labels, classes,
@@ -335,6 +321,9 @@ def checked_names(dataset: Any, names: Any, labels: Sequence[Any]) -> tuple[Any,
     "`names`, unless they are not those of the `labels`, which begin with those of `dataset`; and any doubt."
     if dataset is None or names is None or (y := flat_labels(labels)).dtype.kind not in "iu":
         return names, []
+    if all(isinstance(name, Integral) for name in names) and list(names) != sorted(names) and set(y) <= set(names):
+        found = "the data set's `classes` are its labels in another order, so the classes go by the labels' numbers."
+        return None, [Note(f"{found} If a label is a place in `classes`, write those as text.", "warning")]
     rows = np.arange(len(dataset) if isinstance(dataset, Sized) else len(y))
     y = y[: len(rows)]
     while isinstance(dataset, Subset):
@@ -459,9 +448,15 @@ def decoded_frame(loaders: Sequence[Any]) -> tuple[pd.DataFrame, str]:
     return frame.mask(frame == "#na#"), targets[0]
 
 # %% ../../../nbs/datasets/own/objects.ipynb #1affee42
+def _as_sampled(loader: Any) -> Any:
+    "A torch loader may draw only some samples of its data set, as with a `SubsetRandomSampler`."
+    indices = getattr(vars(loader).get("sampler"), "indices", None)
+    return loader if indices is None else SimpleNamespace(dataset=Subset(loader.dataset, sorted(map(int, indices))))
+
+
 def from_loaders(dls: Any, group: Any, image_size: int | None) -> Data:
     "The data in fastai's `DataLoaders`: training, validation and perhaps test samples, in that order."
-    loaders = list(dls.loaders)
+    loaders = [_as_sampled(loader) for loader in dls.loaders]
     if not 1 <= len(loaders) <= 3:
         raise InputError(f"The DataLoaders hold {len(loaders)} loaders. Give training, validation and test at most.")
     parts = np.repeat([TRAIN, VALID, TEST][: len(loaders)], [len(loader.dataset) for loader in loaders])
@@ -548,7 +543,10 @@ def _as_images(x: np.ndarray, reading: dict[str, Any]) -> tuple[np.ndarray, list
 
 def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor | Stream, list[Note]]:
     "A name for each new image or clip in an array, a list or a `Dataset`, its inputs, and notes."
-    reading = reading | {"scale": None}  # new pixels may have another range than the training ones had
+    reading = reading | {
+        "scale": None,
+        "fitted": reading.get("scale"),
+    }  # new pixels may have another range than the training ones had
     if isinstance(source, Dataset):
         inputs, notes = _read_new_samples(source, reading)
         notes += _cut_by_loader(source)

@@ -240,7 +240,9 @@ def quote_of(name: str, lines: Sequence[str], separator: str) -> str | None:
             whole = widths[start:end].count(usual_width)
             if separator == "\t" and whole > (width == usual_width):  # rows were joined, or fields of one row
                 return None
-            if whole == end - start > 1 and whole * (usual_width - 1) > 2:
+            filled = sum(bool(line.strip()) for line in lines[start:end])
+            are_rows = whole == filled > 1 or whole >= max(3, 2 * filled / 3)
+            if are_rows and whole * (usual_width - 1) > 2:
                 problem = f"a quotation mark joins rows {start + 1} to {end}, though each looks like a row of its own"
                 raise InputError(f'{name}: {problem}. Enclose its field in quotes, and write it twice ("").')
     return '"'

@@ -174,6 +174,11 @@ def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, 
         if not (path.is_file() and is_npz(path)):
             return open_new(path, columns, layout or {}, encoding)
         source = npz_inputs(path)
+    if isinstance(source, tuple) and hasattr(source, "_fields"):
+        source = [source]
+    has_names = isinstance(source, list) and source and hasattr(source[0], "_fields")
+    if has_names or getattr(getattr(source, "dtype", None), "names", None):  # named tuples, or a structured array
+        source = pd.DataFrame(source)
     if isinstance(source, pd.DataFrame):
         return open_table(source)
     if isinstance(source, pd.Series):
