@@ -543,7 +543,7 @@ def image_folder(root, classes, channels=3):
 def test_files_that_the_training_loader_read_otherwise_are_named(tmp_path, channels):
     said = []
     read_new(tmp_path / "a", load_data(image_folder(tmp_path, "ab", channels)).reading, said.append)
-    assert any("lay them on white" in line for line in said) == (channels == 4)
+    assert any("cannot be repeated" in line for line in said) == (channels == 4)
 
 
 def test_joined_data_sets_must_number_their_classes_alike(tmp_path):
@@ -590,3 +590,10 @@ def test_samplers_choose_the_samples_of_their_loaders():
     dataset = TensorDataset(torch.tensor(GREY).byte(), torch.tensor(LABELS))
     loaders = (DataLoader(dataset, sampler=SubsetRandomSampler(part)) for part in (range(4, 12), range(4)))
     assert load_data(DataLoaders(*loaders)).inputs[:, 0].equal(dataset.tensors[0].roll(-4, 0))
+
+
+def test_a_transform_that_keeps_the_size_is_not_forgotten(tmp_path):
+    dataset, said = image_folder(tmp_path, "ab"), []
+    dataset.transform = lambda image: ToTensor()(image).flip(2)
+    read_new(tmp_path / "a", load_data(dataset).reading, said.append)
+    assert "cannot be repeated" in said[0]

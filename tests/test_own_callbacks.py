@@ -339,3 +339,32 @@ def test_a_layer_that_the_optimiser_lacks_is_refused(change, event):
 
     with pytest.raises(br.InputError, match=r"optimiser cannot train [02]\.weight"):
         run(lambda net: Callback(**{event: lambda self: change(net)}), model=model)
+
+
+def test_a_scheduler_of_torch_starts_from_the_rate_and_not_from_the_warm_up():
+    class Halving(Callback):
+        def before_fit(self):
+            self.scheduler = torch.optim.lr_scheduler.ExponentialLR(self.opt.opt, 0.5)
+
+        def before_step(self):
+            assert self.opt.hypers[0]["lr"] == pytest.approx(0.1 * 0.5**self.train_iter)
+
+        def after_step(self):
+            self.scheduler.step()
+
+    assert run(lambda model: Halving(), warmup=0.5)[0]["status"] == "ok"
+
+
+def test_a_switch_for_validation_alone_is_refused():
+    class Switch(Callback):
+        def before_validate(self):
+            self.model[1].negative_slope = 1.0
+
+        def after_validate(self):
+            self.model[1].negative_slope = 0.0
+
+    def leaky(shape, n_classes):
+        return nn.Sequential(nn.Linear(4, 8), nn.LeakyReLU(0.0), nn.Linear(8, n_classes))
+
+    with pytest.raises(br.InputError, match="sets negative_slope for validation only"):
+        run(lambda model: Switch(), model=leaky)

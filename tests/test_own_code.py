@@ -286,6 +286,10 @@ class Mute(Callback):
         conf.gain = 0.0
 def mute(model):
     return Mute()
+def anchored(model, starts=[]):
+    starts += [p.detach().clone() for p in model.parameters()][len(starts) :]
+    anchored.seen = True
+    return sum((p - start).square().sum() for p, start in zip(model.parameters(), starts))
 """,
 }
 
@@ -341,3 +345,10 @@ def test_each_run_saves_its_models_in_a_folder_of_its_own(tmp_path, monkeypatch)
         return SaveModelCallback()
 
     assert losses_by_method("mlp", [best], tmp_path).notna().all(axis=None) and not (tmp_path / "models").exists()
+
+
+def test_a_function_of_a_module_remembers_nothing_of_earlier_runs(sharing):
+    anchored = importlib.import_module("shared_method").anchored
+    ways = anchored, f"{sharing}/shared_method.py:anchored"
+    imported, from_file = (losses_by_method("mlp", [way], sharing / str(i)) for i, way in enumerate(ways))
+    assert imported.equals(from_file) and not vars(anchored) and anchored.__defaults__ == ([],)

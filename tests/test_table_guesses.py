@@ -281,3 +281,23 @@ def test_new_rows_with_named_fields_go_by_their_names(saved):
     data, frame = load_data(path, target="label"), pd.read_csv(path)[["z", "x"]]
     for rows in list(frame.itertuples(index=False)), frame.to_records(index=False):
         assert read_new(rows, data.reading)[1].equal(data.inputs)
+
+
+def test_sources_that_are_written_with_a_point_are_a_leak(saved):
+    animal = random().permutation(np.arange(N) % 24)
+    path = saved(animal=animal // 4 + 1 + (animal % 4 + 1) / 10, label=np.array(["ill", "well"])[animal // 4 % 2])
+    assert "--group" in warnings_of(load_data(path, target="label"))
+
+
+@pytest.mark.parametrize(
+    "table, images",
+    [("data/t.csv", "test_images"), ("data/t.csv", "images_224"), ("processed/t.csv", "raw"), ("t.csv", "a/b/c/d")],
+)
+def test_files_are_found_in_more_usual_places(tmp_path, table, images):
+    for folder in (tmp_path / table).parent, tmp_path / images:
+        folder.mkdir(parents=True, exist_ok=True)
+    ids = [f"S{number:03}" for number in range(20)]
+    for name in ids:
+        Image.new("L", (8, 8), int(name[1:])).save(tmp_path / images / f"{name}.png")
+    pd.DataFrame({"id": ids, "age": range(20), "label": LABELS[:20]}).to_csv(tmp_path / table, index=False)
+    assert load_data(tmp_path / table).kind == "image"

@@ -371,8 +371,11 @@ def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
                     f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
                     "would run other code. Import it again, or use jobs=1."
                 )
-            elif isinstance(found, bytes) and _holds_settings(value):
-                undo.callback(_reset, value, found)
+            elif isinstance(value, FunctionType) and not _is_library(value):
+                for part in ("__dict__", "__defaults__", "__kwdefaults__"):  # where a function can keep a memory
+                    undo.callback(_reset, value, part, _snapshot(getattr(value, part)))
+            elif _holds_settings(value):
+                undo.callback(_reset, value, "__dict__", _snapshot(vars(value)))
         yield
 
 
@@ -381,10 +384,9 @@ def _holds_settings(value: object) -> bool:
     return is_own or isinstance(value, NAMESPACES)
 
 
-def _reset(settings: object, before: bytes) -> None:
-    if _snapshot(settings) != before:
-        vars(settings).clear()
-        vars(settings).update(vars(pickle.loads(before)))
+def _reset(thing: object, part: str, before: bytes | str) -> None:
+    if isinstance(before, bytes) and _snapshot(getattr(thing, part)) != before:
+        object.__setattr__(thing, part, pickle.loads(before))
 
 
 def _put_back(owner: object, name: str, value: object) -> None:

@@ -11,6 +11,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, cast
 
@@ -242,8 +243,8 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
 # %% ../../nbs/datasets/load.ipynb #0ef04f4d
 MEDIA = {"image": "images", "audio": "sounds"}
 OTHER_LOADER = Note(
-    "we turn {} upright or lay them on white, which the loaders of torchvision and fastai do not. "
-    "This model was trained on a Dataset or DataLoaders: pass a Dataset that loads them in the same way.",
+    "the model was trained on a Dataset or DataLoaders, whose loading and transforms cannot be repeated on {}. "
+    "If it does more than resize, or ignores transparency or the EXIF turn, pass a Dataset that loads them alike.",
     "warning",
 )
 
@@ -270,9 +271,9 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
         form = replace(form, levels=levels)
         sizes = zip(map(short_name, paths), (header.size for header in headers), strict=True)
         remarks = [(name, remark) for name, size in sizes for remark in unprepared(size, reading)]
-        if reading.get("own_loader"):
-            odd = [path for path, header in zip(paths, headers, strict=True) if header.turned or header.clear]
-            remarks += [(short_name(path), OTHER_LOADER) for path in odd]
+        if (loader := reading.get("loader", "same")) != "same" and not remarks:
+            doubtful = (loader == "other" or header.turned or header.clear for header in headers)
+            remarks = [(short_name(path), OTHER_LOADER) for path in compress(paths, doubtful)]
         _say_warnings(summarise(remarks, medium), say)
     found = decode_files(paths, form)
     _say_warnings(found.notes, say)

@@ -88,7 +88,10 @@ class ScheduleCallback(Callback):
         self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs
 
     def sets_the_rate(self) -> bool:
-        return all(group["lr"] is self._rate for group in self._optimizer.param_groups)
+        return all(map(self._is_ours, self._optimizer.param_groups))
+
+    def _is_ours(self, group: dict[str, Any]) -> bool:
+        return group["lr"] is self._rate and "initial_lr" not in group  # which a scheduler of torch's writes there
 
     def before_batch(self) -> None:
         step = self.run_history.step
@@ -99,7 +102,7 @@ class ScheduleCallback(Callback):
         self.learn.iter = step % self.table.batches
         rate = self.table.lr(step)
         for group in self._optimizer.param_groups:
-            if group["lr"] is self._rate:
+            if self._is_ours(group):
                 group["lr"] = rate
         self.__dict__["_rate"] = rate  # fastai's `__setattr__` would search the learner and the model for the name
         for name, generator in self.streams.items():

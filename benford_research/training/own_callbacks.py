@@ -23,7 +23,14 @@ from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import _is_library
-from benford_research.training.loop import History, HistoryCallback, seed_globals
+from benford_research.training.loop import (
+    Attributes,
+    History,
+    HistoryCallback,
+    attributes,
+    seed_globals,
+    set_attributes,
+)
 
 # %% ../../nbs/training/own_callbacks.ipynb #720231bb
 def is_foreign(callback: Callback) -> bool:
@@ -51,6 +58,10 @@ def _same(first: Weights, second: Weights) -> bool:
     return first.keys() == second.keys() and all(map(torch.equal, first.values(), second.values()))
 
 
+def _switches(model: nn.Module) -> Attributes:
+    return {place: value for place, value in attributes(model).items() if not isinstance(value, Tensor)}
+
+
 class TrainedWeights(Callback):
     "Copies the weights as training left them."
 
@@ -60,9 +71,10 @@ class TrainedWeights(Callback):
         self._net = net
         self.of_epoch: Weights = {}
         self.of_fit: Weights = {}
+        self.switches: Attributes = {}
 
     def after_train(self) -> None:
-        self.of_epoch = _copy(self._net)
+        self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
 
     def after_fit(self) -> None:
         self.of_fit = _copy(self._net)
@@ -77,6 +89,7 @@ class ValidatedWeights(Callback):
         self._net, self._history, self._batches, self._inputs = net, history, batches, first_inputs
         self.first = TrainedWeights(net)
         self._swapped: Weights = {}
+        self._switched: Attributes = {}
         self._validated_at = -1
 
     def _shown(self) -> nn.Module:
@@ -110,6 +123,24 @@ class ValidatedWeights(Callback):
         shown = _copy(self._shown())
         self._swapped = {} if _same(shown, self.first.of_epoch) else shown
         self._validated_at = self._history.step
+        self._switched = dict(_switches(self._net).items() - self.first.switches.items())
+
+    def after_validate(self) -> None:
+        now = _switches(self._net)
+        undone = {place: value for place, value in self._switched.items() if now.get(place, value) != value}
+        if not undone or self._inputs is None:
+            return
+        predictions = []
+        for values in (undone, now):
+            set_attributes(self._net, values)
+            seed_globals(0, self._inputs.device)
+            with torch.no_grad():
+                predictions.append(self._net.eval()(self._inputs.clone()).float())
+        if not torch.allclose(predictions[0], predictions[1], rtol=1e-3, atol=1e-3, equal_nan=True):
+            raise InputError(
+                f"A callback sets {next(iter(undone))[1]} for validation only, which the scored model would not have. "
+                "Let the model choose by self.training instead."
+            )
 
     def before_batch(self) -> None:
         if not self.learn.training and self.learn.iter == 0:

@@ -17,7 +17,7 @@ from itertools import combinations, islice
 from numbers import Integral
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -31,7 +31,7 @@ from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
 from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
 from benford_research.datasets.own.audio import CANCELLED, lone_channel
-from benford_research.datasets.own.decoding import other_scales, scale_limit, summarise, usual_peak
+from benford_research.datasets.own.decoding import format_of, other_scales, scale_limit, summarise, usual_peak
 from benford_research.datasets.own.images import (
     Extent,
     ImageFormat,
@@ -372,6 +372,19 @@ def _cut_by_loader(dataset: Any) -> list[Note]:
     return [Note("torchvision's loader spoils images of more than 8 bits. Pass the folder's path instead.", "warning")]
 
 
+def _loader_of(dataset: Any, reading: dict[str, Any]) -> Literal["same", "other", "unknown"]:
+    "Whether a data set such as `ImageFolder` gives the pixels that we would read from its files."
+    if not (hasattr(dataset, "loader") and getattr(dataset, "samples", None)) or reading.get("dtype") == "float32":
+        return "unknown"
+    with suppress(InputError, TypeError, KeyError):  # a class of the user's may keep anything there
+        for index in np.linspace(0, len(dataset) - 1, 24, dtype=int).tolist():
+            theirs = conform(as_array(sample_at(dataset, index)[0])[0][None], reading)[0].int().numpy()
+            if np.abs(format_of(reading)(os.fspath(dataset.samples[index][0])) - theirs).mean() > 1:
+                return "other"
+        return "same"
+    return "unknown"
+
+
 def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **known: Any) -> Data:
     "The data in a torch `Dataset`, or any sequence of pairs."
     check_same_classes([dataset])
@@ -396,7 +409,7 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
     if reading["kind"] == "image" and len(sizes) == 1 and not as_stored:
         reading = reading | {"prepared": list(sizes.pop())}
     if reading["kind"] == "image" and not isinstance(whole, list | TensorDataset):
-        reading = reading | {"own_loader": True}
+        reading = reading | {"loader": _loader_of(whole, reading)}
     names, doubts = checked_names(owner, names, found.labels)
     return from_samples(name, found.inputs, found.labels, group, reading, notes + found.notes + doubts, names, **known)
 

@@ -422,7 +422,10 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
         stray = any(not is_number(cell) and key_of(cell) not in NO_NUMBER for cell in set(cells))
         values = None if stray and has_id_name(name) else read_numbers(table, name)  # an id may be 7 or 7b
     if not kept and is_identifier(name, cells, values):
-        table.say("Left out as identifiers, unless you give --keep", quoted(name))
+        table.say(
+            "Left out as identifiers, unless you give --keep",
+            quoted(name),
+        )
         return None
     if values is None:
         plan = plan_words(table, name)
@@ -607,22 +610,24 @@ def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
 # %% ../../../nbs/datasets/own/table_columns.ipynb #3b21103e
 def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarray) -> bool:
     "Whether a column may say where each row came from. `values` are its numbers, if it holds numbers."
-    if values is not None and (values > np.floor(values)).any():
-        return False
     present = cells != "" if values is None else ~np.isnan(values)
     codes, distinct = pd.factorize((cells if values is None else values)[present], use_na_sentinel=False)
     counts = np.bincount(codes)
     if len(distinct) < 3 or len(codes) - len(distinct) < 5 or counts.max() > len(codes) / 2:
         return False
     kappa = agreement(codes, labels[present])
+    is_whole = values is None or not (values > np.floor(values)).any()  # though 3.2 may be an animal in a cage
     if len(distinct) < 8:
-        return kappa > 0.95 and len(distinct) > labels.max() + 1
+        return is_whole and kappa > 0.95 and len(distinct) > labels.max() + 1
     in_blocks = np.count_nonzero(np.diff(codes)) == len(distinct) - 1
-    if in_blocks or counts.min() == counts.max():
+    if is_whole and (in_blocks or counts.min() == counts.max()):
         return True
     if values is not None:  # a measurement may agree with the label too, but then so do its quartiles
         quartiles = np.searchsorted(np.quantile(values[present], [0.25, 0.5, 0.75]), values[present])
-        return kappa > 0.95 or (kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4)
+        is_erratic = kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4
+        if is_whole:
+            return is_erratic or kappa > 0.95
+        return is_erratic and kappa > 0.95 and len(codes) >= 3 * len(distinct)
     return kappa > 0.4 or all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #45a3d5f6

@@ -239,7 +239,7 @@ def stem_of(name: str) -> str:
     return re.sub(r"^0+(?=\d+$)", "", key_of(MEDIA.sub("", name.rpartition("/")[2])))
 
 # %% ../../../nbs/datasets/own/tables.ipynb #755323ef
-MAX_DEPTH, MAX_LISTED = 4, 2_000_000
+MAX_DEPTH, MAX_LISTED = 5, 2_000_000
 
 
 def media_near(folder: Path) -> dict[str, list[str]]:
@@ -260,9 +260,11 @@ def media_near(folder: Path) -> dict[str, list[str]]:
     return found
 
 # %% ../../../nbs/datasets/own/tables.ipynb #9c1a6bd8
-TABLE_FOLDERS = re.compile(r"annotations?|labels?|meta(data)?|csvs?|tables?|splits?|lists?|imagesets|ground.?truth")
+TABLE_FOLDERS = re.compile(
+    r"processed|interim|annotations?|labels?|meta(data)?|csvs?|tables?|splits?|lists?|imagesets|ground.?truth"
+)
 MEDIA_FOLDERS = re.compile(
-    r"(jpeg|train|all)?.?(images?|imgs?|photos?|pictures?|scans?|audios?|wavs?|clips|recordings)"
+    r"(jpeg|train|test|val|valid|all)?.?(images?|imgs?|photos?|pictures?|scans?|audios?|wavs?|clips|recordings)([_-].+)?"
 )
 
 
