@@ -6,6 +6,7 @@ website:
         contents:
           - index.ipynb
           - papers/scoreboard.ipynb
+          - papers/report.ipynb
           - guides/own_data.ipynb
           - methods/cards.ipynb
       - reference.ipynb

@@ -145,6 +145,12 @@ def test_every_page(browser, site):
     assert {name.lower() for name in br.__all__} <= set(found["reference.html"].ids)
 
 
+def test_the_replication_report_is_also_a_pdf_of_8_to_12_pages(site):
+    pages = re.findall(rb"/Type\s*/Page\b", (site / "papers/report.pdf").read_bytes())
+    assert 8 <= len(pages) <= 12
+    assert "?@" not in (site / "papers/report.html").read_text(encoding="utf-8"), "a reference has no target"
+
+
 def test_report(browser, benford, tmp_path):
     out = shutil.copytree(ROOT / "tests/samples/out-format-1", tmp_path / "out")
     benford("report", out)

@@ -301,3 +301,11 @@ def test_files_are_found_in_more_usual_places(tmp_path, table, images):
         Image.new("L", (8, 8), int(name[1:])).save(tmp_path / images / f"{name}.png")
     pd.DataFrame({"id": ids, "age": range(20), "label": LABELS[:20]}).to_csv(tmp_path / table, index=False)
     assert load_data(tmp_path / table).kind == "image"
+
+
+@pytest.mark.parametrize("fill, low, high, warned", [(-999, 20, 80, True), (9999, 20, 80, True), (999, 1, 990, False)])
+def test_a_fill_value_is_kept_and_pointed_out(saved, fill, low, high, warned):
+    ages = random().integers(low, high, N)
+    ages[::20] = fill
+    data = load_data(saved(age=ages))
+    assert data.inputs[:, 1].tolist() == ages.tolist() and (f"{fill} in 'age'" in warnings_of(data)) == warned

@@ -44,6 +44,7 @@ def brightness(data):
         ("t.csv", "train/part 1/scan_{}.png", NAMES, "Aufnahme"),
         ("metadata/t.csv", "slices/fold1/scan_{}.png", NAMES, "id"),
         ("ImageSets/Main/t.csv", "JPEGImages/scan_{}.png", NAMES, "name"),
+        ("sheets/t.csv", "train/scan_{}.png", NAMES, "id"),
         ("version 2/t.csv", "images/scan_{}.png", [f"images/{name}.png" for name in NAMES], "path"),
     ],
 )
@@ -154,3 +155,12 @@ def test_lost_zeros_do_not_choose_between_folders(lay_out):
         load_data(path)
     path = lay_out("t.csv", "images/{:04}.png", [f"{number:04}" for number in NUMBERS])
     assert "The files were found in: images (12)." in map(str, load_data(path).notes)
+
+
+@pytest.mark.parametrize("folder", ["", "images/"])
+def test_ids_that_name_files_of_another_kind_get_a_warning(lay_out, folder):
+    table = lay_out("t.csv", folder + "scan_{}.png", NAMES)
+    for image in list(table.parent.rglob("*.png")):
+        np.save(image.with_suffix(".npy"), np.asarray(Image.open(image)))
+        image.unlink()
+    assert any("Warning" in note and "scan_1.npy are not used" in note for note in map(str, load_data(table).notes))

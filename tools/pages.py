@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 NBS = ROOT / "nbs"
 REFERENCE = "reference.ipynb"
 IMPORTS = "#| code-fold: true\n#| code-summary: Imports\n"
+FACTS = '{.page-facts .content-visible when-format="html"}'  # the report is also a PDF
 SHOW_DOC = re.compile(r"show_doc\(br\.(\w+)\)")
 # Code blocks and links stay as they are; the last branch is a name in backticks.
 NAME = re.compile(r"```.*?```|\[[^\]\n]*\]\([^)]*\)|^#[^\n]*|`(?:br\.)?(\w+)`|`[^`\n]*`", re.DOTALL | re.MULTILINE)
@@ -147,7 +148,7 @@ class Page(Processor):
                 names = re.findall(r"^(?:def|class) (\w+)", cell.source, flags=re.MULTILINE)
                 cells += [self.folded(name) for name in names if name in homes()]
         if self.has_code and self.name != "index.ipynb":
-            cells.insert(1, mk_cell(f"::: page-facts\n{self.facts()}\n:::", "markdown"))
+            cells.insert(1, mk_cell(f"::: {FACTS}\n{self.facts()}\n:::", "markdown"))
         self.nb.cells = cells
 
     def folded(self, name):

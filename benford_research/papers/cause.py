@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
-from benford_research.papers.evidence import READINGS, fresh_seeds, is_whole, published_gain, recorded, smoke
-from benford_research.papers.judging import RESULTS, Contrast, Runs, error_evidence, first_runs, ratio_evidence
+from benford_research.papers.evidence import READINGS, RESULTS, fresh_seeds, is_whole, published_gain, recorded, smoke
+from benford_research.papers.judging import Contrast, Runs, error_evidence, first_runs, ratio_evidence
 
 # %% ../../nbs/papers/cause.ipynb #056c9a75
 METHODS = (*READINGS, "benford-sham", "benford-decay", "uniform-decay")

@@ -12,8 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import READINGS, fresh_seeds, is_whole, published_gain, published_rows, smoke
-from benford_research.papers.judging import RESULTS, Contrast, Evidence, Runs, error_evidence, first_runs, fresh_runs
+from benford_research.papers.evidence import (
+    READINGS,
+    RESULTS,
+    fresh_seeds,
+    is_whole,
+    published_gain,
+    published_rows,
+    smoke,
+)
+from benford_research.papers.judging import Contrast, Evidence, Runs, error_evidence, first_runs, fresh_runs
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/cifar.ipynb #30c6d46a

@@ -17,10 +17,9 @@ import pandas as pd
 from benford_research.analysis.conformity import mlh_from_counts
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import cells, smoke
+from benford_research.papers.evidence import RESULTS, cells, smoke
 from benford_research.papers.judging import (
     NOTABLE,
-    RESULTS,
     Contrast,
     Evidence,
     error_evidence,
@@ -29,6 +28,22 @@ from benford_research.papers.judging import (
     ratio_evidence,
 )
 from benford_research.training.recipe import Recipe
+
+# %% ../../nbs/papers/generalization.ipynb #231648af
+def last_steps(result: Result) -> pd.DataFrame:
+    "The digits and the test error of each run of the baseline, after its last step. A diverged run has neither."
+    rows = [
+        (cell.dataset, cell.fraction, record["data"]["sizes"]["train"], seed)
+        + (
+            record["metrics"]["test_error_last"],
+            record["metrics"]["bl_kl"],
+            mlh_from_counts(np.array(record["digits"])),
+        )
+        for cell in cells(result)
+        for seed, record in cell.methods["l2"].items()
+        if record["status"] == "ok"
+    ]
+    return pd.DataFrame(rows, columns=["dataset", "fraction", "images", "seed", "error", "BL KL", "MLH"])
 
 # %% ../../nbs/papers/generalization.ipynb #98f7b4e3
 NOTES = (
@@ -50,22 +65,6 @@ def study(budget: str) -> Study:
     setups = tuple(Setup(Source(name), "lenet", recipe, shares) for name, shares in fractions.items())
     whole = Study("generalization", setups, ("benford-stopping",), range(30 if budget == "paper" else 10), notes=notes)
     return smoke(whole, steps=10) if budget == "smoke" else whole
-
-# %% ../../nbs/papers/generalization.ipynb #8ee7ef08
-def last_steps(result: Result) -> pd.DataFrame:
-    "A row for each run of the baseline."
-    rows = [
-        (cell.dataset, cell.fraction, record["data"]["sizes"]["train"], seed)
-        + (
-            record["metrics"]["test_error_last"],
-            record["metrics"]["bl_kl"],
-            mlh_from_counts(np.array(record["digits"])),
-        )
-        for cell in cells(result)
-        for seed, record in cell.methods["l2"].items()
-        if record["status"] == "ok"
-    ]
-    return pd.DataFrame(rows, columns=["dataset", "fraction", "images", "seed", "error", "BL KL", "MLH"])
 
 # %% ../../nbs/papers/generalization.ipynb #39195f33
 def correlation(runs: pd.DataFrame, measure: str, within: bool = False) -> Evidence:

@@ -14,9 +14,8 @@ import numpy as np
 from scipy import stats
 
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import READINGS, fresh_seeds, published_gain, published_rows, smoke
+from benford_research.papers.evidence import READINGS, RESULTS, fresh_seeds, published_gain, published_rows, smoke
 from benford_research.papers.judging import (
-    RESULTS,
     Contrast,
     Evidence,
     Seeds,

@@ -20,11 +20,10 @@ from benford_research.experiments.result import Result
 from benford_research.experiments.stats import Effect, per_sample_effect
 from benford_research.experiments.summary import UNDERFIT, paired_effect
 from benford_research.methods.catalog import Method
-from benford_research.papers.evidence import is_whole, recorded
+from benford_research.papers.evidence import RESULTS, is_whole, recorded
 
 # %% ../../nbs/papers/judging.ipynb #15882424
 Seeds = dict[int, RunRecord]
-RESULTS = "../../results"  # as seen from a study's page
 
 
 def _settings(record: RunRecord) -> dict[str, Any]:

@@ -13,10 +13,9 @@ from statistics import fmean
 
 from benford_research.experiments.records import RunRecord
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import fresh_seeds, smoke
+from benford_research.papers.evidence import RESULTS, fresh_seeds, smoke
 from benford_research.papers.judging import (
     NOTABLE,
-    RESULTS,
     Contrast,
     error_evidence,
     first_runs,

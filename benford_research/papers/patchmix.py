@@ -15,10 +15,9 @@ import pandas as pd
 
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import fresh_seeds, is_whole, regrouped, renamed, smoke
+from benford_research.papers.evidence import RESULTS, fresh_seeds, is_whole, regrouped, renamed, smoke
 from benford_research.papers.judging import (
     NOTABLE,
-    RESULTS,
     Contrast,
     Evidence,
     Runs,
@@ -30,6 +29,11 @@ from benford_research.papers.judging import (
     mean_of,
 )
 from benford_research.training.recipe import Recipe
+
+# %% ../../nbs/papers/patchmix.ipynb #821382f5
+def by_patch(result: Result) -> Result:
+    by_size = renamed(result, lambda spec: spec["parts"]["model"]["options"].get("patch") or spec["model"])
+    return regrouped(by_size, lambda row: {"method": row["method"].removesuffix(":rounded=False")})
 
 # %% ../../nbs/papers/patchmix.ipynb #5e4665ad
 PATCHES = (8, 16, 32)
@@ -127,11 +131,6 @@ def study(budget: str) -> Study:
         "patchmix", _setups("medical-mnist", "", recipe) + _setups(isic, "", recipe), METHODS, range(5), notes=GAPS
     )
     return smoke(paper, steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else paper
-
-# %% ../../nbs/papers/patchmix.ipynb #ca47e160
-def by_patch(result: Result) -> Result:
-    by_size = renamed(result, lambda spec: spec["parts"]["model"]["options"].get("patch") or spec["model"])
-    return regrouped(by_size, lambda row: {"method": row["method"].removesuffix(":rounded=False")})
 
 # %% ../../nbs/papers/patchmix.ipynb #f4db82c9
 def scores(summary: pd.DataFrame) -> pd.DataFrame:

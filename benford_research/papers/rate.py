@@ -10,11 +10,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from benford_research.experiments.records import is_finished
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
-from benford_research.papers.evidence import fresh_seeds, is_whole, published_gain, recorded, regrouped, smoke
-from benford_research.papers.judging import RESULTS, Contrast, Runs, error_evidence
+from benford_research.papers.evidence import RESULTS, fresh_seeds, is_whole, published_gain, recorded, regrouped, smoke
+from benford_research.papers.judging import Contrast, Runs, error_evidence
+
+# %% ../../nbs/papers/rate.ipynb #6aa319ec
+def trend(row: pd.DataFrame, fraction: float | np.ndarray) -> np.ndarray:
+    "The error at `fraction` of the data, by a power law through a published `row`'s three middle columns."
+    subsets = row.set_index("fraction").test_error[[0.8, 0.6, 0.4]]
+    return np.exp(np.polyval(np.polyfit(np.log(subsets.index), np.log(subsets), 1), np.log(fraction)))
+
+
+def misses() -> pd.DataFrame:
+    rows = pd.concat(cifar.PUBLISHED, names=["data"]).reset_index("data").groupby(["model", "data", "method"])
+    found = rows[["fraction", "test_error"]].apply(lambda row: trend(row, 1) - row.test_error[row.fraction == 1].item())
+    return found.unstack(["data", "method"])
 
 # %% ../../nbs/papers/rate.ipynb #72fc300c
 RATES = (cifar.CNN.lr, 0.1)

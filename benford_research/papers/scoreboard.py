@@ -31,7 +31,8 @@ from benford_research.papers import (
     speech,
     weight_decay,
 )
-from benford_research.papers.judging import NOTABLE, RESULTS, Contrast, Evidence, Runs, as_ratio, judge, over_seeds
+from benford_research.papers.evidence import RESULTS
+from benford_research.papers.judging import NOTABLE, Contrast, Evidence, Runs, as_ratio, judge, over_seeds
 from benford_research.theory.untrained import normal_shares
 
 CLAIMS = {

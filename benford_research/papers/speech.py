@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benford_research.experiments.study import Setup, Source, Study
-from benford_research.papers.evidence import READINGS, published_gain, published_rows, smoke
-from benford_research.papers.judging import RESULTS, Contrast, Evidence, Runs, error_evidence, first_runs
+from benford_research.papers.evidence import READINGS, RESULTS, published_gain, published_rows, smoke
+from benford_research.papers.judging import Contrast, Evidence, Runs, error_evidence, first_runs
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/speech.ipynb #b6f7cf57

@@ -18,8 +18,26 @@ from benford_research.experiments.result import Result
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.methods.catalog import Method
 from benford_research.papers import cifar
-from benford_research.papers.evidence import READINGS, published_gain, published_rows, regrouped, smoke
-from benford_research.papers.judging import RESULTS, Contrast, error_evidence, first_runs, sample_effect, scores
+from benford_research.papers.evidence import READINGS, RESULTS, published_gain, published_rows, regrouped, smoke
+from benford_research.papers.judging import Contrast, error_evidence, first_runs, sample_effect, scores
+
+# %% ../../nbs/papers/weight_decay.ipynb #6d387663
+DECAYS = (1e-4, 1e-3, 1e-2)
+
+
+def decay_and_penalty(method: str) -> tuple[float, str]:
+    "`l2:decay=0.01+benford` as `(0.01, 'benford')`. A method that names no decay has the recipe's."
+    first, *rest = Method.of(method).parts
+    if isinstance(first, Choice) and "decay" in first.options:
+        return first.options["decay"], "+".join(map(str, rest)) or "l2"
+    return DECAYS[0], method
+
+
+def by_decay(summary: pd.DataFrame) -> pd.DataFrame:
+    "`summary` with the decay in place of the model, and the penalty as the method."
+    decays, penalties = zip(*map(decay_and_penalty, summary.method), strict=True)
+    rows = summary.assign(decay=decays, model=[f"decay {decay:g}" for decay in decays], method=penalties)
+    return rows.sort_values("decay", kind="stable")
 
 # %% ../../nbs/papers/weight_decay.ipynb #28ee244c
 FRACTIONS = (0.8, 0.4, 0.1)
@@ -34,8 +52,7 @@ _ERRORS = {
 }
 PUBLISHED = published_rows(_ERRORS, FRACTIONS)
 
-# %% ../../nbs/papers/weight_decay.ipynb #205218d2
-DECAYS = (1e-4, 1e-3, 1e-2)
+# %% ../../nbs/papers/weight_decay.ipynb #363f6acb
 GAPS = (*cifar.GAPS, "The paper gives no number of seeds for this table: we use 15.")
 CHANGES = (
     *cifar.CHANGES,
@@ -67,21 +84,6 @@ def study(budget: str) -> Study:
         methods = ("l2:decay=0", *_methods((DECAYS[0], DECAYS[-1]), READINGS))
         return replace(whole, methods=methods, seeds=range(5), notes=GAPS + CHANGES)
     return smoke(whole, batch_size=2, eval_limit=4) if budget == "smoke" else whole
-
-# %% ../../nbs/papers/weight_decay.ipynb #74b5c79b
-def decay_and_penalty(method: str) -> tuple[float, str]:
-    "`l2:decay=0.01+benford` as `(0.01, 'benford')`. A method that names no decay has the recipe's."
-    first, *rest = Method.of(method).parts
-    if isinstance(first, Choice) and "decay" in first.options:
-        return first.options["decay"], "+".join(map(str, rest)) or "l2"
-    return DECAYS[0], method
-
-
-def by_decay(summary: pd.DataFrame) -> pd.DataFrame:
-    "`summary` with the decay in place of the model, and the penalty as the method."
-    decays, penalties = zip(*map(decay_and_penalty, summary.method), strict=True)
-    rows = summary.assign(decay=decays, model=[f"decay {decay:g}" for decay in decays], method=penalties)
-    return rows.sort_values("decay", kind="stable")
 
 # %% ../../nbs/papers/weight_decay.ipynb #e458ad9e
 def at_each_decay(result: Result) -> pd.DataFrame:

@@ -407,6 +407,15 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
         plan["decimal"] = ","
     return plan
 
+# %% ../../../nbs/datasets/own/table_columns.ipynb #501f9eab
+def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
+    values = values[np.isfinite(values)]
+    for end in sorted({values.min(initial=0), values.max(initial=0)}):
+        is_nines, rest = re.fullmatch(r"(-99|999)9*(\.9+)?", f"{end:.10g}"), values[values != end]
+        if is_nines and len(rest) and np.abs(rest - end).min() > np.ptp(rest) > 0:
+            remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
+            table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")
+
 # %% ../../../nbs/datasets/own/table_columns.ipynb #008fe42c
 def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
     "How to encode a column, and its features; or nothing, if it is left out."
@@ -431,6 +440,7 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
         plan = plan_words(table, name)
         return (plan, encode_words(table, plan, new=False)) if plan else None
     plan = plan_numbers(table, name, values, plain)
+    warn_of_fill_values(table, name, values)
     return plan, encode_numbers(table, plan, values)
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #bb83c611

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -27,6 +28,7 @@ from benford_research.datasets.own.arrays import is_npz, npz_inputs
 from benford_research.datasets.own.files import MEDIA
 from benford_research.datasets.own.folders import from_files, groups_from_paths
 from benford_research.datasets.own.table_columns import (
+    PARTS,
     Plan,
     encode,
     evident_target,
@@ -283,7 +285,8 @@ class Nearby:
         if above := [path for path in (here.parent, here) if TABLE_FOLDERS.fullmatch(path.name.lower())]:
             return [above[0].parent]
         neighbours = next(os.walk(here.parent), ("", [], []))[1]
-        return [here.parent / name for name in sorted(neighbours) if MEDIA_FOLDERS.fullmatch(name.lower())]
+        likely = (name for name in neighbours if MEDIA_FOLDERS.fullmatch(name.lower()) or name.lower() in PARTS)
+        return [here.parent / name for name in sorted(likely) if name != here.name]
 
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
@@ -380,6 +383,12 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
         if sum(stem_of(cell) in pieces for cell in cells) > len(cells) / 2:
             problem = f"the values of {subject}, are only part of the names of files such as {paths[0]}"
             raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
+    listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
+    unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
+    if len(named := {unread[stem] for stem in map(stem_of, cells) if stem in unread}) > max(2, len(set(cells)) / 2):
+        problem = f"files such as {min(named)} are not used, since they are neither images nor sounds"
+        cure = "To learn from them, convert them, or save them in one .npz with their labels. A column names them"
+        table.say(f"{problem}. {cure}", quoted(name), level="warning")
     packed = [path for path in near.folder.glob("*.*") if MEDIA_FOLDERS.fullmatch(path.name.partition(".")[0].lower())]
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
     if (beside := packed or paths) and has_id_name(name) and (packed or partly or len(paths) >= len(cells) / 2):
