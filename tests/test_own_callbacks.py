@@ -368,3 +368,60 @@ def test_a_switch_for_validation_alone_is_refused():
 
     with pytest.raises(br.InputError, match="sets negative_slope for validation only"):
         run(lambda model: Switch(), model=leaky)
+
+
+@pytest.mark.parametrize("event", ["after_loss", "before_backward"])
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_term_that_is_only_reported_is_refused(event, in_place):
+    def adding_to(*names):
+        def add(self):
+            for name in names if self.training else ():
+                loss, term = getattr(self.learn, name), self.pred.square().mean()
+                setattr(self.learn, name, loss.add_(term) if in_place else loss + term)
+
+        return lambda model: type("Adds", (Callback,), {event: add})()
+
+    with pytest.raises(br.InputError, match="learn.loss_grad"):
+        run(adding_to("loss"))
+    assert run(adding_to("loss", "loss_grad"))[0]["outcomes"] == run(adding_to("loss_grad"))[0]["outcomes"]
+
+
+def test_methods_that_could_never_act_are_refused():
+    class Old(Callback):
+        def on_batch_begin(self):
+            zero(self.model)
+
+    def detached(model):
+        return torch.tensor([p.norm().item() for p in model.parameters()], requires_grad=True).sum()
+
+    with pytest.raises(br.InputError, match="none of fastai's events"):
+        run(lambda model: Old())
+    with pytest.raises(br.InputError, match="reaches none of the model's parameters"):
+        run(detached)
+
+
+@pytest.mark.parametrize("last, refused", [(nn.Tanh, True), (nn.Identity, False)])
+def test_a_wrapper_after_the_fit_must_compute_the_same(last, refused):
+    class Wrap(Callback):
+        def after_fit(self):
+            self.learn.model = nn.Sequential(self.model, last())
+
+    if refused:
+        with pytest.raises(br.InputError, match="computes something else"):
+            run(lambda model: Wrap())
+    else:
+        assert run(lambda model: Wrap())[0]["outcomes"] == run("l2")[0]["outcomes"]
+
+
+def test_a_check_comes_after_callbacks_of_any_order():
+    def pruning(place):
+        class Prune(Callback):
+            order = place
+
+            def after_epoch(self):
+                next(self.model.parameters()).data[:12] = 0
+
+        return run(lambda model: Prune())
+
+    (early, _), (late, model) = pruning(0), pruning(1000)
+    assert early["curves"] == late["curves"] and not next(model.parameters())[:12].any()

@@ -395,7 +395,8 @@ def _distinct(tensors: dict[str, Tensor], notes: Notes) -> Iterator[tuple[str, T
     first: dict[Any, str] = {}
     for name, tensor in tensors.items():
         plain = not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided and tensor.data_ptr()
-        place = (tensor.device, tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype) if plain else name
+        axes = sorted(zip(tensor.stride(), tensor.shape, strict=True)) if plain else []  # a transpose is tied too
+        place = (tensor.device, tensor.data_ptr(), *axes, tensor.dtype) if plain else name
         if first.setdefault(place, name) == name:
             yield name, tensor
         else:

@@ -71,6 +71,9 @@ def l2(setting: Setting, *, decay: float | None = None) -> list[Callback]:
     return [] if decay is None else [SetDecay(decay)]
 
 # %% ../../nbs/methods/catalog.ipynb #d9d12eb9
+EVENTS = [name for name in dir(fastai.callback.core.event) if name.startswith(("before_", "after_"))]
+
+
 class OwnPenalty(Callback):
     order, run_valid = -4, False  # before gradient accumulation and mixed precision scale the loss
 
@@ -88,12 +91,20 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
     except Exception as error:
         raise InputError(f"Calling the method {own}(model) raised {type(error).__name__}: {error}") from error
     if isinstance(made, torch.Tensor) and made.ndim == 0 and made.requires_grad:
+        trained = [p for p in model.parameters() if p.requires_grad and not nn.parameter.is_lazy(p)]
+        slopes = torch.autograd.grad(made, trained, retain_graph=True, allow_unused=True) if trained else ()
+        if made != 0 and all(slope is None for slope in slopes):  # a penalty may be a plain zero until it starts
+            cause = "as after .item(), .detach() or torch.tensor(...)"
+            raise InputError(f"The gradient of {own}(model) reaches none of the model's parameters, {cause}.")
         return [OwnPenalty(function, model)]
     callbacks = list(made) if isinstance(made, list | tuple) else [made]
     if not all(isinstance(callback, Callback) for callback in callbacks):
         wanted = "a scalar tensor that has a gradient, or fastai callbacks"
         raise InputError(f"The method {own}(model) must return {wanted}; it returned a {type(made).__name__}.")
     for callback in callbacks:
+        if type(callback).__call__ is Callback.__call__ and not any(hasattr(callback, name) for name in EVENTS):
+            name = type(callback).__name__
+            raise InputError(f"{name} has none of fastai's events, such as after_loss, so it would never be called.")
         callback.from_user = True  # even one of our classes, whose settings and generator are then the user's
     return callbacks
 

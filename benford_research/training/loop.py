@@ -151,7 +151,7 @@ READ_EVERY = 20
 class HistoryCallback(Callback):
     "Counts steps, stops at a loss that is not finite, and records `check()` at the timetable's checks."
 
-    order, run_valid = 90, False
+    order, run_valid = math.inf, False  # a check sees what every method has done
     name = "history_callback"  # `BenfordEarlyStopping` has a `history`
 
     def __init__(
@@ -288,7 +288,7 @@ SAVE_EVERY = 60.0  # seconds; more where saving would take over 2% of the time
 class Saver(Callback):
     "Reports progress, saves the state now and then, and saves and stops on a signal."
 
-    order, run_valid = 95, False  # after the methods and the `HistoryCallback` have finished the step
+    order, run_valid = math.inf, False  # listed after the `HistoryCallback`, which finishes the step
 
     def __init__(
         self,

@@ -62,6 +62,11 @@ def _switches(model: nn.Module) -> Attributes:
     return {place: value for place, value in attributes(model).items() if not isinstance(value, Tensor)}
 
 
+def _losses(learn: Learner) -> list[tuple[Tensor, int]]:
+    "The loss that is reported and the one that is trained on, each with torch's count of its changes in place."
+    return [(loss, getattr(loss, "_version", 0)) for loss in (learn.loss, learn.loss_grad)]
+
+
 class TrainedWeights(Callback):
     "Copies the weights as training left them."
 
@@ -73,6 +78,11 @@ class TrainedWeights(Callback):
         self.of_fit: Weights = {}
         self.switches: Attributes = {}
 
+    def after_loss(self) -> None:
+        self.__dict__["losses"] = _losses(self.learn)  # fastai's `__setattr__` is slow
+
+    before_backward = after_loss
+
     def after_train(self) -> None:
         self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
 
@@ -80,12 +90,16 @@ class TrainedWeights(Callback):
         self.of_fit = _copy(self._net)
 
 # %% ../../nbs/training/own_callbacks.ipynb #c9d46fa9
+def _agree(first: Tensor, second: Tensor) -> bool:
+    return first.shape == second.shape and torch.allclose(first, second, rtol=1e-3, atol=1e-3, equal_nan=True)
+
+
 class ValidatedWeights(Callback):
     "Finds the weights that the callbacks show to validation, and refuses what weights cannot express."
 
     order = math.inf
 
-    def __init__(self, net: nn.Module, history: History, batches: int, first_inputs: Tensor | None) -> None:
+    def __init__(self, net: nn.Module, history: History, batches: int, first_inputs: Tensor) -> None:
         self._net, self._history, self._batches, self._inputs = net, history, batches, first_inputs
         self.first = TrainedWeights(net)
         self._swapped: Weights = {}
@@ -100,9 +114,25 @@ class ValidatedWeights(Callback):
             "A callback replaced learn.model by another kind of model. Pass that one as the model instead."
         )
 
+    @torch.no_grad()
+    def _predict(self, model: nn.Module) -> Tensor:
+        seed_globals(0, self._inputs.device)
+        return model.eval()(self._inputs.clone()).float()
+
     def _unstepped(self) -> dict[str, Tensor]:
         stepped = {id(parameter) for group in self.learn.opt.param_lists for parameter in group}
         return {name: p for name, p in self.learn.model.named_parameters() if id(p) not in stepped}
+
+    def after_loss(self) -> None:
+        pairs = zip(self.first.losses, _losses(self.learn), strict=True)
+        reported, trained = (then is not now or before != after for (then, before), (now, after) in pairs)
+        if reported and not trained and getattr(self.learn.loss, "requires_grad", False):  # else it is meant for a log
+            raise InputError(
+                "A callback changes learn.loss, which is only reported. Add its term to learn.loss_grad, "
+                "which is what fastai trains on."
+            )
+
+    before_backward = after_loss
 
     def before_train(self) -> None:
         if len(self._unstepped()) == len(list(self.learn.model.parameters())):
@@ -128,15 +158,13 @@ class ValidatedWeights(Callback):
     def after_validate(self) -> None:
         now = _switches(self._net)
         undone = {place: value for place, value in self._switched.items() if now.get(place, value) != value}
-        if not undone or self._inputs is None:
+        if not undone:
             return
         predictions = []
         for values in (undone, now):
             set_attributes(self._net, values)
-            seed_globals(0, self._inputs.device)
-            with torch.no_grad():
-                predictions.append(self._net.eval()(self._inputs.clone()).float())
-        if not torch.allclose(predictions[0], predictions[1], rtol=1e-3, atol=1e-3, equal_nan=True):
+            predictions.append(self._predict(self._net))
+        if not _agree(*predictions):
             raise InputError(
                 f"A callback sets {next(iter(undone))[1]} for validation only, which the scored model would not have. "
                 "Let the model choose by self.training instead."
@@ -147,11 +175,9 @@ class ValidatedWeights(Callback):
             seed_globals(0, self.learn.dls.device)  # a model may draw even when it predicts
 
     def after_pred(self) -> None:
-        if self.learn.training or self.learn.iter or self._inputs is None:
+        if self.learn.training or self.learn.iter:
             return
-        seed_globals(0, self._inputs.device)
-        plain, pred = self._shown().eval()(self._inputs.clone()).float(), self.learn.pred.float()
-        if pred.shape != plain.shape or not torch.allclose(pred, plain, rtol=1e-3, atol=1e-3, equal_nan=True):
+        if not _agree(self._predict(self._shown()), self.learn.pred.float()):
             raise InputError(
                 "A callback changes the inputs or predictions in validation, and scores are those of the model alone. "
                 "If it is meant for training only, give it run_valid = False. Otherwise make it part of the model."
@@ -183,6 +209,13 @@ class ValidatedWeights(Callback):
         "After the fit, leave the model with its last weights to score."
         last, swapped, self._swapped = _copy(self._shown()), self._swapped, {}
         is_new = not any(_same(last, seen) for seen in (self.first.of_fit, self.first.of_epoch, swapped))
+        if self.learn.model is not self._net:
+            self._net.load_state_dict(last)
+            if not _agree(self._predict(self._net), self._predict(self.learn.model)):
+                raise InputError(
+                    "A callback leaves a learn.model that computes something else than the model with its weights, "
+                    "and only weights are scored and saved. Make that change part of the model."
+                )
         self._net.load_state_dict(last if is_new else swapped or last)
         if is_new and self._history.finite:
             keeper.end_here()

@@ -240,12 +240,11 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     table = Timetable(recipe, len(batches))
     check = partial(_check, model, evaluate, parts, plan)
     valid = witness = None
-    if any(map(reads_validation, foreign)):
-        valid = Batches(
-            data, thinned(data, parts.valid, recipe.eval_limit), normalizer, evaluate.batch_size, device=device
-        )
     if foreign:
-        witness = ValidatedWeights(model, history, len(batches), next(iter(valid))[0] if valid else None)
+        held = thinned(data, parts.valid, recipe.eval_limit)
+        held_batches = Batches(data, held, normalizer, evaluate.batch_size, device=device)
+        valid = held_batches if any(map(reads_validation, foreign)) else None
+        witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0])
         callbacks = [witness.first, *callbacks, Recorder(add_time=False), witness]
     scored = witness.scored if witness else nullcontext
     keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks, scored)

@@ -480,6 +480,7 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
             return encode_words(table, plan)
         values = read_numbers(table, plan["name"], plan)
         check_unit(table, plan["name"], values, plan.get("unit"))
+        warn_of_fill_values(table, plan["name"], values)
         return encode_numbers(table, plan, values)
 
     return join_features(table, map(features, plans))
