@@ -78,8 +78,9 @@ def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
     first, fresh = first_runs("mechanism", results), Runs("cause", recorded("cause", results), fresh=True)
     runs = fresh if is_whole(fresh.result) else first
     claimed = published_gain(cifar.PUBLISHED["cifar10"], "densenet121", 0.1)
+    scale = NARROW if runs.fresh else f"{NARROW}, a JPEG copy"
     for reading in ("benford", "benford-sum"):
         mine, base = runs.of(reading, lr=PAPER_RATE), runs.of("l2", lr=PAPER_RATE)
         case = f"`{reading}`, DenseNet on 10% of CIFAR-10 at the paper's rate"
-        yield Contrast("B5", case, error_evidence(mine, base, claimed), NARROW, runs, primary=reading == "benford")
-        yield Contrast("B3", f"BL KL, {case}", ratio_evidence(mine, base), NARROW, runs)
+        yield Contrast("B5", case, error_evidence(mine, base, claimed), scale, runs, primary=reading == "benford")
+        yield Contrast("B3", f"BL KL, {case}", ratio_evidence(mine, base), scale, runs)

@@ -168,7 +168,7 @@ def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
 
     for patch in PATCHES:
         mine = of(EQ_6, patch=patch)
-        for rival, title in {"cutmix": "CutMix", "l2": "no regularizer"}.items():
+        for rival, title in {"cutmix": "CutMix", "l2": "the baseline"}.items():
             claimed = published[patch, "patchmix"] / published[patch, rival]
             evidence = error_ratio_evidence(mine, of(rival, patch=patch), claimed)
             yield add("P1", f"Error of PatchMix over {title}, patch {patch}", evidence, (patch, rival) == (8, "cutmix"))
@@ -183,7 +183,7 @@ def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
 
     cost = "`benford reproduce patchmix --budget paper --dataset isic2019`: 135 runs, for GPUs"
     isic = error_ratio_evidence({}, {}, errors["isic2019", 8, "patchmix"] / errors["isic2019", 8, "l2"])
-    case = "Error of PatchMix over no regularizer, ISIC 2019, patch 8"
+    case = "Error of PatchMix over the baseline, ISIC 2019, patch 8"
     yield Contrast("P1", case, isic, "the paper's size", Runs("patchmix", None), cost=cost)
     mine, plain = (first.of(method, dataset="cifar10-jpeg") for method in (EQ_6, "l2"))
     case = "PatchMix on 2.5% of CIFAR-10"

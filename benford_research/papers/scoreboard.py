@@ -36,7 +36,7 @@ from benford_research.papers.judging import NOTABLE, Contrast, Evidence, Runs, a
 from benford_research.theory.untrained import normal_shares
 
 CLAIMS = {
-    "B1": "The data sets' frequencies follow Benford's law",
+    "B1": "The data sets' pooled spectra follow Benford's law",
     "B2": "Less data leaves the weights' digits further from the law",
     "B3": "The penalty moves the weights' digits toward the law",
     "B4": "The penalty helps LeNet on 1% of MNIST",

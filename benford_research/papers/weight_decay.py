@@ -97,7 +97,10 @@ def at_each_decay(result: Result) -> pd.DataFrame:
 
 # %% ../../nbs/papers/weight_decay.ipynb #7e355dd3
 def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
-    runs, scale = first_runs("weight-decay", results), "a narrow ViT on 2.5% of CIFAR-100, for the paper's 10%"
+    runs, scale = (
+        first_runs("weight-decay", results),
+        "a narrow ViT on 2.5% of a JPEG copy of CIFAR-100, for the paper's 10%",
+    )
     strong, none = (f"l2:decay={decay}" for decay in (DECAYS[-1], 0))
     both, decay, penalty, neither = map(runs.of, (f"{strong}+benford", strong, f"{none}+benford", none))
     with_decay = error_evidence(both, decay, published_gain(PUBLISHED, "decay 0.01", 0.1))
