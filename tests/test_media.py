@@ -17,6 +17,7 @@ from torchvision.transforms import ToTensor
 
 import benford_research as br
 from benford_research.datasets.load import load_data, read_new
+from benford_research.datasets.own.images import ImageFormat
 
 LABELS = np.arange(12) % 2
 GREY = np.random.default_rng(0).integers(256, size=(12, 10, 14))
@@ -597,3 +598,10 @@ def test_a_transform_that_keeps_the_size_is_not_forgotten(tmp_path):
     dataset.transform = lambda image: ToTensor()(image).flip(2)
     read_new(tmp_path / "a", load_data(dataset).reading, said.append)
     assert "cannot be repeated" in said[0]
+
+
+@pytest.mark.parametrize("colour, warned", [((200, 10, 10), True), ((90, 90, 90), False)])
+def test_colours_that_a_grey_model_cannot_see_are_pointed_out(tmp_path, colour, warned):
+    Image.new("RGB", (8, 8), colour).save(tmp_path / "new.png")
+    _, remarks = ImageFormat(1, (8, 8)).read(str(tmp_path / "new.png"))
+    assert any("colours" in str(remark) for remark in remarks) == warned

@@ -425,3 +425,18 @@ def test_a_check_comes_after_callbacks_of_any_order():
 
     (early, _), (late, model) = pruning(0), pruning(1000)
     assert early["curves"] == late["curves"] and not next(model.parameters())[:12].any()
+
+
+def test_a_misspelt_event_gets_a_warning_and_a_helper_does_not(tmp_path):
+    class Ported(Callback):
+        def before_batch(self):
+            self.after_all()
+
+        def after_all(self):
+            pass
+
+        def after_backwards(self):
+            zero(self.model)
+
+    with pytest.warns(UserWarning, match="never calls Ported.after_backwards"):
+        br.compare("iris", methods=[lambda model: Ported()], seeds=1, epochs=1, out=tmp_path, verbose=False)

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import benford_research as br
 from benford_research.cli import app
 from benford_research.datasets.load import load_data, read_new
+from benford_research.datasets.own.tables import read_rows
 from benford_research.experiments.compare import read_source
 
 N = 120
@@ -309,3 +310,18 @@ def test_a_fill_value_is_kept_and_pointed_out(saved, fill, low, high, warned):
     ages[::20] = fill
     data = load_data(saved(age=ages))
     assert data.inputs[:, 1].tolist() == ages.tolist() and (f"{fill} in 'age'" in warnings_of(data)) == warned
+
+
+@pytest.mark.parametrize("codes", [["038.9", "38.9", "250.1", "250.10"], ["01", "1", "001"], ["01", "02", "10"]])
+def test_codes_that_look_like_numbers_are_pointed_out_and_can_be_categories(saved, codes):
+    path = saved(code=random().choice(codes, N))
+    assert "If they are codes" in warnings_of(load_data(path))
+    data = load_data(path, keep=["code"], as_typed=True)
+    assert sorted(data.reading["features"][1:]) == sorted(f"code={code}" for code in codes)
+
+
+def test_new_rows_with_another_decimal_mark_are_pointed_out(saved, tmp_path):
+    reading, said = load_data(saved()).reading, []
+    (tmp_path / "new.csv").write_text("x;label\n1,5;ill\n2.300;well\n")
+    read_rows(tmp_path / "new.csv", reading, said.append)
+    assert any("not that of the training table" in note for note in said)

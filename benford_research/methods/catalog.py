@@ -6,7 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/methods/catalog.ipynb #625fb47e
+import inspect
 import re
+import warnings
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,6 +76,19 @@ def l2(setting: Setting, *, decay: float | None = None) -> list[Callback]:
 EVENTS = [name for name in dir(fastai.callback.core.event) if name.startswith(("before_", "after_"))]
 
 
+def check_events(callback: Callback) -> None:
+    "fastai passes over a method whose name is not that of an event."
+    kind = type(callback)
+    if kind.__call__ is not Callback.__call__:
+        return
+    if not any(hasattr(callback, name) for name in EVENTS):
+        raise InputError(f"{kind.__name__} has none of fastai's events, such as after_loss, so it would never act.")
+    methods = dict(inspect.getmembers(kind, inspect.isfunction))
+    used = {*EVENTS, *(name for method in methods.values() for name in method.__code__.co_names)}
+    if idle := [name for name in methods if re.match("(before|after|begin|on)_", name) and name not in used]:
+        warnings.warn(f"fastai never calls {kind.__name__}.{idle[0]}, which is none of its events.", stacklevel=2)
+
+
 class OwnPenalty(Callback):
     order, run_valid = -4, False  # before gradient accumulation and mixed precision scale the loss
 
@@ -102,9 +117,7 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
         wanted = "a scalar tensor that has a gradient, or fastai callbacks"
         raise InputError(f"The method {own}(model) must return {wanted}; it returned a {type(made).__name__}.")
     for callback in callbacks:
-        if type(callback).__call__ is Callback.__call__ and not any(hasattr(callback, name) for name in EVENTS):
-            name = type(callback).__name__
-            raise InputError(f"{name} has none of fastai's events, such as after_loss, so it would never be called.")
+        check_events(callback)
         callback.from_user = True  # even one of our classes, whose settings and generator are then the user's
     return callbacks
 

@@ -235,6 +235,7 @@ ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")
 NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
 UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they hold few shades. Save them as PNG.", "warning")
+GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
 UNNAMED_BAND = Note("the fourth band of {} is taken for transparency. If it is none, save them without it.", "warning")
@@ -323,6 +324,8 @@ class ImageFormat:
 
     def read_open(self, image: Image.Image, box: Box | None = None) -> tuple[np.ndarray, list[Note]]:
         image, remarks = _eight_bit(image, self.levels or FULL)
+        if self.channels == 1 and image.mode == "RGB" and np.ptp(np.asarray(image), axis=2).any():
+            remarks = [*remarks, GREYED]
         image = image.convert("L" if self.channels == 1 else "RGB")
         left, top, right, bottom = (box or self._box)(*image.size)
         image = image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR, (left, top, right, bottom))

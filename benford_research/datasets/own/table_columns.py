@@ -126,7 +126,8 @@ def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarra
     codes, cells = pd.factorize(table.columns[name], use_na_sentinel=False)
     marks = marks_for(table, cells, plan)
     unsure = (len(set(readings(cell).values())) > 1 for cell in cells if isinstance(cell, str))
-    if plan and "decimal" in plan and marks != {plan["decimal"]} and any(unsure):
+    trained = plan and plan.get("decimal", "." if plan.get("fractions") else None)
+    if trained and marks and marks != {trained} and any(unsure):
         table.say("The decimal mark is not that of the training table, so check", quoted(name))
     values = np.array([read_number(table, name, cell, marks) for cell in cells], float)
     for i in np.flatnonzero(np.isnan(values)):
@@ -416,6 +417,16 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
             remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
             table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")
 
+# %% ../../../nbs/datasets/own/table_columns.ipynb #2efd1965
+def code_spellings(cells: np.ndarray, values: np.ndarray) -> list[str]:
+    "Examples of what `cells` lose as `values`: two spellings of one number, or else a leading zero."
+    texts = {cell for cell in cells[~np.isnan(values)].tolist() if isinstance(cell, str)}
+    if len(texts) > len(np.unique(values[~np.isnan(values)])):
+        spelled = {key_of(text): text for text in sorted(texts) if re.fullmatch(r"\d+(\.\d+)?", text)}
+        if merged := lookalikes(spelled.values()):
+            return merged
+    return [quoted(text) for text in sorted(re.findall(r"^0\d.*", "\n".join(texts), re.MULTILINE))[:1]]
+
 # %% ../../../nbs/datasets/own/table_columns.ipynb #008fe42c
 def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
     "How to encode a column, and its features; or nothing, if it is left out."
@@ -436,6 +447,12 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
             quoted(name),
         )
         return None
+    if values is not None and cells.dtype == object and (lost := code_spellings(cells, values)):
+        if kept and table.as_typed:
+            values = None
+        elif not kept:
+            remark = "these are read as numbers. If they are codes, give --as-typed, and --keep for their column"
+            table.say(remark, f"{lost[0]} in {quoted(name)}", level="warning")
     if values is None:
         plan = plan_words(table, name)
         return (plan, encode_words(table, plan, new=False)) if plan else None
