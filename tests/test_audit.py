@@ -320,3 +320,18 @@ def test_quantised_values_and_their_scales_are_not_weights(tmp_path, dtype):
     for source in tensors, tmp_path / "model.safetensors":
         table = br.audit(source)
         assert list(table.name) == ["a.weight"] and set(table.attrs["skipped"]) == {"b.weight", "b.weight_scale"}
+
+
+def test_shards_of_two_saves_are_not_pooled(tmp_path):
+    for count in (2, 3):
+        save_file({"a.weight": torch.rand(4, 4)}, tmp_path / f"model-00001-of-0000{count}.safetensors")
+    with pytest.raises(br.InputError, match="several checkpoints"):
+        br.audit(tmp_path)
+
+
+@pytest.mark.parametrize("suffix, save", [("safetensors", save_file), ("bin", torch.save)])
+def test_a_tensor_that_only_the_index_has_is_named(tmp_path, suffix, save):
+    save({"a.weight": torch.rand(4, 4)}, tmp_path / f"part.{suffix}")
+    index = tmp_path / f"model.{suffix}.index.json"
+    index.write_text(json.dumps({"weight_map": dict.fromkeys(["a.weight", "c.weight"], f"part.{suffix}")}))
+    assert "lists: c.weight" in str(br.audit(index).attrs)

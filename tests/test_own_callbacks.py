@@ -440,3 +440,13 @@ def test_a_misspelt_event_gets_a_warning_and_a_helper_does_not(tmp_path):
 
     with pytest.warns(UserWarning, match="never calls Ported.after_backwards"):
         br.compare("iris", methods=[lambda model: Ported()], seeds=1, epochs=1, out=tmp_path, verbose=False)
+
+
+def test_weights_that_are_swapped_around_each_validation_batch_are_scored():
+    class EachBatch(Callback):
+        run_train = False
+        before_batch, after_batch = SwapsWeights.before_validate, SwapsWeights.after_validate
+
+    record, model = run(lambda model: EachBatch())
+    assert record["outcomes"] == run(lambda model: SwapsWeights())[0]["outcomes"]
+    assert not any(p.any() for p in model.parameters())

@@ -293,7 +293,7 @@ def choose_files(names: list[str], place: str) -> list[str]:
         return usual[:1]
     for suffix in SUFFIXES:
         found = [name for name in usable if name.endswith(suffix)]
-        if len({SHARD.sub("", name) for name in found}) > 1:
+        if len({SHARD.sub(r"-of-\2", name) for name in found}) > 1:
             raise InputError(f"{place} holds several checkpoints ({', '.join(found[:5])}). Give the path of one.")
         if found and (shard := SHARD.search(found[0])) and len(found) < int(shard[2]):
             raise InputError(f"{place} holds {len(found)} of {int(shard[2])} shards. Download the rest.")
@@ -302,11 +302,15 @@ def choose_files(names: list[str], place: str) -> list[str]:
     raise InputError(f"{place} holds no weights: no .safetensors, .bin, .pt, .pth or .ckpt file.")
 
 # %% ../../nbs/analysis/checkpoints.ipynb #8bafa6c3
-def _indexed(index: Path) -> list[str]:
+def _weight_map(index: Path) -> dict[str, str]:
     try:
-        return sorted(set(map(str, json.loads(index.read_bytes())["weight_map"].values())))
+        return {name: str(shard) for name, shard in json.loads(index.read_bytes())["weight_map"].items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{index} is not an index of shards. Give the model's folder or its weights.") from None
+
+
+def _indexed(index: Path) -> list[str]:
+    return sorted(set(_weight_map(index).values()))
 
 
 def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
@@ -474,6 +478,16 @@ def _shard_count(path: Path) -> int:
     return 1
 
 
+def _note_absent(path: Path, held: Collection[str], notes: Notes) -> None:
+    "Note the tensors that an index beside `path` expects in it, and that are not among those `held`."
+    for index in path.parent.glob("*.index.json"):
+        with suppress(InputError):
+            if absent := [
+                name for name, shard in _weight_map(index).items() if shard == path.name and name not in held
+            ]:
+                notes.said.append(f"{path.name} lacks tensors that {index.name} lists: {_listed(absent)}.")
+
+
 def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
     paths = checkpoint_files(source, notes)
     if (folder := Path(source).expanduser()).is_dir():
@@ -484,9 +498,13 @@ def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
         if format_of(path) == "safetensors":
             notes.said.append(BY_NAME)
             shapes = {name: entry["shape"] for name, entry in safetensors_header(path)[0].items()}
+            _note_absent(path, shapes, notes)
             yield from _without_optimiser(read_safetensors(path), shapes, notes)
         else:
-            yield from _from_nest(load_pickled(path), path, notes)
+            content = load_pickled(path)
+            _note_absent(path, content if isinstance(content, Mapping) else (), notes)
+            yield from _from_nest(content, path, notes)
+            del content  # before the next one is read
 
 
 def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]:

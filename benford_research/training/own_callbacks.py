@@ -172,6 +172,7 @@ class ValidatedWeights(Callback):
 
     def before_batch(self) -> None:
         if not self.learn.training and self.learn.iter == 0:
+            self.before_validate()  # a callback may swap around each batch instead
             seed_globals(0, self.learn.dls.device)  # a model may draw even when it predicts
 
     def after_pred(self) -> None:
@@ -180,7 +181,8 @@ class ValidatedWeights(Callback):
         if not _agree(self._predict(self._shown()), self.learn.pred.float()):
             raise InputError(
                 "A callback changes the inputs or predictions in validation, and scores are those of the model alone. "
-                "If it is meant for training only, give it run_valid = False. Otherwise make it part of the model."
+                "If it is meant for training only, give it run_valid = False. If it swaps in a copy of the model, "
+                "call eval() on that. Otherwise make it part of the model."
             )
 
     def after_cancel_epoch(self) -> None:
