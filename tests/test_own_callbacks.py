@@ -4,6 +4,7 @@ import os
 import signal
 from copy import deepcopy
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -22,8 +23,10 @@ from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
 import benford_research as br
+from benford_research.core.own_code import as_frozen
 from benford_research.datasets.load import load_data
 from benford_research.experiments.execute import execute
+from benford_research.experiments.prepare import own_functions
 from benford_research.experiments.study import Setup, Source, Study, list_runs
 from benford_research.training.recipe import Recipe
 from benford_research.training.train import Runtime
@@ -36,7 +39,8 @@ def run(method, state=None, report_to=lambda share: None, model=MLP, metric="err
     "The record, and the model that `fit` would save."
     setup = Setup(Source("iris"), model, replace(RECIPE, **changes))
     (one,) = list_runs(Study("", (setup,), (), [0], method, metric))
-    record, trained = execute(one.on(IRIS), IRIS, Runtime(state=state, report=report_to))
+    with as_frozen(own_functions(one.plan)):
+        record, trained = execute(one.on(IRIS), IRIS, Runtime(state=state, report=report_to))
     del record["metrics"]["seconds"]
     return record, trained.model
 
@@ -450,3 +454,35 @@ def test_weights_that_are_swapped_around_each_validation_batch_are_scored():
     record, model = run(lambda model: EachBatch())
     assert record["outcomes"] == run(lambda model: SwapsWeights())[0]["outcomes"]
     assert not any(p.any() for p in model.parameters())
+
+
+@pytest.mark.parametrize("kept", ["attribute", "buffer"])
+def test_a_temperature_that_is_set_after_the_fit_is_reported(kept):
+    def calibrated(model):
+        return [anneals(model), Callback(after_fit=lambda self: self.model.warm(-48))]
+
+    options = {"model": lambda shape, n: Tempered(kept, 0), "metric": "log-loss", "schedule": "constant"}
+    record, model = run(calibrated, **options)
+    assert record["metrics"]["epoch"] == RECIPE.epochs and getattr(model, kept) == 3
+
+
+def test_a_memory_on_a_parameter_does_not_change_an_interrupted_run(tmp_path):
+    def anchored(self):
+        weight = next(self.model.parameters())
+        weight.anchor = getattr(weight, "anchor", weight.detach().clone())
+        self.learn.loss_grad = self.learn.loss_grad + (weight - weight.anchor).square().sum()
+
+    test_an_interruption_does_not_change_the_result(lambda model: Callback(after_loss=anchored), False, tmp_path)
+
+
+@pytest.mark.parametrize("counter", ["Ramp", "STATE"])
+def test_a_count_in_an_imported_class_or_namespace_starts_afresh(counter, tmp_path, monkeypatch):
+    (tmp_path / f"ramp_in_{counter}.py").write_text(
+        "from types import SimpleNamespace\nfrom fastai.callback.core import Callback\n"
+        "STATE = SimpleNamespace(n=0)\n"
+        "class Ramp(Callback):\n    n, run_valid = 0, False\n    def after_loss(self):\n"
+        f"        {counter}.n += 1\n        self.learn.loss_grad = self.learn.loss_grad * {counter}.n / 10\n"
+        "def ramp(model):\n    return Ramp()\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    test_an_interruption_does_not_change_the_result(import_module(f"ramp_in_{counter}").ramp, False, tmp_path)

@@ -131,10 +131,10 @@ def _parts(thing: object) -> list[object] | None:
     if hasattr(type(thing), "to_sparse_coo") and str(thing.layout) != "torch.strided":  # type: ignore[attr-defined]
         entries = thing.to_sparse_coo().coalesce()  # type: ignore[attr-defined]
         return [entries.shape, entries.indices(), entries.values()]
+    if hasattr(type(thing), "to_csv"):  # a data frame or a series, with its labels
+        return [type(thing).to_csv(thing)]  # type: ignore[attr-defined]
     if hasattr(thing, "tolist"):  # an array or a tensor
         return [str(getattr(thing, "dtype", "")), pickle.dumps(thing.tolist())]
-    if hasattr(type(thing), "to_csv"):  # a data frame, whose `repr` leaves rows out
-        return [type(thing).to_csv(thing)]  # type: ignore[attr-defined]
     if hasattr(type(thing), "bit_generator"):  # numpy's random generator
         return [thing.bit_generator.state]  # type: ignore[attr-defined]
     has_state = hasattr(thing, "__dict__") and (callable(thing) or not _is_library(type(thing)))
@@ -386,7 +386,11 @@ def _holds_settings(value: object) -> bool:
 
 def _reset(thing: object, part: str, before: bytes | str) -> None:
     if isinstance(before, bytes) and _snapshot(getattr(thing, part)) != before:
-        object.__setattr__(thing, part, pickle.loads(before))
+        if part == "__dict__":  # a namespace's cannot be replaced
+            vars(thing).clear()
+            vars(thing).update(pickle.loads(before))
+        else:
+            setattr(thing, part, pickle.loads(before))
 
 
 def _put_back(owner: object, name: str, value: object) -> None:

@@ -13,6 +13,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 
 import cloudpickle
 import numpy as np
@@ -22,7 +23,7 @@ from fastai.learner import Learner
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
-from benford_research.core.own_code import _is_library
+from benford_research.core.own_code import NAMESPACES, _is_library
 from benford_research.training.loop import (
     Attributes,
     History,
@@ -77,6 +78,7 @@ class TrainedWeights(Callback):
         self.of_epoch: Weights = {}
         self.of_fit: Weights = {}
         self.switches: Attributes = {}
+        self.attributes_of_fit: Attributes = {}
 
     def after_loss(self) -> None:
         self.__dict__["losses"] = _losses(self.learn)  # fastai's `__setattr__` is slow
@@ -87,9 +89,15 @@ class TrainedWeights(Callback):
         self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
 
     def after_fit(self) -> None:
-        self.of_fit = _copy(self._net)
+        self.of_fit, self.attributes_of_fit = _copy(self._net), attributes(self._net)
 
 # %% ../../nbs/training/own_callbacks.ipynb #c9d46fa9
+def _equal(first: object, second: object) -> bool:
+    if isinstance(first, Tensor) and isinstance(second, Tensor):
+        return torch.equal(first, second)
+    return type(first) is type(second) and first == second
+
+
 def _agree(first: Tensor, second: Tensor) -> bool:
     return first.shape == second.shape and torch.allclose(first, second, rtol=1e-3, atol=1e-3, equal_nan=True)
 
@@ -118,6 +126,18 @@ class ValidatedWeights(Callback):
     def _predict(self, model: nn.Module) -> Tensor:
         seed_globals(0, self._inputs.device)
         return model.eval()(self._inputs.clone()).float()
+
+    def _that_matter(self, earlier: Attributes) -> Attributes:
+        "Those of the `earlier` attributes that have changed, if with them the model predicts otherwise."
+        now = attributes(self._net)
+        changed = {place: value for place, value in earlier.items() if not _equal(now.get(place, value), value)}
+        if not changed:
+            return {}
+        predictions = []
+        for values in (changed, {place: now[place] for place in changed}):
+            set_attributes(self._net, values)
+            predictions.append(self._predict(self._net))
+        return {} if _agree(*predictions) else changed
 
     def _unstepped(self) -> dict[str, Tensor]:
         stepped = {id(parameter) for group in self.learn.opt.param_lists for parameter in group}
@@ -156,15 +176,7 @@ class ValidatedWeights(Callback):
         self._switched = dict(_switches(self._net).items() - self.first.switches.items())
 
     def after_validate(self) -> None:
-        now = _switches(self._net)
-        undone = {place: value for place, value in self._switched.items() if now.get(place, value) != value}
-        if not undone:
-            return
-        predictions = []
-        for values in (undone, now):
-            set_attributes(self._net, values)
-            predictions.append(self._predict(self._net))
-        if not _agree(*predictions):
+        if undone := self._that_matter(self._switched):
             raise InputError(
                 f"A callback sets {next(iter(undone))[1]} for validation only, which the scored model would not have. "
                 "Let the model choose by self.training instead."
@@ -211,6 +223,7 @@ class ValidatedWeights(Callback):
         "After the fit, leave the model with its last weights to score."
         last, swapped, self._swapped = _copy(self._shown()), self._swapped, {}
         is_new = not any(_same(last, seen) for seen in (self.first.of_fit, self.first.of_epoch, swapped))
+        is_new = is_new or bool(self._that_matter(self.first.attributes_of_fit))
         if self.learn.model is not self._net:
             self._net.load_state_dict(last)
             if not _agree(self._predict(self._net), self._predict(self.learn.model)):
@@ -229,11 +242,12 @@ def acts_between_steps(callback: Callback) -> bool:
 
 # %% ../../nbs/training/own_callbacks.ipynb #2af0032c
 def _variables(code: object) -> list[object]:
-    "The data in the module of a function or class. A script's are pickled with the code that uses them."
+    "The data in a class, and in the module of a function or class. A script's are pickled with the code."
     name = getattr(code, "__module__", "__main__")
     names = vars(sys.modules[name]) if name in sys.modules and name != "__main__" else {}
-    kinds = (int, float, list, dict, set, np.ndarray, Tensor)
-    return [value for key, value in names.items() if isinstance(value, kinds) and not key.startswith("__")]
+    kinds = (int, float, list, dict, set, np.ndarray, Tensor, *NAMESPACES)
+    own = (vars(kind).items() for kind in getattr(code, "__mro__", ()) if not _is_library(kind))
+    return [value for key, value in chain(names.items(), *own) if isinstance(value, kinds) and not key.startswith("__")]
 
 
 def memory(
@@ -249,7 +263,7 @@ def memory(
 
     held = [
         [vars(layer) | {"training": None} for layer in net.modules()],
-        [(parameter.requires_grad, parameter.grad is None) for parameter in net.parameters()],
+        [(parameter.requires_grad, parameter.grad is None, vars(parameter)) for parameter in net.parameters()],
         [(type(callback), vars(callback) | {"learn": None}) for callback in callbacks],
         [(code, _variables(code)) for code in (*functions, *layers, *map(type, callbacks))],
     ]
