@@ -605,3 +605,17 @@ def test_colours_that_a_grey_model_cannot_see_are_pointed_out(tmp_path, colour, 
     Image.new("RGB", (8, 8), colour).save(tmp_path / "new.png")
     _, remarks = ImageFormat(1, (8, 8)).read(str(tmp_path / "new.png"))
     assert any("colours" in str(remark) for remark in remarks) == warned
+
+
+def test_a_jpeg_that_lost_its_second_half_is_refused_or_pointed_out(tmp_path):
+    path, read = tmp_path / "photo.jpg", lambda: ImageFormat(3, (64, 64)).read(str(path))[1]
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (128, 128, 3), np.uint8)).save(path)
+    whole = path.read_bytes()
+    half = whole[: len(whole) // 2]
+    path.write_bytes(whole + bytes(100))
+    assert not read()
+    path.write_bytes(half + b"\xff\xd9")
+    assert "cut short" in str(read())
+    path.write_bytes(half + bytes(len(half)))
+    with pytest.raises(br.InputError, match="photo.jpg: its end is missing"):
+        read()

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,28 @@ def test_fit_says_when_its_model_will_not_load_as_it_was_built(tmp_path, recwarn
     with pytest.warns(UserWarning, match=r"load_model will refuse.*1\.negative_slope = 0\.5"):
         br.fit("iris", method=steepens, out=tmp_path / "steep", **options)
     br.load_model(tmp_path / "steep", with_activation(lambda: nn.LeakyReLU(0.5)))
+
+
+@pytest.mark.parametrize("length, remark", [(5800, "far from"), (0.0058, "far from"), (-999, "missing"), (7.9, None)])
+def test_new_values_in_other_units_are_pointed_out(length, remark):
+    model = br.load_model(SAMPLES / "model-format-1")
+    rows = torch.tensor(model.info["normalizer"]["mean"]).repeat(3, 1)
+    rows[:, 0] = length
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.predict(rows)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert remark in said if remark else not said
+
+
+def test_layers_in_a_plain_list_are_pointed_out(tmp_path):
+    class Listed(nn.Module):
+        def __init__(self, shape, n_classes):
+            super().__init__()
+            self.hidden, self.head = [nn.Linear(4, 4)], nn.Linear(4, n_classes)
+
+        def forward(self, x):
+            return self.head(self.hidden[0](x))
+
+    with pytest.warns(UserWarning, match="cannot see the layers in hidden"):
+        br.compare("iris", Listed, methods=["mixup"], seeds=1, epochs=1, out=tmp_path, verbose=False)

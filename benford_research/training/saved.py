@@ -74,6 +74,18 @@ class ModelInfo(TypedDict):
     sha256: NotRequired[str]  # of the weights, once they are saved
 
 # %% ../../nbs/training/saved.ipynb #762dafec
+def warn_of_other_units(rows: torch.Tensor, info: ModelInfo) -> None:
+    "Name the features whose new values are mostly far beyond those of training, or are all tiny beside them."
+    mean, std = (torch.tensor(values) for values in (info["normalizer"]["mean"], info["normalizer"]["std"]))
+    usual, largest = rows.nanmedian(0).values, rows.abs().nan_to_num().amax(0)
+    far = ((usual - mean).abs() > 10 * std) & (usual != 1)  # a 1 may be a rare category
+    tiny = (mean.abs() > std) & (largest > 0) & (largest < mean.abs() / 50) & (len(rows) > 1)
+    names = info["reading"]["features"]
+    if found := [f"{names[i]!r} (about {usual[i]:.3g}, for {mean[i]:.3g})" for i in (far | tiny).nonzero()[:6, 0]]:
+        cure = "If their units differ, convert them."
+        warnings.warn(f"These columns are far from their training values: {', '.join(found)}. {cure}", stacklevel=3)
+
+
 @dataclass(frozen=True)
 class Classifier:
     "A trained torch `module`, with all that it takes to use it on new data."
@@ -91,6 +103,8 @@ class Classifier:
         "Class probabilities."
         names, inputs = read_new(data, self.info["reading"], encoding=encoding)
         normalize = Normalizer(**self.info["normalizer"])
+        if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
+            warn_of_other_units(inputs, self.info)
         device = next(self.module.parameters()).device
         batches = torch.arange(len(inputs)).split(64)
         self.module.eval()

@@ -38,6 +38,15 @@ def _open(file: BinaryIO) -> Image.Image:
         return image
 
 
+def _ends_in_zeros(file: BinaryIO) -> bool:
+    "Whether a JPEG, read up to its pixels, has zeros and no end marker, as an interrupted copy leaves it."
+    start = file.tell()
+    file.seek(-16, io.SEEK_END)
+    is_padded = not any(file.read())
+    file.seek(start)
+    return is_padded and bool(rest := file.read()) and b"\xff\xd9" not in rest
+
+
 @contextmanager
 def opened(path: str) -> Iterator[Image.Image]:
     "The image at `path`, not yet decoded."
@@ -49,6 +58,8 @@ def opened(path: str) -> Iterator[Image.Image]:
                 raise Image.DecompressionBombError
             if image.format != "MPO" and getattr(image, "is_animated", False):  # MPO: a photograph with previews
                 raise InputError(f"{path} holds several frames. Save the one to use as a file of its own.")
+            if image.format == "JPEG" and _ends_in_zeros(file):
+                raise OSError("its end is missing, and zeros stand in its place")
             yield image
     except InputError:
         raise
@@ -236,6 +247,7 @@ NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
 UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they hold few shades. Save them as PNG.", "warning")
 GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
+GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short.", "warning")
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
 UNNAMED_BAND = Note("the fourth band of {} is taken for transparency. If it is none, save them without it.", "warning")
@@ -275,6 +287,11 @@ def _lost_bands(image: Any) -> list[Note]:
     return [UNNAMED_BAND] if tags and image.mode == "RGBA" and ExifTags.Base.ExtraSamples not in tags else []
 
 
+def _is_filler(image: Image.Image, row: int) -> bool:
+    "Whether a `row` has the grey that a JPEG decoder gives where data are missing."
+    return set(image.crop((0, row, image.width, row + 1)).tobytes()) == {128}
+
+
 def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[Note]]:
     "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
     may_be_cut, bands, deep = _may_be_cut(image), _lost_bands(image), deep_pixels(image)
@@ -285,6 +302,8 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     else:
         remarks = [UPPER_BITS] if may_be_cut and _has_few_shades(image) else []
     remarks += bands
+    if image.format == "JPEG" and _is_filler(image, image.height - 1) and not _is_filler(image, 0):
+        remarks.append(GREY_END)
     if turn is None:
         remarks.append(BAD_EXIF)
     elif turn in TURNS:

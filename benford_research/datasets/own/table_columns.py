@@ -413,7 +413,7 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
     values = values[np.isfinite(values)]
     for end in sorted({values.min(initial=0), values.max(initial=0)}):
         is_nines, rest = re.fullmatch(r"(-99|999)9*(\.9+)?", f"{end:.10g}"), values[values != end]
-        if is_nines and len(rest) and np.abs(rest - end).min() > np.ptp(rest) > 0:
+        if is_nines and (np.abs(rest - end).min() > np.ptp(rest) if len(rest) else end < 0):
             remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
             table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")
 
