@@ -441,7 +441,7 @@ AS_QUANTISED = "as quantised values and their scales, whose digits are not the w
 def _without_quantised(stream: Stream, names: Collection[str], notes: Notes) -> Stream:
     for name, tensor in stream:
         stem, dot, leaf = name.rpartition(".")
-        is_code = tensor is not None and tensor.is_floating_point() and tensor.element_size() == 1
+        is_code = tensor is not None and tensor.dtype.is_floating_point and tensor.dtype.itemsize == 1
         is_scale = leaf in SCALES and any(
             stem + dot + other in names for other in ("weight", "qweight", "weight_packed")
         )
