@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 import torch
+from forking import forked_command
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it once, when torchvision imports it
@@ -33,7 +35,12 @@ def benford(command):
     "Run `benford` in a process of its own, and check its exit status."
 
     def run(*args, status=0, **options):
-        done = subprocess.run([command, *map(str, args)], capture_output=True, text=True, timeout=900, **options)
+        args = list(map(str, args))
+        is_serial = args[0] in ("audit", "fit", "predict", "report") or ("--jobs", "1") in pairwise(args)
+        if is_serial and not options:  # this saves the imports; a command with workers starts as a user's does
+            done = forked_command(args, timeout=900)
+        else:
+            done = subprocess.run([command, *args], capture_output=True, text=True, timeout=900, **options)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 

@@ -1,10 +1,12 @@
-"""Jupyter kernels that start in a blink: each is forked from a process that has imported the heavy libraries."""
+"""Jupyter kernels and commands that start in a blink: each is forked from a process that has imported the heavy libraries."""
 
 import multiprocessing
 import os
+import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from jupyter_client import BlockingKernelClient, write_connection_file
 
@@ -47,3 +49,27 @@ def forked_kernel(folder, env):
             process.join(10)
             process.kill()
             client.stop_channels()
+
+
+def run_command(arguments, folder, env, scratch):
+    for stream in (1, 2):
+        os.dup2(os.open(f"{scratch}/{stream}", os.O_WRONLY | os.O_CREAT), stream)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env)
+    multiprocessing.set_start_method(None, force=True)
+    sys.argv = ["benford", *arguments]
+    from benford_research.cli import main
+
+    main()
+
+
+def forked_command(arguments, timeout):
+    "Run `benford` as `subprocess.run` would, in a process that has none of the package imported."
+    with tempfile.TemporaryDirectory() as scratch:
+        process = context.Process(target=run_command, args=(arguments, os.getcwd(), dict(os.environ), scratch))
+        process.start()
+        process.join(timeout)
+        process.kill()
+        printed = (Path(scratch, stream).read_text() for stream in "12")
+        return subprocess.CompletedProcess(arguments, process.exitcode, *printed)

@@ -75,6 +75,7 @@ def test_known_readers_keep_their_fingerprints(name, tmp_path):
     assert load_data(name, data_dir=tmp_path).fingerprint == PINNED["generated"][name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PINNED["real"])
 def test_real_data_keep_their_fingerprints(name, data_dir):
     data = load_data(name, data_dir=data_dir)

@@ -190,6 +190,9 @@ def _panels(cell: Cell, metric: str) -> list[dict[str, str]]:
         plot_curve(ax, cell, curve, label, log)
         ax.set_title(title)
     plot_digits(axes[-1], cell)
+    for figure in figures[1:]:  # their labels are short, and fitting the margins would draw each twice
+        figure.set_layout_engine(None)
+        figure.subplots_adjust(left=0.22, right=0.97, bottom=0.17, top=0.89)
     return [_image(figure, f"{ax.get_title()}, by method: {cell}") for figure, ax in zip(figures, axes, strict=True)]
 
 # %% ../../nbs/experiments/report.ipynb #3f012761

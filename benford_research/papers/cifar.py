@@ -134,7 +134,7 @@ def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
             "a narrow ViT, 60 epochs",
             fresh,
             True,
-            "more seeds than 10",
+            "a new study of 20 runs, long enough for the ViT to fit its images",
         )
     for name, title in {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}.items():
         runs = first_runs(name, results)
