@@ -1,4 +1,4 @@
-"""Jupyter kernels and commands that start in a blink: each is forked from a process that has imported the heavy libraries."""
+"""Jupyter kernels and commands that start in a blink: each is forked from a process that has the heavy libraries."""
 
 import multiprocessing
 import os
