@@ -4,6 +4,8 @@ BIN := $(CURDIR)/.venv/bin
 PORT ?= 8000
 # nbdev looks for Quarto on the PATH.
 export PATH := $(BIN):$(PATH)
+# Containers often set this, and then each of the tests' hundreds of processes compiles the package again.
+unexport PYTHONDONTWRITEBYTECODE
 # Each of Quarto's workers reads the whole project again for each page, so two of them gain little over one.
 WORKERS ?= $(shell $(BIN)/python -c 'import os; print(min(os.cpu_count() // 2, 8))')
 # Tests run one to a core, so each keeps to one thread.

@@ -1685,6 +1685,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                         'benford_research/experiments/prepare.py'),
                                                       'benford_research.experiments.prepare._one_of_each': ( 'experiments/prepare.html#_one_of_each',
                                                                                                              'benford_research/experiments/prepare.py'),
+                                                      'benford_research.experiments.prepare._unregistered': ( 'experiments/prepare.html#_unregistered',
+                                                                                                              'benford_research/experiments/prepare.py'),
                                                       'benford_research.experiments.prepare.check_plan': ( 'experiments/prepare.html#check_plan',
                                                                                                            'benford_research/experiments/prepare.py'),
                                                       'benford_research.experiments.prepare.check_without_data': ( 'experiments/prepare.html#check_without_data',

@@ -33,22 +33,28 @@ def has_more_to_run(name):
     return any(SLOW.search(source) or LARGE_DATA.search(source) for source in code_of(name))
 
 
+def run_cells(name, sources, env, timeout):
+    with forked_kernel((NBS / name).parent, env) as kernel:
+        for source in sources:
+            reply = kernel.execute_interactive(source, timeout=timeout, output_hook=lambda message: None)["content"]
+            if reply["status"] != "ok":
+                pytest.fail(Text.from_ansi("\n".join([source, *reply["traceback"]])).plain, pytrace=False)
+
+
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_notebook(name):
     "Without the slow cells, and as on a machine that has none of the large data sets."
     skip_without_triton(name)
     env = {key: value for key, value in os.environ.items() if key != "BENFORD_DATA"}
-    with forked_kernel((NBS / name).parent, env) as kernel:
-        for source in code_of(name):
-            if not SLOW.search(source):
-                reply = kernel.execute_interactive(source, timeout=300, output_hook=lambda message: None)["content"]
-                if reply["status"] != "ok":
-                    pytest.fail(Text.from_ansi("\n".join([source, *reply["traceback"]])).plain, pytrace=False)
+    run_cells(name, [source for source in code_of(name) if not SLOW.search(source)], env, timeout=300)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in NOTEBOOKS if has_more_to_run(name)])
 def test_whole_notebook(name, monkeypatch):
-    "In a kernel that starts from nothing, with the large data sets if they are there."
+    "With the large data sets if they are there. A guide gets a kernel that starts from nothing, as its reader does."
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # other tests have the other cores
-    NotebookClient(read(name), timeout=900, resources={"metadata": {"path": (NBS / name).parent}}).execute()
+    if name.startswith("guides/"):
+        NotebookClient(read(name), timeout=900, resources={"metadata": {"path": (NBS / name).parent}}).execute()
+    else:
+        run_cells(name, code_of(name), dict(os.environ), timeout=900)

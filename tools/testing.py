@@ -11,14 +11,16 @@ PRELOADED = [
     "torch",
     "torchvision",
     "fastai.learner",
-    "numba",
+    "numba.np.arraymath",
     "pandas",
     "scipy.stats",
     "sklearn.datasets",
+    "sklearn.ensemble",
     "matplotlib.pyplot",
     "seaborn",
     "pytest",
     "ipykernel.kernelapp",
+    "ipykernel.debugger",
 ]
 
 

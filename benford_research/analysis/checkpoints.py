@@ -536,10 +536,15 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         raise InputError(
             f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
         )
-    by_name, unsure, factors = [], [], []
+    by_name, unsure, factors, averages = [], [], [], []
+    has_others = False
     for name, tensor in stream:
         if re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name):
             factors.append(plain_name(name))
+        if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^.]*)\.", plain_name(name)):
+            averages.append(average[1])
+        elif tensor is not None and tensor.ndim >= 2:
+            has_others = True
         if tensor is None or not _holds_floats(tensor):
             notes.skipped[plain_name(name)] = AS_INTEGERS
         elif not isinstance(source, nn.Module):
@@ -555,6 +560,9 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         del tensor  # before the next one is read
     if factors:
         notes.said.append(f"Read as stored, though the model computes its weights from them: {_listed(factors)}.")
+    if averages and has_others:
+        twice = "Read with the rest, though named like an averaged copy of it"
+        notes.said.append(f"{twice}: {_listed(list(dict.fromkeys(averages)))}. To judge one copy, pass it alone.")
     if by_name:
         notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")
     if unsure:

@@ -40,6 +40,17 @@ def _check_kinds(plan: Plan, kind: str) -> None:
 
 # %% ../../nbs/experiments/prepare.ipynb #dba370e1
 @torch.no_grad()
+def _unregistered(model: torch.nn.Module) -> Iterator[str]:
+    "The plain lists and dictionaries in `model` that hold layers to train."
+    known = set(model.parameters())
+    for path, layer in model.named_modules():
+        for key, held in vars(layer).items():
+            members = held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
+            inner = (p for member in members if isinstance(member, torch.nn.Module) for p in member.parameters())
+            if any(p.requires_grad and p not in known for p in inner):
+                yield f"{path}.{key}".lstrip(".")
+
+
 def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     pair = torch.arange(2)
     x = Normalizer.fit(data, pair)(data.inputs[pair])
@@ -53,15 +64,9 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
         raise InputError(f"For 2 samples the model {name} must return logits of shape {wanted}, not {got}.")
     if (output >= 0).all() and torch.allclose(output.sum(1), output.new_ones(2)):
         warnings.warn(f"The model {name} returns probabilities, where logits are due. Drop its softmax.", stacklevel=2)
-    known = set(model.parameters())
-    for path, layer in model.named_modules():
-        for key, held in vars(layer).items():
-            members = held.values() if isinstance(held, dict) else held if isinstance(held, list | tuple) else ()
-            inner = (p for member in members if isinstance(member, torch.nn.Module) for p in member.parameters())
-            if any(p.requires_grad and p not in known for p in inner):
-                place = f"{path}.{key}".lstrip(".")
-                cure = "Use nn.ModuleList or nn.ModuleDict."
-                warnings.warn(f"torch cannot see the layers in {place} of {name}, to train them. {cure}", stacklevel=2)
+    for place in _unregistered(model):
+        cure = "Use nn.ModuleList or nn.ModuleDict."
+        warnings.warn(f"torch cannot see the layers in {place} of {name}, to train them. {cure}", stacklevel=2)
     if not torch.allclose(output, model(x), equal_nan=True):
         cure = "If it calls F.dropout, pass training=self.training."
         warnings.warn(f"The model {name} draws random numbers even when it predicts. {cure}", stacklevel=2)

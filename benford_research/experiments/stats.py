@@ -147,7 +147,7 @@ def paired_test(
     method: ArrayLike,  # The same for the method; its rows are paired with the baseline's
     *,
     groups: ArrayLike | None = None,  # A name for each sample, where some belong together
-) -> PairedTest:  # With `.difference`, `.low`, `.high` and `.p`
+) -> PairedTest:  # With `.difference` (method less baseline: negative is a gain), `.low`, `.high` and `.p`
     "Did the method change the loss? The interval allows for the luck of the runs and of the test samples."
     base, mine = _paired_losses(baseline, method)
     if groups is not None and (base.ndim == 1 or np.shape(groups) != base.shape[1:]):
