@@ -4,7 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
-from collections import deque
+from collections import UserDict, deque, namedtuple
 
 import numpy as np
 import pytest
@@ -335,3 +335,15 @@ def test_a_tensor_that_only_the_index_has_is_named(tmp_path, suffix, save):
     index = tmp_path / f"model.{suffix}.index.json"
     index.write_text(json.dumps({"weight_map": dict.fromkeys(["a.weight", "c.weight"], f"part.{suffix}")}))
     assert "lists: c.weight" in str(br.audit(index).attrs)
+
+
+Head = namedtuple("Head", "weight")
+WEIGHT = nn.Parameter(torch.ones(3, 4))
+HOLDERS = [nn.ParameterDict({"a": WEIGHT}), nn.ModuleDict({"a": nn.Linear(3, 4)}), UserDict(a=WEIGHT), Head(WEIGHT)]
+
+
+@pytest.mark.parametrize("holder", [*HOLDERS, argparse.Namespace(a=WEIGHT)], ids=lambda holder: type(holder).__name__)
+def test_tensors_in_any_holder_are_read_or_listed(holder, model, tmp_path):
+    torch.save(content := {"encoder": model.state_dict(), "prompts": holder}, tmp_path / "run.pt")
+    for table in map(br.audit, (content, tmp_path / "run.pt")):
+        assert "prompts" in " ".join([*table["name"], *table.attrs["notes"]])

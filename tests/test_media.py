@@ -10,7 +10,7 @@ import pytest
 import soundfile
 import torch
 from fastai.data.core import DataLoaders
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
@@ -619,3 +619,54 @@ def test_a_jpeg_that_lost_its_second_half_is_refused_or_pointed_out(tmp_path):
     path.write_bytes(half + bytes(len(half)))
     with pytest.raises(br.InputError, match="photo.jpg: its end is missing"):
         read()
+
+
+@pytest.mark.parametrize("deflate", [False, True])
+def test_signed_big_endian_tiffs(tmp_path, deflate):
+    ramp = np.tile(np.arange(16) * 200 - 1000, (16, 1))
+    (tmp_path / "a.tif").write_bytes(tiff(ramp, ">", deflate, more={258: [16], 262: [1], 277: [1], 339: [2]}))
+    inputs = read_new(tmp_path / "a.tif", {"kind": "image", "channels": 1, "size": [16, 16]}, say=str)[1]
+    assert (inputs[0, 0, 0].int().diff() > 0).all()
+
+
+def test_a_stack_of_imagej_is_not_its_first_frame(tmp_path):
+    Image.new("L", (8, 8)).save(tmp_path / "a.tif", description="ImageJ=1.53\nimages=5\nslices=5\n")
+    with pytest.raises(br.InputError, match="several frames"):
+        ImageFormat(1, (8, 8))(str(tmp_path / "a.tif"))
+
+
+def test_a_damaged_page_of_ogg_is_refused(tmp_path):
+    content = bytearray(sound_file(TONE, "OGG"))
+    content[-100] ^= 255
+    with pytest.raises(br.InputError, match="cut off or damaged"):
+        load_data(clips_with(tmp_path, content, "ogg"))
+
+
+def test_sound_beyond_what_a_header_states_is_named(tmp_path):
+    stale = bytearray(sound_file(TONE, "AU"))
+    stale[8:12] = struct.pack(">I", len(stale) // 8 * 2)
+    for suffix, content in {"au": stale, "flac": 2 * sound_file(TONE, "FLAC")}.items():
+        assert "stops early" in doubts(load_data(clips_with(tmp_path / suffix, content, suffix)))
+
+
+NOISE, HALVES = np.random.default_rng(0).normal(size=(20, 16, 16)), np.arange(20) % 2
+
+
+def test_arrays_far_from_zero_are_not_padded_with_it():
+    assert [load_data((NOISE + offset, HALVES)).augment for offset in (0, 1, 300)] == ["crop", "crop", "none"]
+
+
+def test_tiny_values_are_kept():
+    data = load_data((tiny := np.abs(NOISE) * 1e-12, HALVES))
+    assert np.allclose(data.inputs[:, 0], tiny, atol=0)
+
+
+def test_new_images_that_were_not_normalised_are_named():
+    data = load_data((NOISE, HALVES))
+    assert "negative values" in read(np.abs(NOISE), data)[1] and not read(NOISE, data)[1]
+
+
+def test_pictures_that_missed_the_training_transform_are_named(tmp_path):
+    dataset = image_folder(tmp_path, "ab")
+    dataset.transform = ImageOps.invert
+    assert "cannot be repeated" in read([Image.open(tmp_path / "a/0.png")], load_data(dataset))[1]

@@ -486,3 +486,15 @@ def test_a_count_in_an_imported_class_or_namespace_starts_afresh(counter, tmp_pa
     )
     monkeypatch.syspath_prepend(tmp_path)
     test_an_interruption_does_not_change_the_result(import_module(f"ramp_in_{counter}").ramp, False, tmp_path)
+
+
+def test_a_group_that_is_added_follows_the_schedule():
+    class Adds(Callback):
+        def before_fit(self):
+            self.learn.opt.opt.add_param_group({"params": [nn.Parameter(torch.zeros(1))]})
+
+        def after_fit(self):
+            first, added = (group["lr"] for group in self.learn.opt.opt.param_groups)
+            assert first == added < RECIPE.lr / 10
+
+    assert run(lambda model: Adds())[0]["status"] == "ok"

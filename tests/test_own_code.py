@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import benford_research as br
-from benford_research.core.own_code import source_hash
+from benford_research.core.own_code import UserFunction, source_hash
 from benford_research.experiments.records import Store
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -352,3 +352,48 @@ def test_a_function_of_a_module_remembers_nothing_of_earlier_runs(sharing):
     ways = anchored, f"{sharing}/shared_method.py:anchored"
     imported, from_file = (losses_by_method("mlp", [way], sharing / str(i)) for i, way in enumerate(ways))
     assert imported.equals(from_file) and not vars(anchored) and anchored.__defaults__ == ([],)
+
+
+def both_norms(model):
+    return [norm(model.weight) for norm in (absolute, squared)]
+
+
+def absolute(weights):
+    return weights.abs().sum()
+
+
+def squared(weights):
+    return weights.square().sum()
+
+
+def with_helper(model, helper):
+    return both_norms(model)[0]
+
+
+def test_a_function_that_was_met_before_still_counts():
+    methods = [partial(with_helper, helper=norm) for norm in (absolute, squared)]
+    assert source_hash(methods[0]) != source_hash(methods[1])
+    assert UserFunction.of(methods[0]).name == "with_helper:helper=absolute"
+
+
+def test_a_librarys_closure_counts_by_its_values():
+    from fastai.callback.schedule import combined_cos
+
+    first, again, other = (partial(with_helper, helper=combined_cos(0.3, 0, top, 0)) for top in (1, 1, 10))
+    assert source_hash(first) == source_hash(again) != source_hash(other)
+
+
+def test_methods_that_would_share_their_runs_are_refused(tmp_path):
+    from scipy.stats import norm
+
+    methods = [partial(with_helper, helper=norm(0, width)) for width in (1, 5)]
+    with pytest.raises(br.InputError, match="cannot see"):
+        br.compare("iris", linear, methods=methods, out=tmp_path)
+
+
+def test_a_model_that_looks_at_its_batch_earns_a_warning(tmp_path):
+    def looking(shape, n_classes):
+        return nn.Sequential(nn.BatchNorm1d(4, track_running_stats=False), nn.Linear(4, n_classes))
+
+    with pytest.warns(UserWarning, match="depends on the rest of the batch"):
+        br.fit("iris", looking, epochs=1, out=tmp_path, verbose=False)

@@ -247,3 +247,18 @@ def test_cells_merged_down_a_column_share_their_value(tmp_path):
     frame.set_index(["label", "remark"]).to_excel(tmp_path / "t.xlsx", merge_cells=True)
     data = load_data(tmp_path / "t.xlsx")
     assert data.fingerprint == load_data(frame).fingerprint and "A2:A16" in data.notes[0].text
+
+
+@pytest.mark.parametrize("end", [12_288, None])
+def test_zeros_in_place_of_rows_are_refused(tmp_path, end):
+    content = bytearray(pd.concat([FRAME] * 40).to_csv(index=False).encode())
+    content[8192:end] = bytes(len(content[8192:end]))
+    (tmp_path / "table.csv").write_bytes(content)
+    with pytest.raises(InputError, match="interrupted copy"):
+        load_data(tmp_path / "table.csv")
+
+
+def test_new_rows_may_be_sparse():
+    matrix = scipy.sparse.csr_matrix(np.eye(30)[:, :3])
+    data = load_data((matrix, FRAME.label))
+    assert torch.equal(read_new(matrix, data.reading)[1], data.inputs)

@@ -325,3 +325,25 @@ def test_new_rows_with_another_decimal_mark_are_pointed_out(saved, tmp_path):
     (tmp_path / "new.csv").write_text("x;label\n1,5;ill\n2.300;well\n")
     read_rows(tmp_path / "new.csv", reading, said.append)
     assert any("not that of the training table" in note for note in said)
+
+
+def test_values_that_become_zero_are_named(saved):
+    data = load_data(saved(p=10.0 ** -np.resize([1, 3, 60, 90, 2], N)), target="label")
+    assert any("become 0" in note.text and note.level == "warning" for note in data.notes)
+
+
+def test_ids_that_start_with_their_source_are_named(saved):
+    ids = [f"P{i // 4}_{i % 4}" for i in range(N)]
+    for labels, is_leak in [(np.resize(["ill"] * 4 + ["well"] * 4, N), True), (LABELS, False)]:
+        notes = load_data(saved(sample_id=ids, label=labels), target="label").notes
+        assert any("--group" in note.text for note in notes) == is_leak
+
+
+def test_a_fold_that_lacks_a_class_is_never_scored_in_silence(tmp_path):
+    groups = np.arange(N) // 8
+    data, options = (random().normal(size=(N, 3)), groups < 4), {"group": groups, "dry_run": True, "out": tmp_path}
+    with pytest.raises(br.InputError, match="no AUROC"):
+        br.compare(data, metric="auroc", **options)
+    with pytest.warns(UserWarning, match="1 of its 2 classes"):
+        br.compare(data, metric="balanced-error", **options)
+    assert len(br.compare(data, metric="auroc", splits="random", **options).runs)

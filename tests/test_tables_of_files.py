@@ -164,3 +164,18 @@ def test_ids_that_name_files_of_another_kind_get_a_warning(lay_out, folder):
         np.save(image.with_suffix(".npy"), np.asarray(Image.open(image)))
         image.unlink()
     assert any("Warning" in note and "scan_1.npy are not used" in note for note in map(str, load_data(table).notes))
+
+
+def test_a_first_file_is_not_taken_for_a_header(lay_out):
+    table = lay_out("list.csv", "scan_{}.png", NAMES)
+    reading = load_data(table, target="label").reading
+    table.write_text("\n".join(NAMES))
+    with pytest.raises(InputError, match="has no header"):
+        read_new(table, reading)
+
+
+def test_paths_and_labels_in_another_order_are_refused(lay_out):
+    folder = lay_out("list.csv", "scan_{}.png", NAMES).parent
+    paths, labels = pd.Series([str(folder / f"{name}.png") for name in NAMES]), pd.Series([*"ab"] * 6)
+    with pytest.raises(InputError, match="in another order"):
+        load_data((paths, labels[::-1]))

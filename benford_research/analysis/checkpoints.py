@@ -95,8 +95,10 @@ class Inert:
     is_array = False
     has_tensors = False
 
-    def __init__(self, *args: Any) -> None:
-        self.has_tensors = holds_tensors(args)
+    def __new__(cls, *args: Any) -> "Inert":  # a named tuple is unpickled without `__init__`
+        made = super().__new__(cls)
+        made.has_tensors = holds_tensors(args)
+        return made
 
     def __setstate__(self, state: Any) -> None:
         self.is_model = isinstance(state, dict) and bool(state.get("_modules") or state.get("_parameters"))
@@ -231,6 +233,8 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         skipped[name] = "as NumPy arrays (save them as tensors to include them)"
     elif isinstance(value, Inert) and value.has_tensors:
         skipped[name] = "as objects that only their own code could load"
+    elif holds_tensors(getattr(value, "__dict__", None)) and not (isinstance(value, Mapping) and value):
+        skipped[name] = "as objects that keep their tensors in attributes (save a plain dictionary to include them)"
     elif isinstance(value, Mapping | list | tuple | deque):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{name}.{key}" if name else str(key)

@@ -143,40 +143,48 @@ def _parts(thing: object) -> list[object] | None:
 
 def _code_parts(thing: FunctionType | type | ModuleType) -> list[object]:
     if _is_library(thing):
-        return [getattr(thing, "__qualname__", thing.__name__), getattr(thing, "__wrapped__", None)]
+        name = getattr(thing, "__qualname__", thing.__name__)
+        cells = getattr(thing, "__closure__", None) if "<locals>" in name else None  # made to order, as a schedule is
+        return [name, getattr(thing, "__wrapped__", None), *(cell.cell_contents for cell in cells or ())]
     if isinstance(thing, FunctionType):
         return _function_parts(thing)
     own = {key: value for key, value in vars(thing).items() if callable(value) or not key.startswith(("__", "_abc_"))}
     return [getattr(thing, "__bases__", ()), own]
 
 # %% ../../nbs/core/own_code.ipynb #82fbd7e6
+ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
 def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
     if id(thing) in seen:
+        yield f"#{list(seen).index(id(thing))}"
         return
     parts = _parts(thing)
     if parts is None:
-        yield re.sub(r" at 0x[0-9a-fA-F]+", "", repr(thing)) + (
-            _contents(thing) if isinstance(thing, str | Path) else ""
-        )
+        yield ADDRESS.sub("", repr(thing)) + (_contents(thing) if isinstance(thing, str | Path) else "")
         return
     seen[id(thing)] = thing
     yield "("
     for part in parts:
         yield from _words(part, seen)
     yield ")"
-    # Code is read once. A value is read wherever it stands, so a shared one and its copy hash alike.
+    # Code is read once, and then numbered. A value is read wherever it stands, so its copy hashes alike.
     if not isinstance(thing, FunctionType | type | ModuleType) or _is_library(thing):
         del seen[id(thing)]
 
 
+HOST_REVISION = "2"  # raise it when training would treat a user's code otherwise, so that no old record is reused
+
+
 def source_hash(function: Callable[..., Any]) -> str:
     "A digest that changes when `function`, or what it uses, is edited."
-    return hashlib.sha256("\0".join(_words(function, {})).encode()).hexdigest()[:16]
+    return hashlib.sha256("\0".join([HOST_REVISION, *_words(function, {})]).encode()).hexdigest()[:16]
 
 # %% ../../nbs/core/own_code.ipynb #4af7eb26
 def _name(function: object) -> str:
     if isinstance(function, partial):
-        return ":".join([_name(function.func), *(f"{key}={value}" for key, value in function.keywords.items())])
+        shown = {key: _name(v) if inspect.isroutine(v) else str(v) for key, v in function.keywords.items()}
+        return ":".join([_name(function.func), *(f"{key}={ADDRESS.sub('', value)}" for key, value in shown.items())])
     return getattr(function, "__name__", type(function).__name__).strip("<>")
 
 # %% ../../nbs/core/own_code.ipynb #e73d957f

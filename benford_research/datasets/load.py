@@ -20,6 +20,7 @@ import pandas as pd
 import soundfile
 import torch
 from torch import Tensor
+from torch.utils.data import Dataset
 
 from benford_research.core.errors import InputError, Note, unknown
 from benford_research.core.parts import Choice, Entry, read_choice
@@ -316,6 +317,8 @@ def read_new(
         source = npz_inputs(Path(source))
     if not _names_files(source):
         names, inputs, notes = read_object(source, reading)
+        if reading.get("loader") == "other" and not isinstance(source, Dataset | Tensor):
+            notes += summarise([(f"sample {name}", OTHER_LOADER) for name in names], "image")
         _say_warnings(notes, say)
         return names, inputs
     names, paths = find_samples(source, say, encoding)

@@ -39,7 +39,6 @@ def _check_kinds(plan: Plan, kind: str) -> None:
     augmentation(plan.recipe.augment, kind)
 
 # %% ../../nbs/experiments/prepare.ipynb #dba370e1
-@torch.no_grad()
 def _unregistered(model: torch.nn.Module) -> Iterator[str]:
     "The plain lists and dictionaries in `model` that hold layers to train."
     known = set(model.parameters())
@@ -51,6 +50,7 @@ def _unregistered(model: torch.nn.Module) -> Iterator[str]:
                 yield f"{path}.{key}".lstrip(".")
 
 
+@torch.no_grad()
 def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     pair = torch.arange(2)
     x = Normalizer.fit(data, pair)(data.inputs[pair])
@@ -70,6 +70,9 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     if not torch.allclose(output, model(x), equal_nan=True):
         cure = "If it calls F.dropout, pass training=self.training."
         warnings.warn(f"The model {name} draws random numbers even when it predicts. {cure}", stacklevel=2)
+    elif (model(torch.stack([x[0], 2 * x[0] - x[1]]))[0] - output[0]).abs().max() > 1e-3 * output.abs().max():
+        effect = "Scoring goes class by class, so its scores will be wrong. Let batch norm keep running statistics."
+        warnings.warn(f"What the model {name} predicts depends on the rest of the batch. {effect}", stacklevel=2)
 
 # %% ../../nbs/experiments/prepare.ipynb #c30bebc5
 def own_functions(plan: Plan) -> list[UserFunction]:
@@ -219,13 +222,26 @@ class Prepared:
         return [*lines, ("Runs", runs_text + more)]
 
 # %% ../../nbs/experiments/prepare.ipynb #a0f1d9ac
+def _check_tested(data: Data, sets: Split, metric: str) -> None:
+    "A metric that sets the classes against each other needs them in every seed's test set."
+    tested = len(data.labels[sets.test].unique())
+    if metric not in ("auroc", "balanced-error") or tested == len(data.classes):
+        return
+    cure = "Mend the data's test set" if data.fixed_test else "Give --splits random, which tests each class every time"
+    found = f"A test set of {data.name} holds {tested} of its {len(data.classes)} classes"
+    if metric == "auroc" and tested < 2:
+        raise InputError(f"{found}, and so has no AUROC. {cure}, or choose another metric.")
+    warnings.warn(f"{found}, so its {METRICS[metric].name} is that of those alone. {cure}.", stacklevel=1)
+
+
 def prepare(study: Study, ranks: int = 1, known: dict[Source, Data] | None = None) -> Prepared:
     "Read and check all that `study` needs. `known` holds data that has been read already."
     runs = study_runs(study)
     data = {source: (known or {}).get(source) or source.load() for source in dict.fromkeys(run.source for run in runs)}
     splits: dict[tuple[Source, float], Split] = {}
     for source, fraction, seed in dict.fromkeys((run.source, run.fraction, run.plan.seed) for run in runs):
-        splits.setdefault((source, fraction), split(data[source], seed, fraction, study.folds))
+        splits.setdefault((source, fraction), sets := split(data[source], seed, fraction, study.folds))
+        _check_tested(data[source], sets, runs[0].plan.metric)
     for run in _one_of_each(runs[::-1]):  # the first of each, which in a tuned study is the untuned try
         check_plan(run.plan, data[run.source])
         if run.plan.recipe.batch_size % ranks:

@@ -7,7 +7,6 @@ __all__ = ['load_results']
 
 # %% ../../nbs/experiments/result.ipynb #9e7a7823
 import html
-import json
 import os
 import unicodedata
 import warnings
@@ -21,7 +20,7 @@ from matplotlib.figure import Figure
 
 from benford_research.core.errors import InputError, printable
 from benford_research.experiments.answer import SMOKE, answer, reference_line, study_text
-from benford_research.experiments.records import Reference, RunRecord, Store, StudyRecord, is_finished, set_aside
+from benford_research.experiments.records import Reference, RunRecord, Store, StudyRecord, is_finished, parse, set_aside
 from benford_research.experiments.report import check_replaceable, plot_effects, plot_sweep
 from benford_research.experiments.summary import (
     cautions,
@@ -169,7 +168,8 @@ class Result:
 def replaced_in(folders: Sequence[str | Path]) -> list[RunRecord]:
     "The results that `--rerun` has taken out of these folders. A copy in another folder is out of date."
     files = (path for folder in folders for path in Path(folder).glob("replaced/*.jsonl"))
-    return [json.loads(line) for path in files for line in path.read_bytes().splitlines()]
+    records = (parse(line, str(path)) for path in files for line in path.read_bytes().splitlines())
+    return [record for record in records if record]
 
 
 def _yields(old: RunRecord | None, new: RunRecord, outdated: list[RunRecord]) -> bool:

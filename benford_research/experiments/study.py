@@ -210,10 +210,18 @@ class Run:
 # %% ../../nbs/experiments/study.ipynb #067336dd
 def study_methods(study: Study, setup: Setup) -> list[Method]:
     methods: dict[str, Method] = {}
-    for method in map(Method.of, (study.baseline, *study.methods, *setup.methods)):
-        known = methods.setdefault(str(method), method)
-        if list(map(_identity, known.parts)) != list(map(_identity, method.parts)):
+    frozen: dict[str, list[bytes]] = {}  # by identity: methods that share one would share their runs
+    for given in (study.baseline, *study.methods, *setup.methods):
+        method = Method.of(given)
+        known, identity = methods.setdefault(str(method), method), list(map(_identity, method.parts))
+        if list(map(_identity, known.parts)) != identity:
             raise InputError(f"Two different methods are both called {method}. Define each under a name of its own.")
+        copies = [part.frozen for part in method.parts if isinstance(part, UserFunction)]
+        if callable(given) and frozen.setdefault(str(identity), copies) != copies:
+            raise InputError(
+                f"{method} differs from another method only in what a run's id cannot see, such as a library's object. "
+                "Bind plain values instead, and build that object inside the function."
+            )
     return list(methods.values())
 
 # %% ../../nbs/experiments/study.ipynb #8fe166b3

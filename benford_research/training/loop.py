@@ -78,8 +78,11 @@ class ScheduleCallback(Callback):
     def before_fit(self) -> None:
         # A rate is known by identity, so that one which a method sets is its own even if the two are equal.
         self._optimizer, self._rate = self.opt.opt, 1.0 * self.table.recipe.lr
-        for group in self._optimizer.param_groups:
+        for group in self._groups():
             group["lr"] = self._rate
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [*self._optimizer.param_groups, self._optimizer.defaults]  # a group that is added takes the defaults
 
     def before_epoch(self) -> None:
         history, first = self.run_history, self.run_history.epoch * self.table.batches
@@ -101,7 +104,7 @@ class ScheduleCallback(Callback):
         self.learn.pct_train, self.learn.train_iter = step / self.table.steps, step
         self.learn.iter = step % self.table.batches
         rate = self.table.lr(step)
-        for group in self._optimizer.param_groups:
+        for group in self._groups():
             if self._is_ours(group):
                 group["lr"] = rate
         self.__dict__["_rate"] = rate  # fastai's `__setattr__` would search the learner and the model for the name

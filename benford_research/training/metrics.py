@@ -105,6 +105,8 @@ def top5_error(p: np.ndarray, y: np.ndarray) -> float:
 def all_scores(p: np.ndarray, y: np.ndarray) -> dict[str, float]:
     "Every score of probabilities `p` against classes `y`."
     scores = {name.replace("-", "_"): float(metric.parts(p, y).mean()) for name, metric in METRICS.items()}
+    if len(np.unique(y)) < 2:
+        scores["auroc"] = math.nan
     return scores | {"top5_error": top5_error(p, y), "calibration_error": calibration_error(p, y)}
 
 # %% ../../nbs/training/metrics.ipynb #3c221631

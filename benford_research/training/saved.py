@@ -99,7 +99,7 @@ class Classifier:
         data: Any,  # Files, a folder, a table file, a DataFrame or an array, of the kind that it was trained on
         *,
         encoding: str | None = None,  # Of a CSV file, such as `cp1250`; detected if not given
-    ) -> pd.DataFrame:  # A row per sample, indexed by file name or row number, and a column per class
+    ) -> pd.DataFrame:  # A row per sample, indexed by file name or row number as text, and a column per class
         "Class probabilities."
         names, inputs = read_new(data, self.info["reading"], encoding=encoding)
         normalize = Normalizer(**self.info["normalizer"])

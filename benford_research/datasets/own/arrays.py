@@ -65,6 +65,8 @@ def byte_scale(pixels: np.ndarray) -> int | None:
     if pixels.dtype == np.uint8:
         return 1
     scale = 255 if pixels.max() <= 1 else 1
+    if 0 < (float(pixels.max()) - float(pixels.min())) * scale < 0.5:  # all would round to one shade
+        return None
     slack = 0.1 if pixels.dtype == np.float16 else 1e-3
     for chunk in np.array_split(pixels, math.ceil(pixels.size / 2**22)):  # a part at a time, to save memory
         values = chunk * np.float32(scale)

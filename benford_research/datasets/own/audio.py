@@ -9,6 +9,7 @@ __all__ = []
 import math
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -43,6 +44,10 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
         with open(path, "rb") as file:
             count = re.search(rb"sample_count -i (\d+)", file.read(1024))
         return _check_size(path, int(count[1]), sound.frames) if count else []
+    if sound.format == "FLAC":  # files that were joined end to end
+        return [UNREAD] if Path(path).read_bytes().count(b"fLaC\0\0\0\x22") > 1 else []
+    if sound.format == "AU" and (size := re.search(r"Data Size +: (\d+)\n", sound.extra_info)):
+        return [UNREAD] if int(size[1]) < 0.9 * os.path.getsize(path) - 1024 else []
     log = sound.extra_info
     # The log has room for 2,048 characters, so after many tags only the size of the whole file is in it.
     field = "riff|riff size|form" if sound.format in ("RF64", "W64") or len(log) > 2000 else "data|data size|ssnd"
@@ -54,6 +59,15 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     return [UNREAD] if rest and int(rest[1]) < 0.9 * os.path.getsize(path) - 128 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #89e4a4cb
+MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+
+
+def _is_intact(page: bytes) -> bool:
+    "Ogg's checksum is zlib's, with the bits of each byte in the other order."
+    total = zlib.crc32((page[:22] + bytes(4) + page[26:]).translate(MIRRORED), 0xFFFFFFFF) ^ 0xFFFFFFFF
+    return total.to_bytes(4, "big").translate(MIRRORED) == page[22:26]
+
+
 def _check_ogg(path: str) -> list[Note]:
     content = Path(path).read_bytes()
     start = 0
@@ -61,7 +75,7 @@ def _check_ogg(path: str) -> list[Note]:
         header = content[start : start + 27]
         end = start + 27 + header[-1]  # past the lengths of the page's segments
         end += sum(content[start + 27 : end])
-        if end > len(content):
+        if end > len(content) or not _is_intact(content[start:end]):
             raise cut_off(path)
         if header[5] & 4:  # the last page
             return [UNREAD] if content.startswith(b"OggS", end) else []

@@ -103,7 +103,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 5  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 6  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3}
 
@@ -135,10 +135,14 @@ def _survey_and_decode(paths: Sequence[str], form: Format | None, budget: int, o
     return CacheEntry(inputs=inputs, hashes=hashes, reading=reading, notes=[*map(asdict, said)], revision=revision)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #a238a49c
+def spread_of(inputs: Tensor | Stream) -> Tensor:
+    "Some of the samples, from the first to the last."
+    return inputs[torch.linspace(0, len(inputs) - 1, min(len(inputs), 32), dtype=torch.float64).long()]
+
+
 def usual_peak(inputs: Tensor | Stream) -> float:
     "The median, over some of the samples, of their largest magnitude."
-    indices = torch.linspace(0, len(inputs) - 1, min(len(inputs), 32), dtype=torch.float64).long()
-    return float(inputs[indices].flatten(1).abs().amax(1).median())
+    return float(spread_of(inputs).flatten(1).abs().amax(1).median())
 
 
 class Decoded(NamedTuple):

@@ -56,7 +56,9 @@ def opened(path: str) -> Iterator[Image.Image]:
         with open(path, "rb") as file, _open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if image.format != "MPO" and getattr(image, "is_animated", False):  # MPO: a photograph with previews
+            about = str(getattr(image, "tag_v2", {}).get(ExifTags.Base.ImageDescription))
+            is_stack = getattr(image, "is_animated", False) or re.match(r"(?s)ImageJ.*\nimages=(?!1\n)", about)
+            if is_stack and image.format != "MPO":  # a photograph with previews
                 raise InputError(f"{path} holds several frames. Save the one to use as a file of its own.")
             if image.format == "JPEG" and _ends_in_zeros(file):
                 raise OSError("its end is missing, and zeros stand in its place")
@@ -68,6 +70,8 @@ def opened(path: str) -> Iterator[Image.Image]:
     except Exception as error:
         refuse_foreign(path)
         cause = "it holds no image" if isinstance(error, UnidentifiedImageError) else getattr(error, "strerror", None)
+        if isinstance(error, UnidentifiedImageError) and path.lower().endswith((".tif", ".tiff")):
+            cause = "it holds no image, or a kind that Pillow cannot read, such as colour or 64-bit floats"
         raise InputError(f"Cannot read {path}: {cause or error}. Replace or remove it.") from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
@@ -126,6 +130,10 @@ def deep_pixels(image: Any) -> Deep | None:
     "The pixels of `image` as they are stored, if it is deep."
     tags = getattr(image, "tag_v2", {})
     if image.mode[0] in "IF":
+        for index, (codec, box, offset, args) in enumerate(getattr(image, "tile", ())):
+            if codec == "libtiff":  # it gives the machine's byte order, and Pillow would swap that again
+                rawmode = re.sub(r"B(?=[SF]$)", "N", args[0])
+                image.tile[index] = ImageFile._Tile(codec, box, offset, (rawmode, *args[1:]))
         return Deep(np.asarray(image), inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0)
     if image.mode == "L" and tags.get(ExifTags.Base.SampleFormat) == (2,):  # signed bytes, which Pillow wraps round
         return Deep(np.asarray(image).view(np.int8).astype(np.int16))

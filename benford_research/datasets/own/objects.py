@@ -31,7 +31,14 @@ from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
 from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
 from benford_research.datasets.own.audio import CANCELLED, lone_channel
-from benford_research.datasets.own.decoding import format_of, other_scales, scale_limit, summarise, usual_peak
+from benford_research.datasets.own.decoding import (
+    format_of,
+    other_scales,
+    scale_limit,
+    spread_of,
+    summarise,
+    usual_peak,
+)
 from benford_research.datasets.own.images import (
     Extent,
     ImageFormat,
@@ -250,11 +257,18 @@ def from_samples(
     assert reading is not None
     if len(x) and reading["kind"] != "table":
         reading = reading | {"peak": usual_peak(x)}
+    augment = "none"
+    if len(x) and reading["kind"] == "image":
+        some = spread_of(x).float()
+        if reading.get("dtype") == "float32":
+            reading["signed"] = bool((some < 0).any())
+        # As for files, unless the zeros with which `crop` pads lie far outside the values.
+        if min(reading["size"]) >= 16 and ("signed" not in reading or some.mean().abs() <= 5 * some.std()):
+            augment = "crop"
     groups = None if group is None else read_groups(table, "(group)")
     if parts is not None:
         parts = parts[table.rows]
         notes = [*notes, *other_scales(x, parts, reading["kind"])]
-    augment = "crop" if reading["kind"] == "image" and min(reading["size"]) >= 16 else "none"  # as for files
     return make_data(
         name, reading["kind"], x, labels, classes,
         reading=reading, groups=groups, parts=parts, augment=augment, notes=[*notes, *table.notes],
@@ -288,6 +302,9 @@ def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "a
     pictures = isinstance(x, list | tuple) and x and isinstance(x[0], Image.Image)
     if (pictures or (isinstance(x, np.memmap) and x.nbytes > MAX_HELD)) and len(x) == len(y):
         return from_dataset(list(zip(x, flat_labels(y), strict=True)), group, image_size, name)
+    if isinstance(x, pd.Series):
+        check_order(x.to_frame(), y, "labels")
+        check_order(x.to_frame(), group, "groups")
     x = to_array(x)
     if x.ndim == 1 and len(x) and isinstance(x[0], str | os.PathLike):
         return from_dataframe(pd.DataFrame({"file": [*map(str, x)]}), flat_labels(y), group, image_size)
@@ -516,6 +533,9 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     known = reading.get("peak", 1 if is_sound and reading["rate"] else None)  # sound files run from -1 to 1
     if not known or not len(inputs):
         return []
+    if reading.get("signed") and spread_of(inputs).min() >= 0:
+        found = "the training images had negative values, as after Normalize, and the new ones have none."
+        return [Note(f"{found} Prepare them in the same way.", "warning")]
     peak = usual_peak(inputs)
     is_bytes = not is_sound and reading.get("dtype") != "float32"
     limit = 10 if is_bytes else scale_limit(reading["kind"])  # a dark picture is no other scale

@@ -335,6 +335,8 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
     if lost and 1e-13 * np.abs(present).max() < present.std() < 20 * lost:
         remark = "values differ too little for their size, and are rounded together. Subtract a constant from them"
         table.say(remark, quoted(name), level="warning")
+    if ((present != 0) & (present.astype(np.float32) == 0)).any():
+        table.say("values below 1e-45 become 0. To tell them apart, take logarithms", quoted(name), level="warning")
     if empty.any():
         remark = "Empty cells take the training mean" + (", and a 0/1 feature marks them" if plan["gaps"] else "")
         table.say(remark, f"{empty.sum():,} in {quoted(name)}")
@@ -717,6 +719,9 @@ def warn_of_leaks(
         if repeated_id or names_sources(cells[rows], None if values is None else values[rows], labels[rows]):
             remark = "a column may name each sample's source. To test on new sources, give it as --group"
             table.say(remark + (", or else --ignore or --keep" if name in used else ""), quoted(name), level="warning")
+        elif name not in used and len(set(cells[rows])) == len(rows) and rows_name_sources(cells[rows], labels[rows]):
+            remark = "the start of an id may name each sample's source. To test on new sources, copy it to a column"
+            table.say(f"{remark} and give that as --group", quoted(name), level="warning")
         elif name in numeric and values is not None and is_serial(name, values, labels):
             remark = "a feature may be a serial number or a time stamp. If so give --ignore, and if not --keep"
             table.say(remark, quoted(name), level="warning")

@@ -338,6 +338,10 @@ def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expe
     "The cells in the bytes of a CSV or TSV file."
     expected = expected or Expected()
     text, encoding, notes = decode(name, raw, encoding, expected.code_page)
+    if (hole := text.find("\0" * 32)) >= 0:
+        row = text.count("\n", 0, hole) + 1
+        cure = "Copy the file again, or remove them if no rows are missing."
+        raise InputError(f"{name}, row {row}: zero bytes stand in place of text, as after an interrupted copy. {cure}")
     text = text.replace("\0", "").rstrip("\x1a")
     refuse_other(name, text[:2000].lstrip().encode(), TEXT_FORMATS)
     first_line = re.split("[\r\n]", text[:2000])[0].strip('"')

@@ -193,6 +193,7 @@ def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, 
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping | pd.Series) for row in source):
         return open_table(pd.DataFrame([dict(row) for row in source]))
     rows = source.detach().cpu().double().numpy() if isinstance(source, Tensor) else source
+    rows = rows.toarray() if hasattr(rows, "toarray") else rows  # a sparse matrix
     rows = np.atleast_2d(rows if isinstance(rows, np.ndarray) else np.array(rows, object))
     if rows.ndim != 2 or rows.shape[1] != len(columns):
         expected = f"{len(columns):,} columns: {some_of([quoted(column) for column in columns], most=30)}"
@@ -432,6 +433,9 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
         raise InputError(
             f"{table.name}: {problem}. Give --files {listed} to learn from those, or else --keep {listed}."
         )
+    if present and re.search(r"\d", present[0]) and locate(np.array(present, object), near)[0]:
+        cure = "Put a row of column names above it."
+        raise InputError(f"{table.name} has no header: its first row names a file, {listed}. {cure}")
     return (present[0], located[present[0]]) if present else None
 
 # %% ../../../nbs/datasets/own/tables.ipynb #0664bf4a
