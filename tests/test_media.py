@@ -649,21 +649,21 @@ def test_sound_beyond_what_a_header_states_is_named(tmp_path):
         assert "stops early" in doubts(load_data(clips_with(tmp_path / suffix, content, suffix)))
 
 
-NOISE, HALVES = np.random.default_rng(0).normal(size=(20, 16, 16)), np.arange(20) % 2
+FIELDS, HALVES = np.random.default_rng(0).normal(size=(20, 16, 16)), np.arange(20) % 2
 
 
 def test_arrays_far_from_zero_are_not_padded_with_it():
-    assert [load_data((NOISE + offset, HALVES)).augment for offset in (0, 1, 300)] == ["crop", "crop", "none"]
+    assert [load_data((FIELDS + offset, HALVES)).augment for offset in (0, 1, 300)] == ["crop", "crop", "none"]
 
 
 def test_tiny_values_are_kept():
-    data = load_data((tiny := np.abs(NOISE) * 1e-12, HALVES))
+    data = load_data((tiny := np.abs(FIELDS) * 1e-12, HALVES))
     assert np.allclose(data.inputs[:, 0], tiny, atol=0)
 
 
 def test_new_images_that_were_not_normalised_are_named():
-    data = load_data((NOISE, HALVES))
-    assert "negative values" in read(np.abs(NOISE), data)[1] and not read(NOISE, data)[1]
+    data = load_data((FIELDS, HALVES))
+    assert "negative values" in read(np.abs(FIELDS), data)[1] and not read(FIELDS, data)[1]
 
 
 def test_pictures_that_missed_the_training_transform_are_named(tmp_path):
