@@ -469,7 +469,7 @@ def test_class_names_are_trusted_only_where_they_can_be_right():
     assert named(torch.utils.data.Subset(three, [0, 1, 3, 4, 6, 7])) == (("a", "b"), False)
 
 
-def test_images_that_missed_the_transform_earn_a_warning(tmp_path):
+def test_files_that_missed_the_transform_earn_a_warning(tmp_path):
     data = load_data(Pictures())
     for source in folder_of(tmp_path / "whole", [*map(image_file, BYTES)], "png"), BYTES, Image.fromarray(BYTES[0]):
         assert "transform crops" in read(source, data)[1]
@@ -666,7 +666,14 @@ def test_new_images_that_were_not_normalised_are_named():
     assert "negative values" in read(np.abs(FIELDS), data)[1] and not read(FIELDS, data)[1]
 
 
-def test_pictures_that_missed_the_training_transform_are_named(tmp_path):
+def test_new_pictures_that_missed_the_training_transform_are_named(tmp_path):
     dataset = image_folder(tmp_path, "ab")
     dataset.transform = ImageOps.invert
     assert "cannot be repeated" in read([Image.open(tmp_path / "a/0.png")], load_data(dataset))[1]
+
+
+def test_unsigned_tiffs_of_32_bits(tmp_path):
+    ramp = np.tile(np.arange(16, dtype="<u4") << 28, (16, 1))
+    (tmp_path / "a.tif").write_bytes(tiff(ramp.view("<u2"), more={256: [16], 258: [32], 262: [1], 277: [1]}))
+    inputs = read_new(tmp_path / "a.tif", {"kind": "image", "channels": 1, "size": [16, 16]}, say=str)[1]
+    assert (inputs[0, 0, 0].int().diff() > 0).all()

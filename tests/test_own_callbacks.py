@@ -169,6 +169,7 @@ INTERRUPTED = {  # each method, and whether it resumes
     ),
     "new rate": (at_step_3(lambda self: self.opt.set_hyper("lr", 0.01)), False),
     "frozen layer": (at_step_3(lambda self: next(self.model.parameters()).requires_grad_(False)), False),
+    "new loss": (at_step_3(lambda self: setattr(self.learn, "loss_func", nn.MultiMarginLoss())), False),
     "plain penalty": (lasso, True),
     "fastai's counts": (lambda model: Callback(after_loss=by_the_clock), True),
 }

@@ -397,3 +397,8 @@ def test_a_model_that_looks_at_its_batch_earns_a_warning(tmp_path):
 
     with pytest.warns(UserWarning, match="depends on the rest of the batch"):
         br.fit("iris", looking, epochs=1, out=tmp_path, verbose=False)
+
+
+def test_a_distribution_counts_by_its_parameters():
+    first, again, other = (partial(with_helper, helper=torch.distributions.Beta(a, 1.0)) for a in (0.2, 0.2, 20.0))
+    assert source_hash(first) == source_hash(again) != source_hash(other)

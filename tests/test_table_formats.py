@@ -262,3 +262,9 @@ def test_new_rows_may_be_sparse():
     matrix = scipy.sparse.csr_matrix(np.eye(30)[:, :3])
     data = load_data((matrix, FRAME.label))
     assert torch.equal(read_new(matrix, data.reading)[1], data.inputs)
+
+
+def test_joined_files_with_byte_order_marks(tmp_path, clean):
+    halves = (half.to_csv(index=False).encode("utf-8-sig") for half in (FRAME[:15], FRAME[15:]))
+    (tmp_path / "table.csv").write_bytes(b"".join(halves))
+    assert torch.equal(load_data(tmp_path / "table.csv").inputs, clean.inputs)

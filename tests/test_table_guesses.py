@@ -347,3 +347,37 @@ def test_a_fold_that_lacks_a_class_is_never_scored_in_silence(tmp_path):
     with pytest.warns(UserWarning, match="1 of its 2 classes"):
         br.compare(data, metric="balanced-error", **options)
     assert len(br.compare(data, metric="auroc", splits="random", **options).runs)
+
+
+def warned(data):
+    return " ".join(note.text for note in data.notes if note.level == "warning")
+
+
+@pytest.mark.parametrize(
+    "column, doubt",
+    [(np.arange(N), "number the samples"), (LABELS == "ill", "read off"), (np.resize([-999, 1, 2], N), "is missing")],
+)
+def test_an_arrays_columns_are_checked_too(column, doubt):
+    noise = random().normal(size=(N, 2))
+    assert doubt in warned(load_data((np.c_[column, noise], LABELS))) and not warned(load_data((noise, LABELS)))
+
+
+FRACTIONAL = {
+    "time_s": random().permutation(N) * 0.02,
+    "acquired": 45_000 + random().permutation(N) * 0.13,
+    "rounded": np.arange(N) // 5 / 10,
+    "sample_id": random().permutation(np.arange(N) // 4 + 1 + np.resize([0.1, 0.2, 0.3, 0.4], N)),
+}
+
+
+@pytest.mark.parametrize("name", FRACTIONAL)
+def test_clocks_and_ids_with_decimals_are_named(saved, name):
+    assert name in warned(load_data(saved(**{name: FRACTIONAL[name].round(2)}), target="label"))
+
+
+def test_codes_that_look_like_exponents_are_named(saved):
+    data = load_data(
+        saved(label=np.resize(["9E10", "4E10"], N), well=np.resize(["1E2", "10E1", "3E1"], N)), target="label"
+    )
+    said = " ".join(note.text for note in data.notes)
+    assert "'9E10'" in said and "'10E1' in 'well'" in said

@@ -126,8 +126,10 @@ def _parts(thing: object) -> list[object] | None:
         return [thing.fget if isinstance(thing, property) else thing.__func__]
     if isinstance(thing, FunctionType | type | ModuleType):
         return _code_parts(thing)
-    if type(thing).__module__.startswith(("sklearn.", "scipy.sparse.")) or isinstance(thing, NAMESPACES):
+    if type(thing).__module__.startswith(("sklearn.", "scipy.sparse.", "torch.distributions.")):
         return [type(thing), thing.__getstate__()]
+    if isinstance(thing, NAMESPACES):
+        return [type(thing), vars(thing)]
     if hasattr(type(thing), "to_sparse_coo") and str(thing.layout) != "torch.strided":  # type: ignore[attr-defined]
         entries = thing.to_sparse_coo().coalesce()  # type: ignore[attr-defined]
         return [entries.shape, entries.indices(), entries.values()]

@@ -250,6 +250,16 @@ def _variables(code: object) -> list[object]:
     return [value for key, value in chain(names.items(), *own) if isinstance(value, kinds) and not key.startswith("__")]
 
 
+# What fastai sets anew on the learner at each step, or a run when it resumes.
+RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
+RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "smooth_loss", "final_record", "one_batch", "scaler", "scales"}
+
+
+def kept_on(learn: Learner) -> dict[str, object]:
+    "The attributes in which a callback may keep something, as in `self.learn.loss_func = ...`."
+    return {name: value for name, value in vars(learn).items() if name not in RENEWED and not name.startswith("__")}
+
+
 def memory(
     net: nn.Module, callbacks: list[Callback], functions: Sequence[object], streams: Iterable[object] = ()
 ) -> object:

@@ -42,6 +42,7 @@ from benford_research.training.own_callbacks import (
     ValidatedWeights,
     acts_between_steps,
     is_foreign,
+    kept_on,
     memory,
     reads_validation,
 )
@@ -253,8 +254,11 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     if recipe.amp:
         callbacks.append(loop.mixed_precision(device, history))
 
+    def on_learner() -> object:
+        return memory(model, [], [kept_on(learn)]) if state and foreign else None
+
     def can_resume() -> bool:
-        return schedule.sets_the_rate() and remembered() == at_first
+        return schedule.sets_the_rate() and remembered() == at_first and on_learner() == learner_at_first
 
     started = time.monotonic()
     with loop.deferred_signals() as received, TemporaryDirectory() as own_folder:
@@ -263,6 +267,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         learn.opt = _Optimizer(opt=optimizer)
         if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
             learn.model_dir = own_folder
+        learner_at_first = on_learner()
         learn.fit(table.epochs - history.epoch)
     with suppress(CancelFitException):
         if witness:

@@ -134,7 +134,10 @@ def deep_pixels(image: Any) -> Deep | None:
             if codec == "libtiff":  # it gives the machine's byte order, and Pillow would swap that again
                 rawmode = re.sub(r"B(?=[SF]$)", "N", args[0])
                 image.tile[index] = ImageFile._Tile(codec, box, offset, (rawmode, *args[1:]))
-        return Deep(np.asarray(image), inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0)
+        values = np.asarray(image)
+        if tags and values.dtype == np.int32 and 2 not in tags.get(ExifTags.Base.SampleFormat, ()):
+            values = values.view(np.uint32)  # Pillow has no unsigned mode
+        return Deep(values, inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0)
     if image.mode == "L" and tags.get(ExifTags.Base.SampleFormat) == (2,):  # signed bytes, which Pillow wraps round
         return Deep(np.asarray(image).view(np.int8).astype(np.int16))
     if not (order := byte_order(image)):

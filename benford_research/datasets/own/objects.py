@@ -53,7 +53,16 @@ from benford_research.datasets.own.images import (
     scaling_note,
     unscaled,
 )
-from benford_research.datasets.own.table_columns import Plan, encode_numbers, join_features, read_groups, read_labels
+from benford_research.datasets.own.table_columns import (
+    Plan,
+    encode_numbers,
+    join_features,
+    read_groups,
+    read_labels,
+    warn_of_copies,
+    warn_of_fill_values,
+    warn_of_leaks,
+)
 from benford_research.datasets.own.table_files import check_size
 from benford_research.datasets.own.table_layout import Table, open_table
 from benford_research.datasets.own.tables import as_column, from_table, table_reading
@@ -235,6 +244,17 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
     return torch.from_numpy(join_features(table, blocks)), dict(table_reading(plans))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #8a7283ab
+def _warn_of_columns(table: Table, plans: list[Plan], labels: np.ndarray, groups: np.ndarray | None) -> None:
+    "An array's columns get the checks of a table's."
+    names, before = [plan["name"] for plan in plans], len(table.remarks)
+    for name in names:
+        warn_of_fill_values(table, name, table.columns[name].astype(float))
+    warn_of_copies(table, names, labels)
+    warn_of_leaks(table, names, plans, labels, groups)
+    if len(table.remarks) > before:
+        table.say("an array takes no --ignore or --keep: delete the column, or pass a DataFrame.", level="warning")
+
+
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
@@ -249,6 +269,7 @@ def from_samples(
     table, labels, classes = labelled(name, len(x), y, group, names)
     if isinstance(x, np.ndarray):
         x, reading = matrix_inputs(x, table)
+        _warn_of_columns(table, reading["columns"], labels, None if group is None else read_groups(table, "(group)"))
     elif isinstance(x, DatasetStream):
         x = replace(x, indices=x.indices[table.rows], digests=x.digests[table.rows])
         table.say("The samples do not fit in memory, and are read as they are needed.")

@@ -284,6 +284,11 @@ def numbers_the_rows(values: np.ndarray) -> bool:
     steps = np.diff(values)
     if (steps > 0).all() or (steps < 0).all() or (steps == 1).mean() > 0.9:
         return True
+    distinct, counts = np.unique(values, return_counts=True)
+    ticks = np.diff(distinct)
+    is_even = len(distinct) >= 20 and np.isclose(ticks, np.median(ticks), rtol=1e-3, atol=0).mean() > 0.95
+    if is_even and (counts.max() == 1 or ((steps >= 0).all() and counts.max() <= 1.5 * np.median(counts))):
+        return True  # a clock, in any unit, and perhaps rounded
     steps = np.diff(np.sort(values))
     step = np.median(steps)
     if step == 0 or (values > np.floor(values)).any():
@@ -421,13 +426,13 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #2efd1965
 def code_spellings(cells: np.ndarray, values: np.ndarray) -> list[str]:
-    "Examples of what `cells` lose as `values`: two spellings of one number, or else a leading zero."
+    "Examples of what `cells` lose as `values`: two spellings of one number, or else a leading zero or an E."
     texts = {cell for cell in cells[~np.isnan(values)].tolist() if isinstance(cell, str)}
     if len(texts) > len(np.unique(values[~np.isnan(values)])):
         spelled = {key_of(text): text for text in sorted(texts) if re.fullmatch(r"\d+(\.\d+)?", text)}
         if merged := lookalikes(spelled.values()):
             return merged
-    return [quoted(text) for text in sorted(re.findall(r"^0\d.*", "\n".join(texts), re.MULTILINE))[:1]]
+    return [quoted(text) for text in sorted(re.findall(r"^(?:0\d.*|\d+E\d+$)", "\n".join(texts), re.MULTILINE))[:1]]
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #008fe42c
 def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
@@ -561,6 +566,8 @@ def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tup
                 table.say(remark, *merged, level="warning")
             elif padded := sorted(text for text in texts if re.fullmatch(r"0\d+", text)):
                 table.say("These labels lose their leading zeros, unless you give --as-typed", *map(quoted, padded))
+            elif powers := sorted(text for text in texts if re.fullmatch(r"\d+[eE]\d+", text)):
+                table.say("These labels are read as numbers, unless you give --as-typed", *map(quoted, powers))
             return labels, classes
         table.remarks = before
     merges_all = len({value_key(text) for text in texts}) == 1
@@ -710,7 +717,7 @@ def warn_of_leaks(
             continue
         cells = table.columns[name]
         values = read_numbers(table, name) if name in numeric else cells if cells.dtype != object else None
-        if name in numeric and values is not None and numbers_the_rows(values):
+        if name in numeric and values is not None and (numbers_the_rows(values) or words_of(name)[1:][-1:] == ["id"]):
             remark = "a feature may only number the samples. If so give --ignore, and if it is a measurement --keep"
             table.say(remark, quoted(name), level="warning")
             continue

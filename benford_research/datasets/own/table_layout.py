@@ -168,7 +168,8 @@ def repeats_of(cells: np.ndarray, top: int) -> dict[int, str]:
     if all(map(is_number, cells[top])):
         return {}
     alike = np.flatnonzero(cells[:, -1] == cells[top, -1]).tolist()
-    return {i: "as a repeat of the header" for i in alike if i > top and (cells[i] == cells[top]).all()}
+    header = [*map(tidy, cells[top])]  # a file that was appended may bring its byte-order mark
+    return {i: "as a repeat of the header" for i in alike if i > top and [*map(tidy, cells[i])] == header}
 
 
 def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern, as_typed: bool = False) -> dict[int, str]:
