@@ -252,7 +252,8 @@ def _variables(code: object) -> list[object]:
 
 # What fastai sets anew on the learner at each step, or a run when it resumes.
 RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
-RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "smooth_loss", "final_record", "one_batch", "scaler", "scales"}
+RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "smooth_loss", "final_record"}
+RENEWED |= {"one_batch", "scaler", "scales", "lock"}
 
 
 def kept_on(learn: Learner) -> dict[str, object]:
