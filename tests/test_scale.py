@@ -166,7 +166,7 @@ def test_sigterm_saves_the_run_and_it_resumes_in_the_middle(benford, tmp_path, j
     # The sleep keeps the run going until the signal has come back from its parent.
     stop = f"os.kill({target}, signal.SIGTERM); import time; time.sleep(3)"
     study = [*troubled(tmp_path, stop), "--jobs", jobs]
-    benford(*study, "--out", tmp_path / "whole")
+    benford(*study, "--jobs", 1, "--out", tmp_path / "whole")
     benford(*study, "--out", tmp_path / "out", status=143, env=os.environ | {"TROUBLE": "1"})
     assert list((tmp_path / "out/state").glob("*.pt"))
     steps = [torch.load(path)["history"]["step"] for path in (tmp_path / "out/state").glob("*.pt")]
