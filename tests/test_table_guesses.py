@@ -381,3 +381,9 @@ def test_codes_that_look_like_exponents_are_named(saved):
     )
     said = " ".join(note.text for note in data.notes)
     assert "'9E10'" in said and "'10E1' in 'well'" in said
+
+
+@pytest.mark.parametrize("distinct", [30, N])
+def test_numbers_with_units_earn_a_warning(saved, distinct):
+    table = saved(length=[f"{value / 10} cm" for value in random().permutation(N) % distinct])
+    assert "with a unit" in warned(load_data(table, target="label"))

@@ -366,10 +366,17 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
 MAX_CATEGORIES = 100
 
 
+MEASURED = re.compile(r"[<>≤≥~]? ?[-+]?\d[\d.,]* ?[^\d\s]{0,8}")  # 5.8 cm, or <0.1
+
+
 def plan_words(table: Table, name: str) -> Plan | None:
     "The plan for a column of text, unless it is free text or never varies."
     codes, names = read_words(table, name)
     counts = np.bincount(codes[codes >= 0])
+    measured = sum(bool(MEASURED.fullmatch(text)) for text in names.values())
+    if name not in table.kept and measured >= max(8, 0.8 * len(names)):
+        remark = "numbers with a unit or a limit are text, which has no order. Leave only the numbers, or give --keep"
+        table.say(remark, quoted(name), level="warning")
     if name not in table.kept and len(names) > max(5, counts.sum() / 2):
         table.say("Left out as names or free text, unless you give --keep", quoted(name))
         return None
