@@ -14,7 +14,7 @@ from jupyter_client import BlockingKernelClient, write_connection_file
 from tools.testing import PRELOADED
 
 context = multiprocessing.get_context("forkserver")
-context.set_forkserver_preload(PRELOADED)
+context.set_forkserver_preload([*PRELOADED, "ipykernel.debugger"])
 
 
 def settle(folder, env):

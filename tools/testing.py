@@ -20,7 +20,6 @@ PRELOADED = [
     "seaborn",
     "pytest",
     "ipykernel.kernelapp",
-    "ipykernel.debugger",
 ]
 
 
