@@ -58,3 +58,10 @@ def test_whole_notebook(name, monkeypatch):
         NotebookClient(read(name), timeout=900, resources={"metadata": {"path": (NBS / name).parent}}).execute()
     else:
         run_cells(name, code_of(name), dict(os.environ), timeout=900)
+
+
+def test_an_example_that_signals_itself_is_flagged():
+    "Or it would kill the workers of `nbdev-test`."
+    examples = [source for name in NOTEBOOKS for source in code_of(name) if not source.startswith("#| export")]
+    signalling = [source for source in examples if re.search(r"^ +os\.kill\(os\.getpid\(\)", source, re.MULTILINE)]
+    assert signalling and [source for source in signalling if not source.startswith("#| signals")] == []
