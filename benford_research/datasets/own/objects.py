@@ -269,7 +269,6 @@ def from_samples(
     table, labels, classes = labelled(name, len(x), y, group, names)
     if isinstance(x, np.ndarray):
         x, reading = matrix_inputs(x, table)
-        _warn_of_columns(table, reading["columns"], labels, None if group is None else read_groups(table, "(group)"))
     elif isinstance(x, DatasetStream):
         x = replace(x, indices=x.indices[table.rows], digests=x.digests[table.rows])
         table.say("The samples do not fit in memory, and are read as they are needed.")
@@ -287,6 +286,8 @@ def from_samples(
         if min(reading["size"]) >= 16 and ("signed" not in reading or some.mean().abs() <= 5 * some.std()):
             augment = "crop"
     groups = None if group is None else read_groups(table, "(group)")
+    if reading["kind"] == "table":
+        _warn_of_columns(table, reading["columns"], labels, groups)
     if parts is not None:
         parts = parts[table.rows]
         notes = [*notes, *other_scales(x, parts, reading["kind"])]

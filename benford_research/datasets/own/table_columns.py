@@ -724,7 +724,8 @@ def warn_of_leaks(
             continue
         cells = table.columns[name]
         values = read_numbers(table, name) if name in numeric else cells if cells.dtype != object else None
-        if name in numeric and values is not None and (numbers_the_rows(values) or words_of(name)[1:][-1:] == ["id"]):
+        ends_in_id = " ".join(words_of(name)).endswith(" id")
+        if name in numeric and values is not None and (numbers_the_rows(values) or ends_in_id):
             remark = "a feature may only number the samples. If so give --ignore, and if it is a measurement --keep"
             table.say(remark, quoted(name), level="warning")
             continue
