@@ -347,3 +347,11 @@ def test_tensors_in_any_holder_are_read_or_listed(holder, model, tmp_path):
     torch.save(content := {"encoder": model.state_dict(), "prompts": holder}, tmp_path / "run.pt")
     for table in map(br.audit, (content, tmp_path / "run.pt")):
         assert "prompts" in " ".join([*table["name"], *table.attrs["notes"]])
+
+
+def test_tied_weights_that_were_saved_as_copies_are_pointed_out(tmp_path):
+    shared = torch.randn(9, 4)
+    tensors = {"a.weight": shared, "b.weight": shared.clone(), "c.weight": shared + 1}
+    save_file(tensors | {"d.weight": torch.ones(3, 3), "e.weight": torch.ones(3, 3)}, tmp_path / "m.safetensors")
+    (note,) = (note for note in br.audit(tmp_path).attrs["notes"] if "copies" in note)
+    assert note.endswith(": a.weight = b.weight.")

@@ -114,3 +114,12 @@ def test_the_reference_models_draw_from_no_global_generator():
     before = np.random.get_state()
     assert len(list(fitted_scores(x, y, x, boosting=True, balanced=False))) == 3
     np.testing.assert_equal(np.random.get_state(), before)
+
+
+def test_a_run_ignores_the_callers_default_dtype():
+    plain = loss()
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert loss() == plain and torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)

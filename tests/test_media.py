@@ -10,13 +10,13 @@ import pytest
 import soundfile
 import torch
 from fastai.data.core import DataLoaders
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
 import benford_research as br
-from benford_research.datasets.load import load_data, read_new
+from benford_research.datasets.load import find_samples, load_data, read_new
 from benford_research.datasets.own.images import ImageFormat
 
 LABELS = np.arange(12) % 2
@@ -677,3 +677,19 @@ def test_unsigned_tiffs_of_32_bits(tmp_path):
     (tmp_path / "a.tif").write_bytes(tiff(ramp.view("<u2"), more={256: [16], 258: [32], 262: [1], 277: [1]}))
     inputs = read_new(tmp_path / "a.tif", {"kind": "image", "channels": 1, "size": [16, 16]}, say=str)[1]
     assert (inputs[0, 0, 0].int().diff() > 0).all()
+
+
+def test_a_cut_file_is_refused_whatever_pillow_was_told(tmp_path, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    Image.fromarray(COLOUR[0].astype(np.uint8)).save(path := tmp_path / "cut.png")
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(br.InputError, match="truncated"):
+        ImageFormat(3, (8, 8))(str(path))
+    assert ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+def test_an_empty_line_in_a_list_of_files_is_named(tmp_path):
+    Image.fromarray(GREY[0].astype(np.uint8)).save(tmp_path / "a.png")
+    (tmp_path / "list.csv").write_text('file\na.png\n""\na.png\n')
+    said = []
+    assert len(find_samples(tmp_path / "list.csv", said.append)[1]) == 2 and said == ["Skipped as blank: row 3."]

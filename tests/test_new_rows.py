@@ -211,3 +211,15 @@ def test_a_model_of_whole_numbers_takes_no_thousands_mark_for_a_decimal_one(fitt
     assert read("price,rooms\n1500.5,2\n")[0] == [[1500.5, 2]]
     with pytest.raises(InputError, match="'1,500' could be 1500 or 1.5"):
         read('price,rooms\n"1,500",2\n')
+
+
+def test_a_first_row_that_could_be_a_sample_is_not_taken_for_names_in_silence(fitted):
+    read = fitted(table("1,2,3,", "3,1,2", "2,2,1", "1,3,3"))
+    assert read("1,2,3\n2,2,1\n") == ([[2, 2, 1]], "")
+    assert "row 1 is read as the names of the columns" in read("3,1,2\n2,2,1\n")[1]
+
+
+def test_a_model_of_an_array_takes_that_array_as_a_frame():
+    x = np.random.default_rng(0).normal(size=(12, 3))
+    data = load_data((x, np.arange(12) % 2))
+    assert (read_new(pd.DataFrame(x), data.reading)[1] == data.inputs).all()

@@ -231,6 +231,9 @@ REFUSED = {
     ),
     "get_preds": ({"after_fit": lambda self: self.learn.get_preds()}, "cannot call learn.get_preds"),
     "validate": ({"after_epoch": lambda self: self.learn.validate()}, "cannot call learn.get_preds"),
+    "rate": ({"before_epoch": lambda self: setattr(self.learn, "lr", 1e-5)}, "sets learn.lr"),
+    "decay": ({"before_fit": lambda self: setattr(self.learn, "wd", 0.5)}, "sets learn.wd"),
+    "more epochs": ({"before_fit": lambda self: setattr(self.learn, "n_epoch", 9)}, "raised learn.n_epoch"),
     "no step": ({"before_train": cancel_fit}, "nothing was trained"),
 }
 

@@ -268,3 +268,14 @@ def test_joined_files_with_byte_order_marks(tmp_path, clean):
     halves = (half.to_csv(index=False).encode("utf-8-sig") for half in (FRAME[:15], FRAME[15:]))
     (tmp_path / "table.csv").write_bytes(b"".join(halves))
     assert torch.equal(load_data(tmp_path / "table.csv").inputs, clean.inputs)
+
+
+@pytest.mark.parametrize("separator, others", [(",", 0), (";", 0), (" ", 0), (" ", 2)])
+def test_a_quote_that_may_join_two_rows_is_warned_of(separator, others, tmp_path):
+    kinds = {10: '"dry', 11: 'wet"'}
+    rows = [[kinds.get(i, ["dry", "wet"][i % 3 % 2]), *[str(i % 7)] * others, "ab"[i % 2]] for i in range(30)]
+    lines = [["kind", *"xy"[:others], "label"], *rows]
+    (tmp_path / "t.csv").write_text("\n".join(map(separator.join, lines)))
+    assert any(
+        "Warning: quotes join several lines into one at row 12." in str(n) for n in load_data(tmp_path / "t.csv").notes
+    )

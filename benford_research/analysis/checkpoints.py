@@ -525,6 +525,14 @@ def _holds_floats(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized
 
 
+def _mark(tensor: Tensor) -> object:
+    "A value that copies of a matrix share, and that costs next to nothing. Other tensors get one of their own."
+    if nn.parameter.is_lazy(tensor) or tensor.ndim < 2 or tensor.layout != torch.strided or not tensor.data_ptr():
+        return object()
+    ends = tuple(value for row in (tensor[0], tensor[-1]) for value in row.flatten()[:64].tolist())
+    return (tensor.shape, ends) if len(set(ends)) > 2 else object()
+
+
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     source = source if isinstance(source, nn.Module) else getattr(source, "model", source)  # a Learner
@@ -542,6 +550,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         )
     by_name, unsure, factors, averages = [], [], [], []
     has_others = False
+    marks: dict[object, list[str]] = {}
     for name, tensor in stream:
         if re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name):
             factors.append(plain_name(name))
@@ -549,6 +558,8 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
             averages.append(average[1])
         elif tensor is not None and tensor.ndim >= 2:
             has_others = True
+        if tensor is not None and tensor.is_floating_point() and not average:
+            marks.setdefault(_mark(tensor), []).append(plain_name(name))
         if tensor is None or not _holds_floats(tensor):
             notes.skipped[plain_name(name)] = AS_INTEGERS
         elif not isinstance(source, nn.Module):
@@ -567,6 +578,10 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     if averages and has_others:
         twice = "Read with the rest, though named like an averaged copy of it"
         notes.said.append(f"{twice}: {_listed(list(dict.fromkeys(averages)))}. To judge one copy, pass it alone.")
+    if copies := [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]:
+        notes.said.append(
+            f"Each counted, though they look like copies, as tied weights may be saved: {_listed(copies)}."
+        )
     if by_name:
         notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")
     if unsure:

@@ -68,7 +68,7 @@ def sheet_cell(value: object) -> object:
     "`value` in a form that a spreadsheet does not run."
     if not isinstance(value, str):
         return value
-    is_formula = re.match(r"\s*[=+\-@]", value) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", value)
+    is_formula = re.match(r"\s*[=+\-@]", value) and not re.fullmatch(r"[+-]?\d+(\.\d+)?|[-+/]+", value)
     return f"'{printable(value)}" if is_formula else printable(value)
 
 

@@ -224,7 +224,7 @@ def _is_table_file(item: object) -> bool:
 def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[list[str], list[str]]:
     "The names and paths of the files that `source` points to."
     if isinstance(source, pd.DataFrame):
-        paths = [str(path) for path in listed_files(source)]
+        paths = [str(path) for path in listed_files(source, say=say)]
     elif not isinstance(source, str | os.PathLike):
         found = [find_samples(item, say, encoding) for item in source]
         paths = [path for _, some in found for path in some]
@@ -238,7 +238,7 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
     elif not os.path.exists(path):
         raise InputError(f"There is no file or folder {path}.")
     else:
-        paths = [str(file) for file in listed_files(path, encoding)] if _is_table_file(path) else [path]
+        paths = [str(file) for file in listed_files(path, encoding, say=say)] if _is_table_file(path) else [path]
     return paths, paths
 
 # %% ../../nbs/datasets/load.ipynb #0ef04f4d

@@ -124,4 +124,5 @@ def isolated(device: torch.device | None = None) -> Iterator[None]:
     with settings_kept(device), warnings.catch_warnings(), chdir("."), ExitStack() as undo:
         for table in _tables():
             undo.callback(_refill, table, dict(table))
+        torch.set_default_dtype(torch.float32)  # which the inputs have
         yield

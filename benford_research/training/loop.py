@@ -25,7 +25,7 @@ import torch
 from fastai.callback.core import Callback, CancelFitException, CancelTrainException
 from torch import Tensor, nn
 
-from benford_research.core.errors import Terminated
+from benford_research.core.errors import InputError, Terminated
 from benford_research.core.io import replacing
 from benford_research.training.ranks import Ranks
 from benford_research.training.recipe import Timetable
@@ -86,6 +86,8 @@ class ScheduleCallback(Callback):
 
     def before_epoch(self) -> None:
         history, first = self.run_history, self.run_history.epoch * self.table.batches
+        if history.epoch >= self.table.epochs:
+            raise InputError("A callback raised learn.n_epoch, but all methods train equally long. Set epochs instead.")
         history.step = max(history.step, first)  # a method may have cut the last epoch short
         self.dls.train.set_epoch(history.epoch, start=history.step - first)
         self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs

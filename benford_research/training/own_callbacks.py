@@ -80,6 +80,9 @@ class TrainedWeights(Callback):
         self.switches: Attributes = {}
         self.attributes_of_fit: Attributes = {}
 
+    def before_fit(self) -> None:
+        self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
+
     def after_loss(self) -> None:
         self.__dict__["losses"] = _losses(self.learn)  # fastai's `__setattr__` is slow
 
@@ -161,7 +164,17 @@ class ValidatedWeights(Callback):
                 "Copy into them instead, as load_state_dict does without assign=True."
             )
 
+    def _refuse_idle_settings(self) -> None:
+        for name, given in self.first.settings.items():
+            held = [hypers.get(name) for hypers in self.learn.opt.hypers]
+            if (value := getattr(self.learn, name)) != given and value not in held:
+                raise InputError(
+                    f"A callback sets learn.{name}, which fastai reads only before a fit. "
+                    f'Call learn.opt.set_hyper("{name}", value) instead.'
+                )
+
     def after_train(self) -> None:
+        self._refuse_idle_settings()
         # A gradient that nobody cleared is one that nobody used.
         if idle := [name for name, p in self._unstepped().items() if p.requires_grad and p.grad is not None]:
             raise InputError(

@@ -10,6 +10,7 @@ import io
 import math
 import re
 import statistics
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -47,13 +48,29 @@ def _ends_in_zeros(file: BinaryIO) -> bool:
     return is_padded and bool(rest := file.read()) and b"\xff\xd9" not in rest
 
 
+_SWITCHING = threading.Lock()
+_found: list[bool] = []  # the setting as each reader found it, so the first is the user's
+
+
+@contextmanager
+def _whole_files_only() -> Iterator[None]:
+    with _SWITCHING:
+        _found.append(ImageFile.LOAD_TRUNCATED_IMAGES)
+        ImageFile.LOAD_TRUNCATED_IMAGES = False
+    try:
+        yield
+    finally:
+        with _SWITCHING:
+            ImageFile.LOAD_TRUNCATED_IMAGES = _found.pop()
+
+
 @contextmanager
 def opened(path: str) -> Iterator[Image.Image]:
     "The image at `path`, not yet decoded."
     Image.init()
     try:
         # Given a path, Pillow maps a TIFF file into memory, and then garbles one that has to be turned.
-        with open(path, "rb") as file, _open(file) as image:
+        with _whole_files_only(), open(path, "rb") as file, _open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             about = str(getattr(image, "tag_v2", {}).get(ExifTags.Base.ImageDescription))

@@ -28,7 +28,7 @@ import chardet
 import numpy as np
 import pandas as pd
 
-from benford_research.core.errors import InputError, require
+from benford_research.core.errors import InputError, Note, require
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #5fc7d35e
 INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\ufeff]")
@@ -280,7 +280,7 @@ class Grid:
     cells: np.ndarray  # (rows, columns) of stripped text, or of a workbook's numbers; "" where there is nothing
     rows: np.ndarray  # each row's number in the file
     widths: np.ndarray | None  # how many fields each line of a text file has
-    notes: list[str] = field(default_factory=list)
+    notes: list[str | Note] = field(default_factory=list)
     blank: list[int] = field(default_factory=list)  # rows with nothing in them, other than empty lines at the end
     separator: str | None = None
     code_page: str | None = None  # the encoding of a text file that is not Unicode
@@ -303,6 +303,18 @@ def to_grid(name: str, lines: Iterable[tuple[int, Sequence[Cell]]]) -> Grid:
         target[: len(row)] = row
     empty = [number for number, has_fields in blank.items() if has_fields or number < numbers[-1]]
     return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]), blank=empty)
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #2e81e37c
+def joined_rows(grid: Grid, separator: str) -> list[Note]:
+    "A warning, if a field in quotes holds a line break and as many separators as a whole row."
+    spanning = np.append(np.diff(grid.rows) > 1, True)[: len(grid.rows)]
+    rows = [
+        f"row {number}"
+        for number, row in zip(grid.rows[spanning], grid.cells[spanning], strict=True)
+        if any(re.search("[\r\n]", cell) and cell.count(separator) >= sum(row != "") - 1 > 0 for cell in row)
+    ]
+    cure = 'If they are rows of their own, enclose the field in quotes, and write its quote twice ("")'
+    return [Note(f"quotes join several lines into one at {some_of(rows)}. {cure}.", "warning")] if rows else []
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #c538e8e2
 def drop_hashes(grid: Grid) -> None:
@@ -352,7 +364,7 @@ def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expe
     grid = to_grid(name, text_rows(name, text, separator))
     if separator == " ":
         drop_hashes(grid)
-    grid.notes += notes
+    grid.notes += [*notes, *(joined_rows(grid, separator) if '"' in text else ())]
     grid.separator = separator
     grid.code_page = None if codecs.lookup(encoding).name.startswith(("utf", "ascii")) else encoding
     return grid

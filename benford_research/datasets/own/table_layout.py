@@ -249,7 +249,8 @@ def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r:
     samples = np.delete(np.arange(len(grid.rows)), [*others, top] if named else [*others])
     if not len(samples):
         raise InputError(f"{grid.name} has no rows of data below the column names in row {grid.rows[top]}.")
-    table = Table(grid.name, {}, grid.rows[samples], {Note(note): {} for note in grid.notes}, separator=grid.separator)
+    notes = [note if isinstance(note, Note) else Note(note) for note in grid.notes]
+    table = Table(grid.name, {}, grid.rows[samples], {note: {} for note in notes}, separator=grid.separator)
     for i, what in sorted(others.items()):
         table.say(f"Skipped {what}", f"row {grid.rows[i]} ({quoted(next(c for c in grid.cells[i] if c != ''))})")
     header: Iterable[object] = check_widths(table, grid, top, samples, from_r and named)
@@ -273,6 +274,8 @@ def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) ->
         table.columns = {name: cells for name, cells in table.columns.items() if any(cells != "")}
     if captions := sorted({caption_of(grid.cells[i]) for i in others if i > top or not named} - {""}):
         table.layout["captions"] = captions
+    if len(table.columns) == 1 and (blank := [f"row {row}" for row in grid.blank if row > grid.rows[top]]):
+        table.say("Skipped as blank", *blank)  # in a single column, that is an empty cell
     if grid.separator == " ":
         table.layout["spaces"] = True
     if grid.code_page:
@@ -425,6 +428,9 @@ def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
     table = cut_table(grid, top, named, others, from_r=layout.get("short_header", False))
     if not named:
         name_by_position(table, columns, layout)
+    elif all(map(is_number, cells[top])) and [name for name in table.columns if name in columns] != list(columns):
+        doubt = f"row {grid.rows[top]} is read as the names of the columns, in another order than in training"
+        table.say(f"{doubt}. If it is a sample, put the header above it.", level="warning")
     if blank := [f"row {row}" for row in grid.blank if row > grid.rows[top]]:
         table.say("Skipped as blank", *blank)
     return table

@@ -181,6 +181,9 @@ def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, 
     has_names = isinstance(source, list) and source and hasattr(source[0], "_fields")
     if has_names or getattr(getattr(source, "dtype", None), "names", None):  # named tuples, or a structured array
         source = pd.DataFrame(source)
+    is_numbered = isinstance(source, pd.DataFrame) and list(source.columns) == list(range(source.shape[1]))
+    if is_numbered and list(columns) == [f"column {j + 1}" for j in source.columns]:  # as an array's were named
+        source = source.set_axis(columns, axis=1)
     if isinstance(source, pd.DataFrame):
         return open_table(source)
     if isinstance(source, pd.Series):
@@ -551,15 +554,20 @@ def file_data(
 
 # %% ../../../nbs/datasets/own/tables.ipynb #375922be
 def listed_files(
-    source: str | Path | pd.DataFrame, encoding: str | None = None, files: str | None = None
+    source: str | Path | pd.DataFrame,
+    encoding: str | None = None,
+    files: str | None = None,
+    say: Callable[[str], None] = warnings.warn,
 ) -> list[Path]:
-    "The files that a table names. `files` is their column or their folder."
+    "The files that a table names. `files` is their column or their folder, and `say` is told of rows that give none."
     table = open_table(source, encoding=encoding, as_typed=True)
     table.as_typed = False  # the name of a column may be spelled freely
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
     if not (found := given_files(table, list(table.columns), folder, files)):
         problem = f"{table.name} has no column of image or audio files that exist."
         raise InputError(" ".join([problem, *map(str, table.notes)]))
+    for note in table.notes:
+        say(str(note))
     return single_paths(table, *found)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1c894a16
