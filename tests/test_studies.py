@@ -235,3 +235,11 @@ def test_a_narrow_model_learns_from_real_data(data, model, fraction, epochs, mos
     (record,) = run_study(study, Options(tmp_path, verbose=False, drawn=0), {source: loaded}).runs.itertuples()
     print(f"{model}: {record.test_error:.1f}% test error after {record.seconds:.0f} s")
     assert record.status == "ok" and record.test_error < most
+
+
+@pytest.mark.parametrize("flag, amp", [([], True), (["--amp"], True), (["--no-amp"], False)])
+def test_mixed_precision_of_a_protocol_can_be_turned_off(flag, amp, monkeypatch):
+    studies = []
+    monkeypatch.setattr("benford_research.experiments.runner.run_study", lambda study, options: studies.append(study))
+    CliRunner().invoke(app, ["reproduce", "strong-baseline", *flag])
+    assert [setup.recipe.amp for setup in studies[0].setups] == [amp]

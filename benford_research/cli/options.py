@@ -72,6 +72,9 @@ BatchSize = Annotated[int | None, _option(_TRAIN, "Samples in a step.", "N")]
 Augment = Annotated[str | None, _option(_TRAIN, "Steps such as crop-flip, or none.", "STEPS")]
 Freeze = Annotated[bool, _option(_TRAIN, "Train only the last layer of a pretrained model.", None, "--freeze")]
 Amp = Annotated[bool, _option(_TRAIN, "Mixed precision.", None, "--amp")]
+StudyAmp = Annotated[
+    bool | None, _option(_TRAIN, "Mixed precision; by default as the study says.", None, "--amp/--no-amp")
+]
 Out = Annotated[str, _option(_WHERE, "The folder for records and the report.", "DIR")]
 Device = Annotated[str, _option(_WHERE, "auto, cpu, mps, cuda or cuda:1.", "D")]
 Jobs = Annotated[int | None, _option(_WHERE, "Runs at a time; by default one for each GPU, or else each core.", "N")]

@@ -118,7 +118,7 @@ def reproduce(
     weight_decay: o.WeightDecay = None,
     batch_size: o.BatchSize = None,
     augment: o.Augment = None,
-    amp: o.Amp = False,
+    amp: o.StudyAmp = None,
     out: o.Out = "runs",
     device: o.Device = "auto",
     jobs: o.Jobs = None,
@@ -244,7 +244,7 @@ def predict(
     if files is not None:
         if classifier.info["reading"]["kind"] == "table":
             raise InputError("The model takes the rows of a table, and no files. Leave out --files.")
-        data = [str(path) for listing in data for path in listed_files(listing, encoding, files)]
+        data = [str(path) for listing in data for path in listed_files(listing, encoding, files, o.say)]
     table = classifier.predict(data[0] if len(data) == 1 else data, encoding=encoding)
     likeliest = table.idxmax(axis=1)
     if as_json:

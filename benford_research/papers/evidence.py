@@ -35,6 +35,7 @@ from benford_research.papers.studies import STUDIES, load_study
 
 # %% ../../nbs/papers/evidence.ipynb #fa755e0f
 READINGS = ("benford", "benford-sum", "benford-gated")
+BFLOAT16 = "The forward pass is in bfloat16. On a processor that lacks it, `--no-amp` is far faster."
 
 
 def fresh_seeds(count: int) -> range:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar, patchmix
-from benford_research.papers.evidence import fresh_seeds, smoke
+from benford_research.papers.evidence import BFLOAT16, fresh_seeds, smoke
 from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/strong_baseline.ipynb #5d4990f4
@@ -26,9 +26,13 @@ RECIPE = Recipe(
     augment="crop-flip",
     report="last",
     checks=6,
+    amp=True,
 )
 METHODS = ("benford", "benford-sum", "benford-decay", "patchmix", "cutmix")
-NOTES = ("Every method trains for 60 epochs at its default strength, with the rate and decay that suit the baseline.",)
+NOTES = (
+    "Every method trains for 60 epochs at its default strength, with the rate and decay that suit the baseline.",
+    BFLOAT16,
+)
 
 
 def study(budget: str) -> Study:
@@ -42,8 +46,8 @@ def study(budget: str) -> Study:
 # %% ../../nbs/papers/strong_baseline.ipynb #6631f938
 def patchmix_true_size(budget: str) -> Study:
     published = patchmix.study("paper").setups[0].recipe
-    setup = Setup(Source("medical-mnist"), "vit:patch=32", replace(published, epochs=1, checks=1))
-    notes = (*patchmix.GAPS[:5], "Here the ViT trains for one epoch only.")
+    setup = Setup(Source("medical-mnist"), "vit:patch=32", replace(published, epochs=1, checks=1, amp=True))
+    notes = (*patchmix.GAPS[:5], "Here the ViT trains for one epoch only.", BFLOAT16)
     seeds = fresh_seeds(10 if budget == "paper" else 3)
     whole = Study("patchmix-true-size", (setup,), ("patchmix:rounded=false",), seeds, notes=notes)
     return smoke(whole, steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else whole

@@ -107,7 +107,7 @@ def run_protocol(arguments: Mapping[str, Any]) -> "Result | None":
 
     changes = {name: arguments[name] for name in (*NARROWING, *NARROWING_RECIPE) if arguments[name] is not None}
     changes |= {name: as_tuple(changes[name]) for name in ("methods", "fractions") if name in changes}
-    study = narrowed(whole, **changes, tune=arguments["tune"] or None, amp=arguments["amp"] or None)
+    study = narrowed(whole, **changes, tune=arguments["tune"] or None, amp=arguments["amp"])
     options = Options(**{name: arguments[name] for name in RUNNING})
     if not arguments["dry_run"]:
         return run_study(study, options)
@@ -136,7 +136,7 @@ def reproduce(
     weight_decay: float | None = None,  # Shared by all methods
     batch_size: int | None = None,  # Samples in a step
     augment: str | None = None,  # Steps such as `"crop-flip"`, or `"none"`
-    amp: bool = False,  # Mixed precision
+    amp: bool | None = None,  # Mixed precision, which a processor without bfloat16 runs slowly
     data_dir: str | Path | None = None,  # Where the known data sets are; by default `BENFORD_DATA`, or your cache
     device: str = "auto",  # A GPU where there is one
     jobs: int | None = 1,  # Runs at a time, in processes of their own; `None` fills the machine
