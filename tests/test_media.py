@@ -693,3 +693,34 @@ def test_an_empty_line_in_a_list_of_files_is_named(tmp_path):
     (tmp_path / "list.csv").write_text('file\na.png\n""\na.png\n')
     said = []
     assert len(find_samples(tmp_path / "list.csv", said.append)[1]) == 2 and said == ["Skipped as blank: row 3."]
+
+
+def half_copied(content):
+    return content[: len(content) // 2].ljust(len(content), b"\0")
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "BMP", "WAV", "AIFF"])
+def test_a_file_that_ends_in_zeros_is_warned_of(kind, tmp_path):
+    whole = (
+        sound_file(TONE, kind) if kind in ("WAV", "AIFF") else image_file(COLOUR[0].astype(np.uint8).repeat(4, 0), kind)
+    )
+    data = load_data(folder_of(tmp_path, [whole] * 11 + [half_copied(whole)], kind.lower()))
+    assert f"('b/11.{kind.lower()}') is all zeros" in doubts(data)
+
+
+def test_a_png_that_ends_in_zeros_is_refused(tmp_path):
+    (tmp_path / "a.png").write_bytes(half_copied(image_file(COLOUR[0].astype(np.uint8))))
+    with pytest.raises(br.InputError, match="zeros stand in its place"):
+        ImageFormat(3, (8, 8))(str(tmp_path / "a.png"))
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+@pytest.mark.parametrize("alpha", [0, 255])
+def test_predict_says_that_it_lays_an_image_on_white(as_file, alpha, tmp_path):
+    data = load_data(folder_of(tmp_path / "set", [image_file(pixels.astype(np.uint8)) for pixels in COLOUR], "png"))
+    image = Image.fromarray(COLOUR[0].astype(np.uint8)).convert("RGBA")
+    image.putpixel((0, 0), (0, 0, 0, alpha))
+    image.save(tmp_path / "new.png")
+    said = []
+    read_new([tmp_path / "new.png" if as_file else image], data.reading, said.append)
+    assert any("transparency on white" in line for line in said) == (alpha == 0)

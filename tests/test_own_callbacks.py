@@ -19,6 +19,7 @@ from fastai.callback.core import (
 from fastai.callback.mixup import MixUp
 from fastai.callback.tracker import EarlyStoppingCallback, ReduceLROnPlateau
 from fastai.callback.training import GradientAccumulation
+from fastai.optimizer import Adam, OptimWrapper
 from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
@@ -233,6 +234,7 @@ REFUSED = {
     "validate": ({"after_epoch": lambda self: self.learn.validate()}, "cannot call learn.get_preds"),
     "rate": ({"before_epoch": lambda self: setattr(self.learn, "lr", 1e-5)}, "sets learn.lr"),
     "decay": ({"before_fit": lambda self: setattr(self.learn, "wd", 0.5)}, "sets learn.wd"),
+    "optimiser": ({"before_fit": lambda self: setattr(self.learn, "opt_func", print)}, "learn.create_opt"),
     "more epochs": ({"before_fit": lambda self: setattr(self.learn, "n_epoch", 9)}, "raised learn.n_epoch"),
     "no step": ({"before_train": cancel_fit}, "nothing was trained"),
 }
@@ -502,3 +504,31 @@ def test_a_group_that_is_added_follows_the_schedule():
             assert first == added < RECIPE.lr / 10
 
     assert run(lambda model: Adds())[0]["status"] == "ok"
+
+
+def test_an_own_optimiser_at_the_recipes_rate_follows_the_schedule():
+    def swap(self):
+        self.learn.opt = OptimWrapper(opt=torch.optim.SGD(self.model.parameters(), self.learn.lr, RECIPE.momentum))
+
+    assert run(lambda model: Callback(before_fit=swap))[0]["curves"] == run("l2")[0]["curves"]
+
+
+@pytest.mark.parametrize("rate, follows", [(RECIPE.lr, True), (0.003, False)])
+def test_one_of_fastais_optimisers_keeps_any_other_rate(rate, follows):
+    class Swap(Callback):
+        def before_fit(self):
+            self.learn.opt = Adam(self.model.parameters(), rate)
+
+        def after_fit(self):
+            last = self.opt.hypers[0]["lr"]
+            assert last < rate / 10 if follows else last == rate
+
+    assert run(lambda model: Swap())[0]["status"] == "ok"
+
+
+def test_the_smoothed_loss_survives_an_interruption(tmp_path):
+    def scaled(self):
+        if self.train_iter:
+            self.learn.loss_grad = self.learn.loss_grad * float(self.learn.smooth_loss + self.recorder.losses[0])
+
+    test_an_interruption_does_not_change_the_result(lambda model: Callback(before_backward=scaled), True, tmp_path)

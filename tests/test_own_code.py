@@ -402,3 +402,20 @@ def test_a_model_that_looks_at_its_batch_earns_a_warning(tmp_path):
 def test_a_distribution_counts_by_its_parameters():
     first, again, other = (partial(with_helper, helper=torch.distributions.Beta(a, 1.0)) for a in (0.2, 0.2, 20.0))
     assert source_hash(first) == source_hash(again) != source_hash(other)
+
+
+def test_a_recurrent_layer_that_runs_along_the_batch_earns_a_warning(tmp_path):
+    class Along(nn.LSTM):
+        def forward(self, x):
+            return super().forward(x[:, None])[0][:, -1]
+
+    with pytest.warns(UserWarning, match="batch_first=True"):
+        br.fit(
+            "iris", lambda shape, n: nn.Sequential(Along(4, 8), nn.Linear(8, n)), epochs=1, out=tmp_path, verbose=False
+        )
+
+
+@pytest.mark.parametrize("last", [nn.Sigmoid, nn.Tanh, nn.ReLU])
+def test_a_model_that_bounds_its_logits_earns_a_warning(last, tmp_path):
+    with pytest.warns(UserWarning, match="unbounded logits"):
+        br.fit("iris", lambda shape, n: nn.Sequential(nn.Linear(4, n), last()), epochs=1, out=tmp_path, verbose=False)

@@ -387,3 +387,28 @@ def test_codes_that_look_like_exponents_are_named(saved):
 def test_numbers_with_units_earn_a_warning(saved, distinct):
     table = saved(length=[f"{value / 10} cm" for value in random().permutation(N) % distinct])
     assert "with a unit" in warned(load_data(table, target="label"))
+
+
+@pytest.mark.parametrize("fills", [[-32768], [65535], [-3.4e38], [9.96921e36], [-32768, 32767]])
+def test_a_fill_value_is_pointed_out_whatever_its_digits(saved, fills):
+    x = random().normal(size=N).round(3)
+    assert not warnings_of(load_data(saved(x=np.exp(2 * x))))
+    x[: 2 * len(fills)] = 2 * fills
+    assert all(f"{fill:.10g} in 'x'" in warnings_of(load_data(saved(x=x))) for fill in fills)
+
+
+@pytest.mark.parametrize("name", ["Total", "Total ill", "Mean", "ill Average"])
+def test_a_subtotal_with_a_class_is_pointed_out(saved, name):
+    names = [name if i == 59 else f"s{i}" for i in range(N)]
+    assert f"remove them: row 61 ('{name}')." in warnings_of(load_data(saved(sample=names)))
+    assert not warnings_of(load_data(saved(grade=random().choice(["poor", "good", "average"], N, p=[0.5, 0.4, 0.1]))))
+
+
+def test_a_short_block_below_the_table_is_pointed_out(saved):
+    (path := saved()).write_text(path.read_text() + "\nx,label\n0.1,ill\n0.2,well\n")
+    assert "remove them: row 124, row 125." in warnings_of(load_data(path))
+
+
+def test_an_accountants_negative_amounts(saved):
+    data = load_data(saved(x=np.resize(["($4,127.50)", "$12.00", "(3.50)"], N)))
+    assert data.inputs[:3, 0].tolist() == [-4127.5, 12, -3.5]

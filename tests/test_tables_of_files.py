@@ -179,3 +179,20 @@ def test_paths_and_labels_in_another_order_are_refused(lay_out):
     paths, labels = pd.Series([str(folder / f"{name}.png") for name in NAMES]), pd.Series([*"ab"] * 6)
     with pytest.raises(InputError, match="in another order"):
         load_data((paths, labels[::-1]))
+
+
+def test_ids_in_the_middle_of_the_names_stop_the_reading(lay_out):
+    with pytest.raises(InputError, match="only part of the names"):
+        load_data(lay_out("t.csv", "img/scan_P{}_L.png", [f"P{number}" for number in NUMBERS], "case"))
+
+
+@pytest.mark.parametrize(
+    "table, images, ids, said",
+    [
+        ("t.csv", "img/case_{}.png", NUMBERS, "only part of the names"),
+        ("clinic/t.csv", "xrays/scan_{}.png", NAMES, "xrays"),
+    ],
+)
+def test_files_that_may_be_meant_are_not_passed_over_in_silence(lay_out, table, images, ids, said):
+    notes = load_data(lay_out(table, images, ids, "case")).notes
+    assert any(note.level == "warning" and said in note.text for note in notes)

@@ -45,7 +45,8 @@ AUDIT_COLUMNS = {"name": "", "kind": "", "n": ",", "excluded": ",", "kl": ".5f"}
 AUDIT_COLUMNS |= {"kl_uniform": ".4f", "kl_normal": ".4f", "mlh": ".4f", "mad": ".4f", "verdict": ""}
 LEGEND = (
     "kl is the distance from Benford's law, in nats. Untrained weights of the same shapes would score\n"
-    "kl_uniform with PyTorch's default initialisation, and kl_normal with He's."
+    "kl_uniform as PyTorch starts a linear or convolutional layer, and kl_normal with He's rule.\n"
+    "Embeddings, recurrent layers and attention start in other ways."
 )
 
 

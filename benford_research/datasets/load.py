@@ -40,6 +40,7 @@ from benford_research.datasets.own.files import (
     refuse_foreign,
 )
 from benford_research.datasets.own.images import (
+    LAID,
     ImageFormat,
     choose_levels,
     header_of,
@@ -252,7 +253,7 @@ OTHER_LOADER = Note(
 
 def _say_warnings(notes: Iterable[Note], say: Say) -> None:
     for note in notes:
-        if note.level == "warning":
+        if note.level == "warning" or note.text.endswith(LAID.text.partition("{}")[2]):  # training may have had none
             say(note.text[0].upper() + note.text[1:])
 
 

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/experiments/prepare.ipynb #321ebc32
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -50,12 +51,18 @@ def _unregistered(model: torch.nn.Module) -> Iterator[str]:
                 yield f"{path}.{key}".lstrip(".")
 
 
+def _moved_by_its_neighbour(model: torch.nn.Module, x: torch.Tensor, output: torch.Tensor, kept: int) -> bool:
+    mirrored = 2 * x[kept] - x  # only the other sample changes
+    return bool((model(mirrored)[kept] - output[kept]).abs().max() > 1e-3 * output.abs().max())
+
+
 @torch.no_grad()
 def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     pair = torch.arange(2)
     x = Normalizer.fit(data, pair)(data.inputs[pair])
     try:
-        output = model.eval()(x)
+        with torch.enable_grad():  # the gradient's function names the last step
+            output = model.eval()(x)
     except Exception as error:
         raise InputError(f"The model {name} cannot take a batch of shape {tuple(x.shape)}: {error}") from error
     wanted = (2, len(data.classes))
@@ -64,14 +71,17 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
         raise InputError(f"For 2 samples the model {name} must return logits of shape {wanted}, not {got}.")
     if (output >= 0).all() and torch.allclose(output.sum(1), output.new_ones(2)):
         warnings.warn(f"The model {name} returns probabilities, where logits are due. Drop its softmax.", stacklevel=2)
+    elif last := re.match("Sigmoid|Tanh|Relu", type(output.grad_fn).__name__):
+        warnings.warn(f"The model {name} ends in a {last[0]}, where unbounded logits are due. Drop it.", stacklevel=2)
     for place in _unregistered(model):
         cure = "Use nn.ModuleList or nn.ModuleDict."
         warnings.warn(f"torch cannot see the layers in {place} of {name}, to train them. {cure}", stacklevel=2)
     if not torch.allclose(output, model(x), equal_nan=True):
         cure = "If it calls F.dropout, pass training=self.training."
         warnings.warn(f"The model {name} draws random numbers even when it predicts. {cure}", stacklevel=2)
-    elif (model(torch.stack([x[0], 2 * x[0] - x[1]]))[0] - output[0]).abs().max() > 1e-3 * output.abs().max():
-        effect = "Scoring goes class by class, so its scores will be wrong. Let batch norm keep running statistics."
+    elif any(_moved_by_its_neighbour(model, x, output, kept) for kept in (0, 1)):  # an RNN leaks only forwards
+        effect = "Scoring goes class by class, so its scores will be wrong."
+        effect += " Let batch norm keep running statistics, and give recurrent and attention layers batch_first=True."
         warnings.warn(f"What the model {name} predicts depends on the rest of the batch. {effect}", stacklevel=2)
 
 # %% ../../nbs/experiments/prepare.ipynb #c30bebc5

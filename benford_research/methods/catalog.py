@@ -115,7 +115,14 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
     callbacks = list(made) if isinstance(made, list | tuple) else [made]
     if not all(isinstance(callback, Callback) for callback in callbacks):
         wanted = "a scalar tensor that has a gradient, or fastai callbacks"
-        raise InputError(f"The method {own}(model) must return {wanted}; it returned a {type(made).__name__}.")
+        got = f"a {type(made).__name__}"
+        if isinstance(made, torch.Tensor):
+            got = (
+                f"a tensor of shape {tuple(made.shape)}"
+                if made.requires_grad
+                else "one without, as from .data or state_dict()"
+            )
+        raise InputError(f"The method {own}(model) must return {wanted}; it returned {got}.")
     for callback in callbacks:
         check_events(callback)
         callback.from_user = True  # even one of our classes, whose settings and generator are then the user's

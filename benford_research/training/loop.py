@@ -62,6 +62,7 @@ class History:
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     seconds: float = 0.0  # spent before the run was last resumed
     scaler: dict[str, Any] = field(default_factory=dict)  # the state of float16's loss scaling
+    recorder: list[Any] = field(default_factory=list)  # what fastai's recorder has shown to a user's callbacks
 
 # %% ../../nbs/training/loop.ipynb #f1d07051
 class ScheduleCallback(Callback):
@@ -77,11 +78,24 @@ class ScheduleCallback(Callback):
 
     def before_fit(self) -> None:
         # A rate is known by identity, so that one which a method sets is its own even if the two are equal.
-        self._optimizer, self._rate = self.opt.opt, 1.0 * self.table.recipe.lr
-        for group in self._groups():
-            group["lr"] = self._rate
+        self._first, self._rate = self.learn.opt, 1.0 * self.table.recipe.lr
+        self._optimizer: Any = None
+        self._follow()
+
+    def _follow(self) -> None:
+        "Find the optimiser that steps, below any wrappers, and take on those of its rates that are the recipe's."
+        self._outer = inner = self.learn.opt
+        while hasattr(inner, "opt"):
+            inner = inner.opt
+        if inner is not self._optimizer:
+            self._optimizer = inner
+            for group in self._groups():
+                if group["lr"] == self.table.recipe.lr:
+                    group["lr"] = self._rate
 
     def _groups(self) -> list[dict[str, Any]]:
+        if not isinstance(self._optimizer, torch.optim.Optimizer):
+            return list(self._optimizer.hypers)  # one of fastai's
         return [*self._optimizer.param_groups, self._optimizer.defaults]  # a group that is added takes the defaults
 
     def before_epoch(self) -> None:
@@ -93,7 +107,7 @@ class ScheduleCallback(Callback):
         self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs
 
     def sets_the_rate(self) -> bool:
-        return all(map(self._is_ours, self._optimizer.param_groups))
+        return self.learn.opt is self._first and all(map(self._is_ours, self._optimizer.param_groups))
 
     def _is_ours(self, group: dict[str, Any]) -> bool:
         return group["lr"] is self._rate and "initial_lr" not in group  # which a scheduler of torch's writes there
@@ -105,6 +119,8 @@ class ScheduleCallback(Callback):
         # fastai's own counts would start again on a resume.
         self.learn.pct_train, self.learn.train_iter = step / self.table.steps, step
         self.learn.iter = step % self.table.batches
+        if self.learn.opt is not self._outer:
+            self._follow()
         rate = self.table.lr(step)
         for group in self._groups():
             if self._is_ours(group):

@@ -19,7 +19,7 @@ import cloudpickle
 import numpy as np
 import torch
 from fastai.callback.core import Callback, CancelFitException
-from fastai.learner import Learner
+from fastai.learner import Learner, Recorder
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
@@ -82,6 +82,7 @@ class TrainedWeights(Callback):
 
     def before_fit(self) -> None:
         self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
+        self.optimiser = self.learn.opt_func, self.learn.opt
 
     def after_loss(self) -> None:
         self.__dict__["losses"] = _losses(self.learn)  # fastai's `__setattr__` is slow
@@ -165,6 +166,8 @@ class ValidatedWeights(Callback):
             )
 
     def _refuse_idle_settings(self) -> None:
+        if self.learn.opt_func is not self.first.optimiser[0] and self.learn.opt is self.first.optimiser[1]:
+            raise InputError("A callback sets learn.opt_func, which has no effect until it calls learn.create_opt().")
         for name, given in self.first.settings.items():
             held = [hypers.get(name) for hypers in self.learn.opt.hypers]
             if (value := getattr(self.learn, name)) != given and value not in held:
@@ -252,6 +255,24 @@ class ValidatedWeights(Callback):
 def acts_between_steps(callback: Callback) -> bool:
     events = ["before_fit", "before_epoch", "before_train", "before_validate", "after_validate", "after_epoch"]
     return any(hasattr(callback, event) for event in events)
+
+# %% ../../nbs/training/own_callbacks.ipynb #05a89c60
+class SavedRecorder(Recorder):
+    name = "recorder"
+
+    def __init__(self, history: History) -> None:
+        super().__init__(add_time=False)
+        self._history = history
+
+    def before_fit(self) -> None:
+        super().before_fit()
+        if saved := self._history.recorder:
+            self.lrs, self.losses, self.smooth_loss.count, self.smooth_loss.val = saved
+            self.learn.smooth_loss = self.smooth_loss.value
+
+    def after_batch(self) -> None:
+        super().after_batch()
+        self._history.recorder = [self.lrs, self.losses, self.smooth_loss.count, self.smooth_loss.val]
 
 # %% ../../nbs/training/own_callbacks.ipynb #2af0032c
 def _variables(code: object) -> list[object]:

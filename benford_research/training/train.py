@@ -21,7 +21,7 @@ import numpy as np
 import torch
 from fastai.callback.core import Callback, CancelFitException, TrainEvalCallback
 from fastai.data.core import DataLoaders
-from fastai.learner import Learner, Recorder
+from fastai.learner import Learner
 from fastai.optimizer import OptimWrapper, set_item_pg
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -39,6 +39,7 @@ from benford_research.training.isolation import isolated
 from benford_research.training.loop import History, seed_globals, stream
 from benford_research.training.metrics import METRICS, Evaluator, at_chance, errors, log_losses, thinned, weight_state
 from benford_research.training.own_callbacks import (
+    SavedRecorder,
     ValidatedWeights,
     acts_between_steps,
     is_foreign,
@@ -246,7 +247,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         held_batches = Batches(data, held, normalizer, evaluate.batch_size, device=device)
         valid = held_batches if any(map(reads_validation, foreign)) else None
         witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0])
-        callbacks = [witness.first, *callbacks, Recorder(add_time=False), witness]
+        callbacks = [witness.first, *callbacks, SavedRecorder(history), witness]
     scored = witness.scored if witness else nullcontext
     keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks, scored)
     schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #fbfaca14
 import os
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -66,13 +67,26 @@ def memory_budget() -> int:
     return min(2**32, int(min(psutil.virtual_memory().total, memory_limit())) // 4)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
+UNCHECKED = re.compile(rb"RIFF|RF64|FORM|NIST|\.snd|II|MM|BM|P[56]")  # how such files start
+ZERO_TAIL = Note(
+    "the end of {} is all zeros, as after an interrupted copy. If that is padding, no harm is done.", "warning"
+)
+
+
+def zero_tail(content: bytes) -> list[Note]:
+    kept = content.rstrip(b"\0")
+    is_long = len(content) - len(kept) > max(64, len(content) / 20)
+    return [ZERO_TAIL] if is_long and UNCHECKED.match(content) and kept[-128:].count(0) < 16 else []
+
+
 def _decode(
     paths: Sequence[str], form: Format, budget: int
 ) -> tuple[Tensor | None, Tensor, bool, list[tuple[str, Note]]]:
     "The samples if they fit in `budget`, the hashes of samples and files, whether all are grey, and remarks."
 
     def one(path: str) -> tuple[np.ndarray, list[Note], int]:
-        return *form.read(path), digest(Path(path).read_bytes())
+        (sample, said), content = form.read(path), Path(path).read_bytes()
+        return sample, said + zero_tail(content), digest(content)
 
     remarks: list[tuple[str, Note]] = []
     hashes = np.empty((2, len(paths)), np.uint64)
@@ -103,7 +117,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 6  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 7  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3}
 

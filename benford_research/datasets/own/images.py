@@ -39,13 +39,16 @@ def _open(file: BinaryIO) -> Image.Image:
         return image
 
 
-def _ends_in_zeros(file: BinaryIO) -> bool:
-    "Whether a JPEG, read up to its pixels, has zeros and no end marker, as an interrupted copy leaves it."
+END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+
+
+def _ends_in_zeros(file: BinaryIO, marker: bytes) -> bool:
+    "Whether a file, read up to its pixels, has zeros and no end `marker`, as an interrupted copy leaves it."
     start = file.tell()
     file.seek(-16, io.SEEK_END)
     is_padded = not any(file.read())
     file.seek(start)
-    return is_padded and bool(rest := file.read()) and b"\xff\xd9" not in rest
+    return is_padded and bool(rest := file.read()) and marker not in rest
 
 
 _SWITCHING = threading.Lock()
@@ -77,7 +80,7 @@ def opened(path: str) -> Iterator[Image.Image]:
             is_stack = getattr(image, "is_animated", False) or re.match(r"(?s)ImageJ.*\nimages=(?!1\n)", about)
             if is_stack and image.format != "MPO":  # a photograph with previews
                 raise InputError(f"{path} holds several frames. Save the one to use as a file of its own.")
-            if image.format == "JPEG" and _ends_in_zeros(file):
+            if image.format in END_MARKERS and _ends_in_zeros(file, END_MARKERS[image.format]):
                 raise OSError("its end is missing, and zeros stand in its place")
             yield image
     except InputError:
@@ -272,6 +275,7 @@ def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Le
 # %% ../../../nbs/datasets/own/images.ipynb #5baa7715
 ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")
 NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
+LAID = Note("Laid {} with transparency on white.")
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
 UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they hold few shades. Save them as PNG.", "warning")
 GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
@@ -339,6 +343,8 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     if image.has_transparency_data:
         clear = image.convert("RGBA")
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), clear).convert("RGB")
+        if np.asarray(clear)[..., 3].min() < 255:
+            remarks.append(LAID)
         if np.asarray(image).min() > 240 and np.ptp(np.asarray(clear), axis=(0, 1)).max() > 64:
             remarks.append(BLANK)
     return image if image.mode in ("L", "RGB") else image.convert("RGB"), remarks
@@ -453,7 +459,6 @@ def survey_images(paths: Sequence[str], side: int | None = None) -> tuple[ImageF
     counts = {
         f"Resized {{}} to {size[0]}x{size[1]}.": sum(header.size != size for header in headers),
         "Turned {} upright, by the EXIF tag.": sum(header.turned for header in headers),
-        "Laid {} with transparency on white.": sum(header.clear for header in headers),
     }
     notes = [text.format(counted(count, "image")) for text, count in counts.items() if count]
     if deep := sum(bool(header.extent) if levels else header.deep for header in headers):

@@ -425,9 +425,13 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
 # %% ../../../nbs/datasets/own/table_columns.ipynb #501f9eab
 def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
     values = values[np.isfinite(values)]
-    for end in sorted({values.min(initial=0), values.max(initial=0)}):
+    ends = sorted({values.min(initial=0), values.max(initial=0)})
+    inner = values[(values > ends[0]) & (values < ends[-1])]
+    for end in ends:
         is_nines, rest = re.fullmatch(r"(-99|999)9*(\.9+)?", f"{end:.10g}"), values[values != end]
-        if is_nines and (np.abs(rest - end).min() > np.ptp(rest) if len(rest) else end < 0):
+        is_apart = is_nines and (np.abs(rest - end).min() > np.ptp(rest) if len(rest) else end < 0)
+        is_far = len(inner) >= 10 and len(rest) < len(values) and np.abs(inner - end).min() > 20 * np.ptp(inner) > 0
+        if is_apart or is_far:
             remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
             table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")
 

@@ -551,7 +551,7 @@ def readings(text: str) -> dict[str, float]:
     "The value of `text` for each decimal mark under which it is a number."
     if len(text) > 64:
         return {}
-    text = re.sub(r"^(-?)[$€£¥] ?| ?[$€£¥]$", r"\1", text.translate(SIGNS))
+    text = re.sub(r"^([-(]?)[$€£¥] ?| ?[$€£¥](?=\)?$)", r"\1", text.translate(SIGNS))
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):
         text = "-" + (negative[1] or negative[2])
     # A spreadsheet stores 12% as 0.12, so its export has to mean the same.

@@ -150,6 +150,7 @@ def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> t
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #6fd5d461
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median", "summe", "gesamt", "totale", "合計"}
+SUMMARY = re.compile(rf"(?i)({'|'.join(sorted(TOTALS))}|subtotal|avg|sd|stdev)([ :_]+\S*)?|\S+ (total|average|mean)")
 
 
 def is_footer(row: np.ndarray, pattern: Pattern, table_width: int) -> bool:
@@ -260,6 +261,20 @@ def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r:
     return table
 
 
+def warn_of_summaries(table: Table, blank: Sequence[int]) -> None:
+    "Name the samples that may sum up others: by the name of their row, or as a short block below a `blank` one."
+    few = len(table.rows) / 5
+    gaps = [row for row in blank if table.rows[0] < row < table.rows[-1]]
+    apart = table.rows[table.rows > gaps[0]].tolist() if gaps and len(table.columns) > 1 else []
+    found = [f"row {row}" for row in apart] if len(apart) < few else []
+    for cells in list(table.columns.values())[:3]:
+        named = [i for i, cell in enumerate(cells) if isinstance(cell, str) and SUMMARY.fullmatch(cell)]
+        if 0 < len(named) < few and len(set(cells)) > len(cells) / 2:  # among categories, "average" is a grade
+            found += [f"row {table.rows[i]} ({quoted(cells[i])})" for i in named]
+    if found:
+        table.say("these rows are read as samples. If they sum up others, remove them", *found, level="warning")
+
+
 def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) -> Table:
     "The table among the cells of a file. `wanted` are names of columns that it should have."
     if len(grid.rows) < 2:
@@ -268,6 +283,8 @@ def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) ->
     top, named = find_header(grid.cells, pattern, wanted)
     others = other_rows(grid.cells, top, named, pattern, as_typed)
     table = cut_table(grid, top, named, others)
+    if not as_typed:
+        warn_of_summaries(table, grid.blank)
     if not named:
         table.say(f"Row {grid.rows[top]} looks like a sample, so the columns are named 'column 1', 'column 2', ...")
         table.layout["headers"] = [list(table.columns)]

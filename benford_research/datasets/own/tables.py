@@ -292,6 +292,15 @@ class Nearby:
         likely = (name for name in neighbours if MEDIA_FOLDERS.fullmatch(name.lower()) or name.lower() in PARTS)
         return [here.parent / name for name in sorted(likely) if name != here.name]
 
+    def neighbour_with(self, names: Sequence[str]) -> Path | None:
+        "A folder beside this one, of any name, that holds files of most of these `names`."
+        parent, wanted = Path(os.path.abspath(self.folder)).parent, set(map(stem_of, names))
+        for name in sorted(next(os.walk(parent), ("", [], []))[1])[:50]:
+            files = filter(MEDIA.search, next(os.walk(parent / name), ("", [], []))[2])
+            if len(wanted.intersection(map(stem_of, files))) > max(2, len(wanted) / 2):
+                return parent / name
+        return None
+
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
@@ -378,15 +387,20 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     if plainly == WITH_ENDINGS or (plainly == CALLED_FILES and not is_number(cells[0])):
         problem = f"the files in {subject}, are not in or near {near.folder.absolute()}"
         raise InputError(f"{table.name}: {problem}. Name their folder with --files. {without}")
-    if plainly == ANY_NUMBERS:
-        return
     paths = [path for some in near.by_stem.values() for path in some]
     if len(paths) >= len(cells) / 2:
         endings = ("/".join(Path(path).with_suffix("").parts[-2:]) for path in paths)
         pieces = {stem_of(piece) for ending in endings for piece in pieces_of(ending)}
         if sum(stem_of(cell) in pieces for cell in cells) > len(cells) / 2:
             problem = f"the values of {subject}, are only part of the names of files such as {paths[0]}"
-            raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
+            if plainly != ANY_NUMBERS:  # bare numbers may match by chance
+                raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
+            table.say(f"{problem}, which are not used. To use them, write their whole names.", level="warning")
+    if plainly == ANY_NUMBERS:
+        return
+    if not is_number(cells[0]) and (neighbour := near.neighbour_with(cells)):
+        problem = f"the files in {neighbour} are not used. If they should be, give that folder as --files"
+        table.say(f"{problem}. A column names them", quoted(name), level="warning")
     listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
     unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
     if len(named := {unread[stem] for stem in map(stem_of, cells) if stem in unread}) > max(2, len(set(cells)) / 2):
@@ -401,10 +415,10 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
 
 
 def pieces_of(path: str) -> set[str]:
-    "The numbers in `path`, and the starts and ends of its names, cut at marks such as `_`."
+    "The numbers in `path`, and the starts, ends and words of its names, cut at marks such as `_`."
     cuts = [(name, mark) for name in path.split("/") for mark in re.finditer(r"[-_. ]", name)]
     ends = {piece for name, mark in cuts for piece in (name[: mark.start()], name[mark.end() :])}
-    return {*path.split("/"), *re.findall(r"\d+", path), *ends}
+    return {*path.split("/"), *re.findall(r"\d+", path), *re.split(r"[-_. /]", path), *re.split("[_/]", path), *ends}
 
 # %% ../../../nbs/datasets/own/tables.ipynb #522284a1
 Files = tuple[str, list[list[str]]]  # a column, and the files that each of its cells could mean
