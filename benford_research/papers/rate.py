@@ -16,7 +16,16 @@ import pandas as pd
 from benford_research.experiments.records import is_finished
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
-from benford_research.papers.evidence import RESULTS, fresh_seeds, is_whole, published_gain, recorded, regrouped, smoke
+from benford_research.papers.evidence import (
+    BFLOAT16,
+    RESULTS,
+    fresh_seeds,
+    is_whole,
+    published_gain,
+    recorded,
+    regrouped,
+    smoke,
+)
 from benford_research.papers.judging import Contrast, Runs, error_evidence
 
 # %% ../../nbs/papers/rate.ipynb #6aa319ec
@@ -37,6 +46,7 @@ NOTES = (
     "Scaled down: DenseNet has half its width and a sixth of its depth, and sees the images at 16 pixels.",
     "The recipe is the paper's: 200 epochs with crops and flips. The best of 20 validation checks is scored.",
     cifar.LOSSLESS_NOTE,
+    BFLOAT16,
 )
 
 
@@ -54,7 +64,7 @@ def study(budget: str) -> Study:
     if budget == "cpu":
         narrow = cifar.small_setups("cifar10")[1].model
         setup, seeds, notes = (
-            Setup(Source(cifar.LOSSLESS, image_size=16), narrow, replace(cifar.CNN, checks=20)),
+            Setup(Source(cifar.LOSSLESS, image_size=16), narrow, replace(cifar.CNN, checks=20, amp=True)),
             3,
             NOTES,
         )
