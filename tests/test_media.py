@@ -263,7 +263,7 @@ def test_arrays_on_another_scale_earn_a_warning(tmp_path):
     for other in at_depth(GREY, 1023), at_depth(GREY, 65535), GREY / 255:
         assert "bit depth" in read(other, scans)[1]
     clips = load_data(clips_with(tmp_path, sound_file(TONE), "wav"))
-    assert not read(TONE / 1000, clips)[1] and "same scale" in read(TONE * 32768, clips)[1]
+    assert not read(TONE / 20, clips)[1] and all("same scale" in read(TONE * by, clips)[1] for by in (0.001, 32768))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow's own
@@ -724,3 +724,26 @@ def test_predict_says_that_it_lays_an_image_on_white(as_file, alpha, tmp_path):
     said = []
     read_new([tmp_path / "new.png" if as_file else image], data.reading, said.append)
     assert any("transparency on white" in line for line in said) == (alpha == 0)
+
+
+@pytest.mark.parametrize("top, warns", [(1, True), (255, False)])
+@pytest.mark.parametrize("given", ["array", "dataset", "files"])
+def test_small_values_that_resizing_rounds_away_are_pointed_out(given, top, warns, tmp_path):
+    masks = (top * (np.random.default_rng(0).random((12, 64, 64)) < 0.05)).astype(np.uint8)
+    for number, mask in enumerate(masks):
+        (tmp_path / str(number % 2)).mkdir(exist_ok=True)
+        Image.fromarray(mask).save(tmp_path / f"{number % 2}/{number}.png")
+    source = {"array": (masks, LABELS), "dataset": list(zip(masks[:, None], LABELS, strict=True)), "files": tmp_path}
+    assert any("rounds away" in note.text for note in load_data(source[given], image_size=8).notes) == warns
+
+
+def test_clips_far_quieter_than_the_training_files_are_pointed_out(tmp_path):
+    for number in range(12):
+        (tmp_path / str(number % 2)).mkdir(exist_ok=True)
+        (tmp_path / f"{number % 2}/{number}.wav").write_bytes(sound_file(np.roll(NOISE[:4000], number)))
+    reading, values = load_data(tmp_path).reading, NOISE[None, None, :4000] * 32767
+    (tmp_path / "new.wav").write_bytes(sound_file(values.ravel().astype(np.int32), subtype="PCM_32"))
+    for new, warns in [(values.astype(np.int16), False), (values.astype(np.int32), True), (tmp_path / "new.wav", True)]:
+        said = []
+        read_new(new, reading, said.append)
+        assert any("same scale" in line for line in said) == warns

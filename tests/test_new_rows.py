@@ -1,10 +1,13 @@
 """A model reads new rows as its training table settled it, and gives a row for each or says why not."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
 
 from benford_research import InputError
@@ -223,3 +226,13 @@ def test_a_model_of_an_array_takes_that_array_as_a_frame():
     x = np.random.default_rng(0).normal(size=(12, 3))
     data = load_data((x, np.arange(12) % 2))
     assert (read_new(pd.DataFrame(x), data.reading)[1] == data.inputs).all()
+
+
+def test_tables_of_other_libraries_are_read_by_their_names(fitted):
+    read = fitted(table("a,b,", "1.5,20", "2.5,30", "3.5,10"))
+    assert read(pyarrow.table({"b": [20], "a": [1.5]}))[0] == [[1.5, 20]]
+    with closing(sqlite3.connect(":memory:")) as base:
+        base.row_factory = sqlite3.Row
+        assert read(base.execute("select 20 as b, 1.5 as a").fetchall())[0] == [[1.5, 20]]
+    data = load_data((pyarrow.table({"a": [1.5, 2.5, 3.5] * 4, "b": [20, 30, 10] * 4}), [0, 1] * 6))
+    assert data.reading["features"] == ["a", "b"]

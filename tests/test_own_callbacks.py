@@ -4,6 +4,7 @@ import os
 import signal
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -36,10 +37,10 @@ IRIS, MLP = load_data("iris"), "mlp:depth=1:width=16"
 RECIPE = Recipe(lr=0.1, epochs=6, batch_size=32, schedule="cosine", checks=3)
 
 
-def run(method, state=None, report_to=lambda share: None, model=MLP, metric="error", **changes):
+def run(method, state=None, report_to=lambda share: None, model=MLP, metric="error", seed=0, **changes):
     "The record, and the model that `fit` would save."
     setup = Setup(Source("iris"), model, replace(RECIPE, **changes))
-    (one,) = list_runs(Study("", (setup,), (), [0], method, metric))
+    (one,) = list_runs(Study("", (setup,), (), [seed], method, metric))
     with as_frozen(own_functions(one.plan)):
         record, trained = execute(one.on(IRIS), IRIS, Runtime(state=state, report=report_to))
     del record["metrics"]["seconds"]
@@ -235,6 +236,8 @@ REFUSED = {
     "rate": ({"before_epoch": lambda self: setattr(self.learn, "lr", 1e-5)}, "sets learn.lr"),
     "decay": ({"before_fit": lambda self: setattr(self.learn, "wd", 0.5)}, "sets learn.wd"),
     "optimiser": ({"before_fit": lambda self: setattr(self.learn, "opt_func", print)}, "learn.create_opt"),
+    "batch size": ({"before_epoch": lambda self: setattr(self.dls.train, "bs", 8)}, "sets dls.train.bs"),
+    "do_wd": ({"before_fit": lambda self: self.opt.state[next(self.model.parameters())].update(do_wd=False)}, "do_wd"),
     "more epochs": ({"before_fit": lambda self: setattr(self.learn, "n_epoch", 9)}, "raised learn.n_epoch"),
     "no step": ({"before_train": cancel_fit}, "nothing was trained"),
 }
@@ -532,3 +535,30 @@ def test_the_smoothed_loss_survives_an_interruption(tmp_path):
             self.learn.loss_grad = self.learn.loss_grad * float(self.learn.smooth_loss + self.recorder.losses[0])
 
     test_an_interruption_does_not_change_the_result(lambda model: Callback(before_backward=scaled), True, tmp_path)
+
+
+@pytest.mark.parametrize("event", ["before_epoch", "after_validate", "after_epoch"])
+def test_a_callback_draws_other_numbers_in_each_epoch_and_seed(event, capsys):
+    events = {"after_epoch": lambda self: None, event: lambda self: print(torch.rand(1).item(), np.random.rand())}
+    for seed in (0, 1, 0):
+        run(lambda model: Callback(**events), seed=seed)
+    first, other, again = np.array(capsys.readouterr().out.split()).reshape(3, -1)
+    assert len({*first, *other}) == 4 * RECIPE.epochs and list(again) == list(first)
+
+
+def test_a_new_optimiser_is_the_recipes():
+    restarted = run(lambda model: Callback(before_fit=lambda self: self.learn.create_opt()), weight_decay=0.1)
+    assert restarted[0]["curves"] == run("l2", weight_decay=0.1)[0]["curves"]
+
+
+@pytest.mark.parametrize("opt_func, decay", [(Adam, 0.1), (partial(Adam, wd=0.3), 0.3)])
+def test_another_optimiser_keeps_the_decay_unless_it_has_its_own(opt_func, decay):
+    class Swap(Callback):
+        def before_fit(self):
+            self.learn.opt_func = opt_func
+            self.learn.create_opt()
+
+        def after_fit(self):
+            assert self.opt.hypers[0]["wd"] == decay and "sqr_mom" in self.opt.hypers[0]
+
+    assert run(lambda model: Swap(), weight_decay=0.1)[0]["status"] == "ok"

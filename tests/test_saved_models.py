@@ -117,3 +117,12 @@ def test_layers_in_a_plain_list_are_pointed_out(tmp_path):
 
     with pytest.warns(UserWarning, match="cannot see the layers in hidden"):
         br.compare("iris", Listed, methods=["mixup"], seeds=1, epochs=1, out=tmp_path, verbose=False)
+
+
+def test_a_model_that_squeezes_its_output_predicts_one_row(tmp_path):
+    class Squeezed(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x).squeeze()
+
+    model = br.fit("iris", lambda shape, n: Squeezed(4, n), epochs=1, out=tmp_path, verbose=False)
+    assert model.predict([[5.1, 3.5, 1.4, 0.2]]).shape == (1, 3)

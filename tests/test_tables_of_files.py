@@ -196,3 +196,15 @@ def test_ids_in_the_middle_of_the_names_stop_the_reading(lay_out):
 def test_files_that_may_be_meant_are_not_passed_over_in_silence(lay_out, table, images, ids, said):
     notes = load_data(lay_out(table, images, ids, "case")).notes
     assert any(note.level == "warning" and said in note.text for note in notes)
+
+
+@pytest.mark.parametrize("options", [{"files": "image_id"}, {"ignore": ["mask"]}])
+def test_new_files_come_from_the_column_of_the_training_files(lay_out, options):
+    table = lay_out("t.csv", "images/scan_{}.png", NAMES, "image_id", mask=[f"{name}_mask.png" for name in NAMES])
+    for name in NAMES:
+        Image.new("L", (8, 8), 20).save(table.with_name(f"{name}_mask.png"))
+    reading, said = load_data(table, **options).reading, []
+    assert read_new(table, reading, said.append)[1][:, 0, 0, 0].tolist() == NUMBERS and not said
+    pd.read_csv(table).drop(columns="image_id").to_csv(table, index=False)
+    read_new(table, reading, said.append)
+    assert "lacks the column 'image_id', so the files in 'mask' are read" in said[0]

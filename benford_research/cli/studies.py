@@ -244,7 +244,8 @@ def predict(
     if files is not None:
         if classifier.info["reading"]["kind"] == "table":
             raise InputError("The model takes the rows of a table, and no files. Leave out --files.")
-        data = [str(path) for listing in data for path in listed_files(listing, encoding, files, o.say)]
+        column = classifier.info["reading"].get("file_column")
+        data = [str(path) for listing in data for path in listed_files(listing, encoding, files, o.say, column)]
     table = classifier.predict(data[0] if len(data) == 1 else data, encoding=encoding)
     likeliest = table.idxmax(axis=1)
     if as_json:

@@ -222,12 +222,14 @@ def _is_table_file(item: object) -> bool:
     return isinstance(item, str | os.PathLike) and os.fspath(item).lower().endswith(TABLE_SUFFIXES)
 
 
-def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[list[str], list[str]]:
-    "The names and paths of the files that `source` points to."
+def find_samples(
+    source: Any, say: Say, encoding: str | None = None, column: str | None = None
+) -> tuple[list[str], list[str]]:
+    "The names and paths of the files that `source` points to. A table names them in `column`, if it has that."
     if isinstance(source, pd.DataFrame):
-        paths = [str(path) for path in listed_files(source, say=say)]
+        paths = [str(path) for path in listed_files(source, say=say, fitted=column)]
     elif not isinstance(source, str | os.PathLike):
-        found = [find_samples(item, say, encoding) for item in source]
+        found = [find_samples(item, say, encoding, column) for item in source]
         paths = [path for _, some in found for path in some]
     elif os.path.isdir(path := os.path.expanduser(source)):
         paths, notes = list_files(path)
@@ -238,8 +240,10 @@ def find_samples(source: Any, say: Say, encoding: str | None = None) -> tuple[li
         return [os.path.relpath(file, path).replace(os.sep, "/") for file in paths], paths
     elif not os.path.exists(path):
         raise InputError(f"There is no file or folder {path}.")
+    elif _is_table_file(path):
+        paths = [str(file) for file in listed_files(path, encoding, say=say, fitted=column)]
     else:
-        paths = [str(file) for file in listed_files(path, encoding, say=say)] if _is_table_file(path) else [path]
+        paths = [path]
     return paths, paths
 
 # %% ../../nbs/datasets/load.ipynb #0ef04f4d
@@ -283,8 +287,7 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
         seconds = form.length / form.rate
         if cut := sum(soundfile.info(os.fsencode(path)).duration > seconds for path in paths):
             say(f"Cut {counted(cut, 'clip')} to the loudest {seconds:g} s.")
-    else:
-        _say_warnings(other_scale(found.inputs, reading), say)
+    _say_warnings(other_scale(found.inputs, reading), say)
     return found.inputs
 
 # %% ../../nbs/datasets/load.ipynb #15124745
@@ -322,7 +325,7 @@ def read_new(
             notes += summarise([(f"sample {name}", OTHER_LOADER) for name in names], "image")
         _say_warnings(notes, say)
         return names, inputs
-    names, paths = find_samples(source, say, encoding)
+    names, paths = find_samples(source, say, encoding, reading.get("file_column"))
     return names, _read_files(paths, reading, say)
 
 # %% ../../nbs/datasets/load.ipynb #4c398013

@@ -60,14 +60,11 @@ def true_size() -> Study:
 def study(budget: str) -> Study:
     if budget == "confirm":
         return true_size()
-    setup, seeds, notes = Setup(Source("cifar10"), "densenet121", cifar.CNN, (0.1,)), 15, cifar.GAPS[:3]
+    setup, seeds = Setup(Source("cifar10"), "densenet121", cifar.CNN, (0.1,)), 15
     if budget == "cpu":
-        narrow = cifar.small_setups("cifar10")[1].model
-        setup, seeds, notes = (
-            Setup(Source(cifar.LOSSLESS, image_size=16), narrow, replace(cifar.CNN, checks=20, amp=True)),
-            3,
-            NOTES,
-        )
+        narrow, recipe = cifar.small_setups("cifar10")[1].model, replace(cifar.CNN, checks=20, amp=True)
+        setup, seeds = Setup(Source(cifar.LOSSLESS, image_size=16), narrow, recipe), 3
+    notes = NOTES if budget == "cpu" else cifar.GAPS[:3]
     setups = tuple(replace(setup, recipe=replace(setup.recipe, lr=rate)) for rate in RATES)
     whole = Study("rate", setups, ("benford-sum",), fresh_seeds(seeds), notes=notes)
     return smoke(whole, steps=1, batch_size=2, eval_limit=2) if budget == "smoke" else whole

@@ -152,7 +152,7 @@ class Evaluator:
         mine = indices.tensor_split(self.ranks.size)[self.ranks.rank]
         workers = self.workers if len(mine) > 2000 else 0  # starting a loader process takes seconds
         batches = Batches(self.data, mine, self.normalizer, self.batch_size, device=self.device, workers=workers)
-        logits = [model(x).float().cpu() for x, _ in batches] if len(mine) else []
+        logits = [model(x).reshape(len(x), -1).float().cpu() for x, _ in batches] if len(mine) else []
         everyone = torch.cat([batch for part in self.ranks.gather(logits) for batch in part])
         return everyone.double().softmax(1).numpy(), self.data.labels[indices].numpy()
 

@@ -20,10 +20,12 @@ import numpy as np
 import torch
 from fastai.callback.core import Callback, CancelFitException
 from fastai.learner import Learner, Recorder
+from fastai.optimizer import OptimWrapper
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import NAMESPACES, _is_library
+from benford_research.training.isolation import settings_kept
 from benford_research.training.loop import (
     Attributes,
     History,
@@ -31,6 +33,7 @@ from benford_research.training.loop import (
     attributes,
     seed_globals,
     set_attributes,
+    stream,
 )
 
 # %% ../../nbs/training/own_callbacks.ipynb #720231bb
@@ -83,6 +86,7 @@ class TrainedWeights(Callback):
     def before_fit(self) -> None:
         self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
         self.optimiser = self.learn.opt_func, self.learn.opt
+        self.loader = dict(vars(self.learn.dls.train))
 
     def after_loss(self) -> None:
         self.__dict__["losses"] = _losses(self.learn)  # fastai's `__setattr__` is slow
@@ -111,8 +115,9 @@ class ValidatedWeights(Callback):
 
     order = math.inf
 
-    def __init__(self, net: nn.Module, history: History, batches: int, first_inputs: Tensor) -> None:
+    def __init__(self, net: nn.Module, history: History, batches: int, first_inputs: Tensor, seed: int) -> None:
         self._net, self._history, self._batches, self._inputs = net, history, batches, first_inputs
+        self._seed = seed
         self.first = TrainedWeights(net)
         self._swapped: Weights = {}
         self._switched: Attributes = {}
@@ -126,10 +131,14 @@ class ValidatedWeights(Callback):
             "A callback replaced learn.model by another kind of model. Pass that one as the model instead."
         )
 
-    @torch.no_grad()
+    def _reseed(self) -> None:
+        "A model may draw even when it predicts. A callback draws next, so the seed differs by run and by step."
+        seed_globals(stream(self._seed, "validation", self._history.step), self._inputs.device)
+
     def _predict(self, model: nn.Module) -> Tensor:
-        seed_globals(0, self._inputs.device)
-        return model.eval()(self._inputs.clone()).float()
+        with settings_kept(self._inputs.device), torch.no_grad():
+            self._reseed()
+            return model.eval()(self._inputs.clone()).float()
 
     def _that_matter(self, earlier: Attributes) -> Attributes:
         "Those of the `earlier` attributes that have changed, if with them the model predicts otherwise."
@@ -166,6 +175,14 @@ class ValidatedWeights(Callback):
             )
 
     def _refuse_idle_settings(self) -> None:
+        loader = vars(self.learn.dls.train)
+        if changed := [name for name, value in loader.items() if value is not self.first.loader.get(name)]:
+            raise InputError(f"A callback sets dls.train.{changed[0]}, but all methods get the same batches.")
+        if isinstance(self.learn.opt, OptimWrapper) and any(not s.get("do_wd", True) for s in self.opt.state.values()):
+            raise InputError(
+                "A callback sets do_wd, which torch's optimisers do not read. "
+                "Give those parameters a group with weight_decay=0, in an optimiser of your own."
+            )
         if self.learn.opt_func is not self.first.optimiser[0] and self.learn.opt is self.first.optimiser[1]:
             raise InputError("A callback sets learn.opt_func, which has no effect until it calls learn.create_opt().")
         for name, given in self.first.settings.items():
@@ -201,7 +218,7 @@ class ValidatedWeights(Callback):
     def before_batch(self) -> None:
         if not self.learn.training and self.learn.iter == 0:
             self.before_validate()  # a callback may swap around each batch instead
-            seed_globals(0, self.learn.dls.device)  # a model may draw even when it predicts
+            self._reseed()
 
     def after_pred(self) -> None:
         if self.learn.training or self.learn.iter:

@@ -110,6 +110,7 @@ class Classifier:
         self.module.eval()
         with torch.no_grad():
             logits = [self.module(normalize(inputs[batch].to(device))).cpu() for batch in batches]
+        logits = [torch.atleast_2d(batch) for batch in logits]  # a model may squeeze a batch of one
         return pd.DataFrame(torch.cat(logits).double().softmax(1).numpy(), pd.Index(names, name="sample"), self.classes)
 
 # %% ../../nbs/training/saved.ipynb #2dd1f268

@@ -174,15 +174,32 @@ def _no_second_loop(*arguments: object, **options: object) -> NoReturn:
     )
 
 
+class _Learner(Learner):
+    def create_opt(self) -> None:
+        "A callback's new optimiser keeps the run's weight decay, where fastai would give it a default."
+        decay = self.opt.hypers[0].get("wd")
+        super().create_opt()
+        is_own = isinstance(self.opt_func, OptimWrapper) or {"wd", "weight_decay"} & set(
+            getattr(self.opt_func, "keywords", ())
+        )
+        if decay is not None and not is_own:
+            self.opt.set_hyper("wd", decay)
+
+
+def _recipes_optimizer(model: nn.Module, recipe: Recipe, parameters: object, lr: float) -> _Optimizer:
+    return _Optimizer(opt=make_optimizer(model, replace(recipe, lr=lr)))
+
+
 def _learner(
-    model: nn.Module, batches: Batches, valid: Batches | None, callbacks: list[Callback], lr: float
+    model: nn.Module, batches: Batches, valid: Batches | None, callbacks: list[Callback], recipe: Recipe
 ) -> Learner:
     dls = DataLoaders(batches, valid or [])
     dls._device = batches.device  # the setter would try to move the loaders, which are on the device already
     loss: Any = nn.CrossEntropyLoss()
     loss.y_int = True  # so that fastai's MixUp mixes the losses, and not the class numbers
-    learn = Learner(dls, model, loss, lr=lr, cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
-    learn.peak_lr, learn.logger = lr, lambda row: None
+    learn = _Learner(dls, model, loss, lr=recipe.lr, cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
+    learn.opt_func, learn.wd_bn_bias = partial(_recipes_optimizer, model, recipe), True
+    learn.peak_lr, learn.logger = recipe.lr, lambda row: None
     learn.get_preds = learn.validate = _no_second_loop
     return learn
 
@@ -246,7 +263,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         held = thinned(data, parts.valid, recipe.eval_limit)
         held_batches = Batches(data, held, normalizer, evaluate.batch_size, device=device)
         valid = held_batches if any(map(reads_validation, foreign)) else None
-        witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0])
+        witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0], plan.seed)
         callbacks = [witness.first, *callbacks, SavedRecorder(history), witness]
     scored = witness.scored if witness else nullcontext
     keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks, scored)
@@ -264,7 +281,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     started = time.monotonic()
     with loop.deferred_signals() as received, TemporaryDirectory() as own_folder:
         callbacks += [keeper, loop.Saver(state, keeper, received, runtime.report, can_resume)]
-        learn = _learner(ranks.wrap(model), batches, valid, callbacks, recipe.lr)
+        learn = _learner(ranks.wrap(model), batches, valid, callbacks, recipe)
         learn.opt = _Optimizer(opt=optimizer)
         if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
             learn.model_dir = own_folder

@@ -76,7 +76,7 @@ def from_files(
     if parts is not None:
         notes = [*notes, *other_scales(found.inputs, np.asarray(parts), medium)]
     croppable = medium == "image" and min(found.reading["size"]) >= 16
-    reading = found.reading | ({"peak": usual_peak(found.inputs)} if medium == "image" else {})
+    reading = found.reading | {"peak": usual_peak(found.inputs)}
     return make_data(
         name, medium, found.inputs, indices, classes, reading=reading, groups=groups, parts=parts,
         augment="crop" if croppable else "none", notes=[*notes, *merged, *found.notes], content=found.content,

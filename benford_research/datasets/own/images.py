@@ -349,6 +349,18 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
             remarks.append(BLANK)
     return image if image.mode in ("L", "RGB") else image.convert("RGB"), remarks
 
+# %% ../../../nbs/datasets/own/images.ipynb #9dfca613
+ROUNDED = Note("resizing {} rounds away their small values. Multiply those to span 0 to 255 first.", "warning")
+
+
+def rounded_away(before: np.ndarray | Image.Image, after: np.ndarray) -> list[Note]:
+    "A remark, if rounding moved the mean of the bytes `after` resizing by over a tenth of what was to be seen."
+    if after.dtype != np.uint8 or np.ptp(after) >= 16:
+        return []
+    before = np.asarray(before)
+    seen, moved = before.mean() - before.min(), abs(after.mean() - before.mean())
+    return [ROUNDED] if 0 < seen / 10 < moved <= 0.5 else []
+
 # %% ../../../nbs/datasets/own/images.ipynb #51b0ec81
 Box = Callable[[int, int], tuple[float, ...]]  # from width and height to the left, top, right and bottom of a part
 
@@ -381,8 +393,12 @@ class ImageFormat:
             remarks = [*remarks, GREYED]
         image = image.convert("L" if self.channels == 1 else "RGB")
         left, top, right, bottom = (box or self._box)(*image.size)
-        image = image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR, (left, top, right, bottom))
-        return np.array(image).reshape(*self.size, self.channels).transpose(2, 0, 1), remarks
+        pixels = np.array(
+            image.resize((self.size[1], self.size[0]), Image.Resampling.BILINEAR, (left, top, right, bottom))
+        )
+        if (right - left, bottom - top) == image.size:
+            remarks = [*remarks, *rounded_away(image, pixels)]
+        return pixels.reshape(*self.size, self.channels).transpose(2, 0, 1), remarks
 
     def _box(self, width: int, height: int) -> tuple[float, ...]:
         if self.crop is None:

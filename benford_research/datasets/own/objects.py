@@ -50,6 +50,7 @@ from benford_research.datasets.own.images import (
     extent_in,
     header_of,
     levels_for_new,
+    rounded_away,
     scaling_note,
     unscaled,
 )
@@ -65,7 +66,7 @@ from benford_research.datasets.own.table_columns import (
 )
 from benford_research.datasets.own.table_files import check_size
 from benford_research.datasets.own.table_layout import Table, open_table
-from benford_research.datasets.own.tables import as_column, from_table, table_reading
+from benford_research.datasets.own.tables import as_column, as_frame, from_table, table_reading
 
 # %% ../../../nbs/datasets/own/objects.ipynb #931e290e
 Input = np.ndarray | Image.Image
@@ -185,6 +186,8 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
             extents.append(extent)
         values, said = as_array(x, reading.get("levels"))
         sample = conform(values[None], reading, index)
+        if values.size != sample.numel():
+            said += rounded_away(values, sample.numpy())
         if "prepared" in reading:
             said += unprepared(channels_first(values[None]).shape[2:], reading)
         remarks += [(f"sample {index}", remark) for remark in said]
@@ -203,7 +206,10 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
 # %% ../../../nbs/datasets/own/objects.ipynb #1a1da7b0
 def read_array(batch: np.ndarray, reading: dict[str, Any]) -> tuple[Tensor | Stream, list[Note]]:
     if batch.ndim != 3 or min(batch.shape[1:]) != 2:
-        return conform(batch, reading), []
+        inputs = conform(batch, reading)
+        pairs = zip(batch, inputs.numpy(), strict=True) if batch.size != inputs.numel() else ()
+        remarks = [(f"sample {i}", remark) for i, pair in enumerate(pairs) for remark in rounded_away(*pair)]
+        return inputs, summarise(remarks, reading["kind"])
     found = read_samples([(clip, 0) for clip in batch], reading)
     return found.inputs, found.notes
 
@@ -318,6 +324,7 @@ def from_dataframe(frame: pd.DataFrame, target: Any, group: Any, image_size: int
 # %% ../../../nbs/datasets/own/objects.ipynb #b6a97db2
 def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "arrays", **known: Any) -> Data:
     "The data in inputs `x` and labels `y`."
+    x = as_frame(x)
     if isinstance(x, pd.DataFrame):
         check_order(x, y, "labels")
         return from_dataframe(x, flat_labels(y), group, image_size)

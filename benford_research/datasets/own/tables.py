@@ -8,10 +8,11 @@ __all__ = []
 # %% ../../../nbs/datasets/own/tables.ipynb #247c7e58
 import os
 import re
+import sqlite3
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -169,6 +170,11 @@ def feature_data(
     )  # fmt: skip
 
 # %% ../../../nbs/datasets/own/tables.ipynb #a00c42af
+def as_frame(source: Any) -> Any:
+    "A table of Arrow or Polars as a DataFrame, since an array of it would lose the columns' names."
+    return source.to_pandas() if hasattr(source, "to_pandas") and hasattr(source, "schema") else source
+
+
 def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, layout: Layout | None = None) -> Table:
     "New rows as a table. An array's columns are taken to be `columns`."
     if isinstance(source, str | Path):
@@ -181,8 +187,11 @@ def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, 
     has_names = isinstance(source, list) and source and hasattr(source[0], "_fields")
     if has_names or getattr(getattr(source, "dtype", None), "names", None):  # named tuples, or a structured array
         source = pd.DataFrame(source)
-    is_numbered = isinstance(source, pd.DataFrame) and list(source.columns) == list(range(source.shape[1]))
-    if is_numbered and list(columns) == [f"column {j + 1}" for j in source.columns]:  # as an array's were named
+    if list(columns) != [f"column {j + 1}" for j in range(len(columns))]:  # as an array's were named
+        source = as_frame(source)
+        if isinstance(source, list | tuple) and all(isinstance(row, sqlite3.Row) for row in source):
+            source = list(map(dict, source))
+    elif isinstance(source, pd.DataFrame) and list(source.columns) == list(range(len(columns))):
         source = source.set_axis(columns, axis=1)
     if isinstance(source, pd.DataFrame):
         return open_table(source)
@@ -562,9 +571,10 @@ def file_data(
     unused = [*others, *({ROW_NAMES} & set(table.columns) - {column, target, by_column, *ignored})]
     warn_of_leaks(table, unused, [], labels, None if groups is None else np.asarray(groups))
     named = [classes[label] for label in labels]
-    return from_files(
+    data = from_files(
         paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=table.notes, as_typed=True
     )
+    return replace(data, reading=data.reading | {"file_column": column})
 
 # %% ../../../nbs/datasets/own/tables.ipynb #375922be
 def listed_files(
@@ -572,14 +582,18 @@ def listed_files(
     encoding: str | None = None,
     files: str | None = None,
     say: Callable[[str], None] = warnings.warn,
+    fitted: str | None = None,  # the column that named a model's training files
 ) -> list[Path]:
     "The files that a table names. `files` is their column or their folder, and `say` is told of rows that give none."
     table = open_table(source, encoding=encoding, as_typed=True)
     table.as_typed = False  # the name of a column may be spelled freely
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
-    if not (found := given_files(table, list(table.columns), folder, files)):
+    same = list(find_columns(table, [fitted] if fitted else []).values())
+    if not (found := given_files(table, same or list(table.columns), folder, files or next(iter(same), None))):
         problem = f"{table.name} has no column of image or audio files that exist."
         raise InputError(" ".join([problem, *map(str, table.notes)]))
+    if fitted and not same and not files and len(table.columns) > 1:
+        say(f"{table.name} lacks the column {quoted(fitted)}, so the files in {quoted(found[0])} are read.")
     for note in table.notes:
         say(str(note))
     return single_paths(table, *found)
