@@ -65,6 +65,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._stand_in': ( 'analysis/checkpoints.html#_stand_in',
                                                                                                             'benford_research/analysis/checkpoints.py'),
+                                                       'benford_research.analysis.checkpoints._twins': ( 'analysis/checkpoints.html#_twins',
+                                                                                                         'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._two_valued': ( 'analysis/checkpoints.html#_two_valued',
                                                                                                               'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._weight_map': ( 'analysis/checkpoints.html#_weight_map',

@@ -355,3 +355,10 @@ def test_tied_weights_that_were_saved_as_copies_are_pointed_out(tmp_path):
     save_file(tensors | {"d.weight": torch.ones(3, 3), "e.weight": torch.ones(3, 3)}, tmp_path / "m.safetensors")
     (note,) = (note for note in br.audit(tmp_path).attrs["notes"] if "copies" in note)
     assert note.endswith(": a.weight = b.weight.")
+
+
+def test_parts_of_a_checkpoint_with_the_same_layers_are_pointed_out():
+    weights = torch.nn.Sequential(torch.nn.Linear(20, 20), torch.nn.Linear(20, 5)).state_dict()
+    notes = br.audit({"cnn": weights, "fisher": {name: value**2 for name, value in weights.items()}}).attrs["notes"]
+    assert "have the same layers" in str(notes) and "fisher" in str(notes)
+    assert "same layers" not in str(br.audit(weights).attrs["notes"])

@@ -747,3 +747,19 @@ def test_clips_far_quieter_than_the_training_files_are_pointed_out(tmp_path):
         said = []
         read_new(new, reading, said.append)
         assert any("same scale" in line for line in said) == warns
+
+
+def test_one_clip_of_16_bit_values_in_32_bits_is_pointed_out(tmp_path):
+    for number in range(12):
+        (tmp_path / str(number % 2)).mkdir(exist_ok=True)
+        values = (np.roll(NOISE[:4000], number) * 32767).astype(np.int16 if number else np.int32)
+        (tmp_path / f"{number % 2}/{number}.wav").write_bytes(sound_file(values, subtype="PCM_32"))
+    assert "nearly only silence in 1 clip" in str(load_data(tmp_path).notes)
+
+
+@pytest.mark.parametrize("option", ["sampler", "batch_sampler"])
+def test_a_loader_that_lists_its_samples_gives_only_those(option):
+    dataset = TensorDataset(torch.tensor(GREY[:, None], dtype=torch.uint8), torch.tensor(LABELS))
+    parts = [[*range(8)], [*range(8, 12)]]
+    loaders = [DataLoader(dataset, **{option: part if option == "sampler" else [part]}) for part in parts]
+    assert load_data(DataLoaders(*loaders)).inputs[:, 0].tolist() == GREY.tolist()

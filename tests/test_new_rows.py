@@ -236,3 +236,10 @@ def test_tables_of_other_libraries_are_read_by_their_names(fitted):
         assert read(base.execute("select 20 as b, 1.5 as a").fetchall())[0] == [[1.5, 20]]
     data = load_data((pyarrow.table({"a": [1.5, 2.5, 3.5] * 4, "b": [20, 30, 10] * 4}), [0, 1] * 6))
     assert data.reading["features"] == ["a", "b"]
+
+
+def test_a_file_with_no_header_that_may_lack_the_id_and_not_the_label_gets_a_warning(fitted):
+    lines = [f"{1000 + 7 * i},{i % 5 + 5},{i % 3 + 6},{2 + 2 * (i % 2)}" for i in range(12)]
+    read = fitted(lines, target="column 4", ignore=["column 1"])
+    assert read("1001,5,6\n1002,7,8\n") == ([[5, 6], [7, 8]], "")
+    assert "'column 3' looks like them" in read("5,6,2\n7,8,4\n")[1]

@@ -562,3 +562,20 @@ def test_another_optimiser_keeps_the_decay_unless_it_has_its_own(opt_func, decay
             assert self.opt.hypers[0]["wd"] == decay and "sqr_mom" in self.opt.hypers[0]
 
     assert run(lambda model: Swap(), weight_decay=0.1)[0]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda model: model[0].weight.register_hook(torch.zeros_like), lambda model: model[1].eval()],
+    ids=["hook", "mode"],
+)
+def test_a_hook_or_a_layers_mode_does_not_change_an_interrupted_run(change, tmp_path):
+    def net(shape, n):
+        return nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, n))
+
+    def method(model):
+        return Callback(after_step=lambda self: self.train_iter == 0 and change(self.model))
+
+    with pytest.raises(KeyboardInterrupt):
+        run(method, tmp_path / "state.pt", lambda share: os.kill(os.getpid(), signal.SIGTERM), net)
+    assert run(method, tmp_path / "state.pt", model=net)[0] == run(method, model=net)[0]

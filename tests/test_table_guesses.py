@@ -412,3 +412,19 @@ def test_a_short_block_below_the_table_is_pointed_out(saved):
 def test_an_accountants_negative_amounts(saved):
     data = load_data(saved(x=np.resize(["($4,127.50)", "$12.00", "(3.50)"], N)))
     assert data.inputs[:3, 0].tolist() == [-4127.5, 12, -3.5]
+
+
+@pytest.mark.parametrize("name", ["index", "tag"])
+def test_the_indices_of_joined_tables_are_no_quiet_feature(name):
+    rng = np.random.default_rng(0)
+    parts = [pd.DataFrame({"size": rng.normal(size=n), "label": label}) for n, label in [(400, "a"), (100, "b")]]
+    frame = pd.concat(parts).sample(frac=1, random_state=0).reset_index(names=name)
+    data = load_data(frame)
+    assert name not in data.reading["features"] or f"'{name}'" in str(warnings_of(data))
+
+
+def test_sources_that_were_numbered_class_by_class_get_a_warning():
+    rng = np.random.default_rng(0)
+    donors = rng.permutation(np.repeat(range(60), rng.integers(3, 9, 60)))
+    labels = (donors >= 30) ^ (rng.random(len(donors)) < 0.07)
+    assert "--group" in str(warnings_of(load_data(pd.DataFrame({"donor": donors, "label": labels}))))

@@ -208,3 +208,11 @@ def test_new_files_come_from_the_column_of_the_training_files(lay_out, options):
     pd.read_csv(table).drop(columns="image_id").to_csv(table, index=False)
     read_new(table, reading, said.append)
     assert "lacks the column 'image_id', so the files in 'mask' are read" in said[0]
+
+
+def test_ids_whose_files_are_out_of_reach_point_to_the_option(lay_out):
+    table = lay_out("clinical/t.csv", "raw/xrays/{}.png", NUMBERS)
+    assert "kept elsewhere, give that folder as --files: 'id'" in str(load_data(table).notes)
+    assert brightness(load_data(table, files=table.parents[1] / "raw")) == NUMBERS
+    table.with_name("train.zip").touch()
+    assert any("train.zip are not used" in note.text for note in load_data(table).notes if note.level == "warning")

@@ -533,6 +533,15 @@ def _mark(tensor: Tensor) -> object:
     return (tensor.shape, ends) if len(set(ends)) > 2 else object()
 
 
+def _twins(parts: Mapping[str, set[tuple[str, torch.Size]]]) -> list[str]:
+    "The `parts` of a checkpoint whose matrices have the names and shapes of another's, numbered blocks aside."
+    alike: dict[frozenset[tuple[str, torch.Size]], list[str]] = {}
+    for top, matrices in parts.items():
+        if len(matrices) > 1 and not top[-1:].isdigit():
+            alike.setdefault(frozenset(matrices), []).append(top)
+    return [top for tops in alike.values() if len(tops) > 1 for top in tops]
+
+
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     source = source if isinstance(source, nn.Module) else getattr(source, "model", source)  # a Learner
@@ -551,6 +560,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     by_name, unsure, factors, averages = [], [], [], []
     has_others = False
     marks: dict[object, list[str]] = {}
+    parts: dict[str, set[tuple[str, torch.Size]]] = {}
     for name, tensor in stream:
         if re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name):
             factors.append(plain_name(name))
@@ -558,6 +568,9 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
             averages.append(average[1])
         elif tensor is not None and tensor.ndim >= 2:
             has_others = True
+            if not isinstance(source, nn.Module):
+                top, _, rest = plain_name(name).partition(".")
+                parts.setdefault(top, set()).add((rest, tensor.shape))
         if tensor is not None and tensor.is_floating_point() and not average:
             marks.setdefault(_mark(tensor), []).append(plain_name(name))
         if tensor is None or not _holds_floats(tensor):
@@ -578,6 +591,9 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     if averages and has_others:
         twice = "Read with the rest, though named like an averaged copy of it"
         notes.said.append(f"{twice}: {_listed(list(dict.fromkeys(averages)))}. To judge one copy, pass it alone.")
+    if twins := _twins(parts):
+        doubt = "Read together, though they have the same layers, as a model has with its copy, masks or gradients"
+        notes.said.append(f"{doubt}: {_listed(twins)}. To judge one, pass it alone.")
     if copies := [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]:
         notes.said.append(
             f"Each counted, though they look like copies, as tied weights may be saved: {_listed(copies)}."

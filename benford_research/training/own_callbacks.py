@@ -324,8 +324,8 @@ def memory(
             return "saved" if id(thing) in saved or isinstance(thing, Learner | Callback | weakref.ref) else None
 
     held = [
-        [vars(layer) | {"training": None} for layer in net.modules()],
-        [(parameter.requires_grad, parameter.grad is None, vars(parameter)) for parameter in net.parameters()],
+        [vars(layer) | {"training": layer.training == net.training} for layer in net.modules()],
+        [(p.requires_grad, p.grad is None, vars(p), len(p._backward_hooks or ())) for p in net.parameters()],
         [(type(callback), vars(callback) | {"learn": None}) for callback in callbacks],
         [(code, _variables(code)) for code in (*functions, *layers, *map(type, callbacks))],
     ]

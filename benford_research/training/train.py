@@ -254,6 +254,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     state = None if plan.method.stops or any(map(acts_between_steps, foreign)) else runtime.state
     is_own = bool(foreign or penalties) or isinstance(plan.model, UserFunction)
     remembered = partial(memory, model, foreign, penalties, generators.values()) if state and is_own else lambda: None
+    model.train()  # as it will be when its state is saved
     at_first = remembered()
     history = loop.load_state(state, model, optimizer, ranks)
     table = Timetable(recipe, len(batches))

@@ -166,6 +166,8 @@ def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
     channels, rate, remarks = read_channels(path)
     if not channels.any():
         remarks.append(Note("there is only silence in {}.", "warning"))
+    elif np.abs(channels).max() < 2**-15:  # the smallest step of 16 bits
+        remarks.append(Note("there is nearly only silence in {}, as when 16-bit values are saved as 32.", "warning"))
     if (lone := lone_channel(channels)) is not None:
         return channels[:, lone], rate, [*remarks, CANCELLED]
     return channels.mean(axis=1), rate, remarks

@@ -509,7 +509,12 @@ def decoded_frame(loaders: Sequence[Any]) -> tuple[pd.DataFrame, str]:
 # %% ../../../nbs/datasets/own/objects.ipynb #1affee42
 def _as_sampled(loader: Any) -> Any:
     "A torch loader may draw only some samples of its data set, as with a `SubsetRandomSampler`."
-    indices = getattr(vars(loader).get("sampler"), "indices", None)
+    sampler, batches = vars(loader).get("sampler"), vars(loader).get("batch_sampler")
+    if isinstance(batches, list | tuple):
+        sampler = [index for batch in batches for index in batch]
+    sampler = getattr(batches, "sampler", sampler)
+    is_listed = isinstance(sampler, list | tuple | range | np.ndarray | Tensor)
+    indices = sampler if is_listed else getattr(sampler, "indices", None)
     return loader if indices is None else SimpleNamespace(dataset=Subset(loader.dataset, sorted(map(int, indices))))
 
 

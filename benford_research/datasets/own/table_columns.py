@@ -287,6 +287,8 @@ def numbers_the_rows(values: np.ndarray) -> bool:
     distinct, counts = np.unique(values, return_counts=True)
     ticks = np.diff(distinct)
     is_even = len(distinct) >= 20 and np.isclose(ticks, np.median(ticks), rtol=1e-3, atol=0).mean() > 0.95
+    if is_even and distinct[0] in (0, 1) and counts[-1] == 1 and (np.diff(counts) <= 0).all():
+        return True  # the indices of several tables, joined
     if is_even and (counts.max() == 1 or ((steps >= 0).all() and counts.max() <= 1.5 * np.median(counts))):
         return True  # a clock, in any unit, and perhaps rounded
     steps = np.diff(np.sort(values))
@@ -460,10 +462,7 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
         stray = any(not is_number(cell) and key_of(cell) not in NO_NUMBER for cell in set(cells))
         values = None if stray and has_id_name(name) else read_numbers(table, name)  # an id may be 7 or 7b
     if not kept and is_identifier(name, cells, values):
-        table.say(
-            "Left out as identifiers, unless you give --keep",
-            quoted(name),
-        )
+        table.say("Left out as identifiers, unless you give --keep", quoted(name))
         return None
     if values is not None and cells.dtype == object and (lost := code_spellings(cells, values)):
         if kept and table.as_typed:
@@ -674,7 +673,9 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
         quartiles = np.searchsorted(np.quantile(values[present], [0.25, 0.5, 0.75]), values[present])
         is_erratic = kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4
         if is_whole:
-            return is_erratic or kappa > 0.95
+            is_count = distinct.min() in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
+            is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
+            return is_erratic or kappa > 0.95 or bool(is_count and is_flat and kappa > 0.4)
         return is_erratic and kappa > 0.95 and len(codes) >= 3 * len(distinct)
     return kappa > 0.4 or all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
 
@@ -728,8 +729,8 @@ def warn_of_leaks(
             continue
         cells = table.columns[name]
         values = read_numbers(table, name) if name in numeric else cells if cells.dtype != object else None
-        ends_in_id = " ".join(words_of(name)).endswith(" id")
-        if name in numeric and values is not None and (numbers_the_rows(values) or ends_in_id):
+        is_named_so = re.fullmatch(r".* id|idx|level 0", " ".join(words_of(name))) or name == "index"
+        if name in numeric and values is not None and (numbers_the_rows(values) or is_named_so):
             remark = "a feature may only number the samples. If so give --ignore, and if it is a measurement --keep"
             table.say(remark, quoted(name), level="warning")
             continue

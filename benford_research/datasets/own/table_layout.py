@@ -411,6 +411,12 @@ def name_by_position(table: Table, columns: Sequence[str], layout: Layout) -> No
     table.columns = dict(zip(header, table.columns.values(), strict=True))
     for name, labels in layout.get("labels", {}).items():
         known = NO_NUMBER.union(labels)
+        if name not in header and not set(header) <= set(columns):  # a file that lacks an unused column is as wide
+            place = headers[0].index(name)
+            for other in set(header[max(place - 1, 0) : place + 1]) & set(columns):
+                if set(map(label_key, table.columns[other])) <= set(labels):
+                    doubt = f"{subject}, so it is taken to lack the labels. Yet {quoted(other)} looks like them"
+                    table.say(f"{doubt}. Give all {len(headers[0])} columns, or the features alone.", level="warning")
         if name not in header or (name == header[0] and counts_rows):
             continue
         if np.mean([label_key(cell) in known for cell in table.columns[name]]) <= 0.5:
