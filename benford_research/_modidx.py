@@ -2520,6 +2520,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'benford_research/papers/cause.py'),
                                                'benford_research.papers.cause.mechanism': ( 'papers/cause.html#mechanism',
                                                                                             'benford_research/papers/cause.py'),
+                                               'benford_research.papers.cause.plot_arms': ( 'papers/cause.html#plot_arms',
+                                                                                            'benford_research/papers/cause.py'),
                                                'benford_research.papers.cause.study': ( 'papers/cause.html#study',
                                                                                         'benford_research/papers/cause.py')},
             'benford_research.papers.cifar': { 'benford_research.papers.cifar._study': ( 'papers/cifar.html#_study',

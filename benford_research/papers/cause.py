@@ -8,16 +8,55 @@ __all__ = []
 # %% ../../nbs/papers/cause.ipynb #d7f7e2f3
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
+import numpy as np
+from matplotlib.figure import Figure
+
+from benford_research.core.style import BLUE, LAW, ORANGE, subplots
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
-from benford_research.papers.evidence import READINGS, RESULTS, fresh_seeds, is_whole, published_gain, recorded, smoke
-from benford_research.papers.judging import Contrast, Runs, error_evidence, first_runs, ratio_evidence
+from benford_research.papers.evidence import READINGS, RESULTS, fresh_seeds, published_gain, recorded, smoke
+from benford_research.papers.judging import Contrast, Runs, error_evidence, first_runs, mean_of, ratio_evidence
+
+# %% ../../nbs/papers/cause.ipynb #34c2d668
+PAPER_RATE, TUNED_RATE = cifar.CNN.lr, 0.1
+ARMS = {
+    "benford-sum": "summed penalty",
+    "benford-sum:only=biases": "the same, on the biases alone",
+    "wide-biases": "no penalty, wide initial biases",
+    "benford-sum:only=weights": "summed penalty, on the matrices alone",
+    "benford-sum:start=0.5": "the same on all, from half-way",
+    "benford": "the paper's mean penalty",
+}
+
+
+def plot_arms(runs: Runs) -> Figure:
+    "What each arm does to the error, the biases and the digits, at the paper's rate."
+    figure, (error, size, digits) = subplots(1, 3, size=(8, 2.9), sharey=True)
+    base = runs.of("l2", lr=PAPER_RATE)
+    for place, method in enumerate(ARMS):
+        mine = runs.of(method, lr=PAPER_RATE)
+        change = error_evidence(mine, base, 0)
+        wider = ratio_evidence(mine, base, lambda record: mean_of({0: record}, "median_bias"))
+        color = BLUE if change.interval()[1] < 0 else ORANGE
+        for ax, piece in [(error, change), (size, wider), (digits, ratio_evidence(mine, base))]:
+            values = np.array([piece.effect.mean, *piece.interval()])
+            mean, *ends = values if ax is error else np.exp(values)
+            ax.hlines(place, *ends, color=color)
+            ax.plot(mean, place, "o", color=color, markersize=4)
+    for ax, level in [(error, 0), (size, 1), (digits, 1)]:
+        ax.axvline(level, color=LAW, linewidth=0.7)
+    error.set_yticks(range(len(ARMS)), ARMS.values())
+    error.set(xlabel="change in test error,\npoints", ylim=(len(ARMS) - 0.5, -0.5))
+    size.set(xlabel="median |bias|\nover the baseline's", xscale="log")
+    size.set_xticks([1, 10, 100], ["1", "10", "100"])
+    digits.set(xlabel="BL KL\nover the baseline's")
+    return figure
 
 # %% ../../nbs/papers/cause.ipynb #056c9a75
 METHODS = (*READINGS, "benford-sham", "benford-decay", "uniform-decay")
-PAPER_RATE, TUNED_RATE = cifar.CNN.lr, 0.1
 CHANGES = (
     "Scaled down: DenseNet has half its width and a sixth of its depth, and sees the images at 16 pixels.",
     "It trains for 30 epochs in batches of 32 without augmentation, and the rate is divided by 5 after 22 and 27.",
@@ -76,11 +115,10 @@ NARROW = "a narrow DenseNet at 16 pixels, 30 epochs, no augmentation"
 
 def contrasts(results: str | Path = RESULTS) -> Iterator[Contrast]:
     first, fresh = first_runs("mechanism", results), Runs("cause", recorded("cause", results), fresh=True)
-    runs = fresh if is_whole(fresh.result) else first
     claimed = published_gain(cifar.PUBLISHED["cifar10"], "densenet121", 0.1)
-    scale = NARROW if runs.fresh else f"{NARROW}, a JPEG copy"
-    for reading in ("benford", "benford-sum"):
+    for runs, reading in product((fresh, first), ("benford", "benford-sum")):
+        scale, primary = NARROW if runs.fresh else f"{NARROW}, a JPEG copy", runs.fresh and reading == "benford"
         mine, base = runs.of(reading, lr=PAPER_RATE), runs.of("l2", lr=PAPER_RATE)
         case = f"`{reading}`, DenseNet on 10% of CIFAR-10 at the paper's rate"
-        yield Contrast("B5", case, error_evidence(mine, base, claimed), scale, runs, primary=reading == "benford")
+        yield Contrast("B5", case, error_evidence(mine, base, claimed), scale, runs, primary)
         yield Contrast("B3", f"BL KL, {case}", ratio_evidence(mine, base), scale, runs)
