@@ -75,8 +75,11 @@ def test_messy_images_give_the_same_data_as_clean_ones(clean, tmp_path):
     assert found.inputs.equal(expected.inputs) and found.labels.equal(expected.labels)
     assert (found.classes, found.reading) == (("cat", "dog"), expected.reading)
     assert not expected.notes
-    for words in "5 hidden", "as one class", "Turned 10 images", "4 images with transparency", "more than 8 bits":
+    for words in "5 hidden", "as one class", "Turned 10 images", "more than 8 bits":
         assert words in " ".join(map(str, found.notes))
+    assert "transparency" not in str(found.notes)  # four have an alpha channel, but no clear pixel
+    Image.new("LA", (28, 20), (90, 128)).save(tmp_path / "messy/cat/clear.png")
+    assert "Laid 1 image ('cat/clear.png') with transparency on white" in str(load_data(tmp_path / "messy").notes)
 
 
 def test_mixed_sizes_and_colours(clean):
