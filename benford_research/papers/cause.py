@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,7 +19,7 @@ from benford_research.core.style import BLUE, LAW, ORANGE, subplots
 from benford_research.experiments.study import Setup, Source, Study
 from benford_research.papers import cifar
 from benford_research.papers.evidence import READINGS, RESULTS, fresh_seeds, published_gain, recorded, smoke
-from benford_research.papers.judging import Contrast, Runs, error_evidence, first_runs, mean_of, ratio_evidence
+from benford_research.papers.judging import Contrast, Runs, error_evidence, first_runs, ratio_evidence
 
 # %% ../../nbs/papers/cause.ipynb #34c2d668
 PAPER_RATE, TUNED_RATE = cifar.CNN.lr, 0.1
@@ -39,7 +40,7 @@ def plot_arms(runs: Runs) -> Figure:
     for place, method in enumerate(ARMS):
         mine = runs.of(method, lr=PAPER_RATE)
         change = error_evidence(mine, base, 0)
-        wider = ratio_evidence(mine, base, lambda record: mean_of({0: record}, "median_bias"))
+        wider = ratio_evidence(mine, base, lambda record: dict[str, Any](record["metrics"])["median_bias"])
         color = BLUE if change.interval()[1] < 0 else ORANGE
         for ax, piece in [(error, change), (size, wider), (digits, ratio_evidence(mine, base))]:
             values = np.array([piece.effect.mean, *piece.interval()])
