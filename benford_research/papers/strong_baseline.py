@@ -15,7 +15,7 @@ from benford_research.training.recipe import Recipe
 
 # %% ../../nbs/papers/strong_baseline.ipynb #5d4990f4
 GRID = ((0.1, 2e-3), (0.1, 5e-3), (0.3, 2e-3), (0.03, 5e-3))  # rate and weight decay
-TUNED = GRID[0]  # until the pilots of the whole grid have run
+TUNED = GRID[1]  # the pilot with the lowest validation error
 RECIPE = Recipe(
     lr=TUNED[0],
     weight_decay=TUNED[1],
