@@ -362,3 +362,11 @@ def test_parts_of_a_checkpoint_with_the_same_layers_are_pointed_out():
     notes = br.audit({"cnn": weights, "fisher": {name: value**2 for name, value in weights.items()}}).attrs["notes"]
     assert "have the same layers" in str(notes) and "fisher" in str(notes)
     assert "same layers" not in str(br.audit(weights).attrs["notes"])
+
+
+def test_weights_that_are_missed_or_counted_twice_are_pointed_out():
+    fused = torch.randn(24, 8)
+    parts = {f"{name}.weight": part for name, part in zip("qkv", fused.split(8), strict=True)}
+    assert "overlaps" not in str(br.audit(parts).attrs["notes"])
+    assert "q.weight overlaps" in str(br.audit({"qkv.weight": fused} | parts).attrs["notes"])
+    assert "them): b.weight." in str(br.audit(parts | {"b.weight": fused.tolist()}).attrs["notes"])

@@ -763,3 +763,20 @@ def test_a_loader_that_lists_its_samples_gives_only_those(option):
     parts = [[*range(8)], [*range(8, 12)]]
     loaders = [DataLoader(dataset, **{option: part if option == "sampler" else [part]}) for part in parts]
     assert load_data(DataLoaders(*loaders)).inputs[:, 0].tolist() == GREY.tolist()
+
+
+def test_a_header_that_leaves_out_a_twentieth_of_the_sound_gets_a_warning(tmp_path):
+    content = sound_file(np.resize(NOISE, 16_000))
+    data = load_data(
+        folder_of(tmp_path, [content[:40] + (30_400).to_bytes(4, "little") + content[44:], *[content] * 7], "wav")
+    )
+    assert "the decoder stops early in 1 clip" in str(data.notes)
+
+
+def test_new_clips_that_lose_most_of_their_sound_are_pointed_out(tmp_path):
+    clips = [sound_file(np.roll(NOISE[:4000], number), rate=8000) for number in range(8)]
+    reading, said = load_data(folder_of(tmp_path / "clips", clips, "wav")).reading, []
+    turns = 2 * np.pi * np.arange(24_000) / 48_000
+    (tmp_path / "new.wav").write_bytes(sound_file(0.3 * np.sin(6000 * turns) + 0.17 * np.sin(60 * turns), rate=48_000))
+    read_new(tmp_path / "new.wav", reading, said.append)
+    assert "lost in resampling" in " ".join(said)

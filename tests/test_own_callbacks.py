@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -172,6 +173,8 @@ INTERRUPTED = {  # each method, and whether it resumes
     "new rate": (at_step_3(lambda self: self.opt.set_hyper("lr", 0.01)), False),
     "frozen layer": (at_step_3(lambda self: next(self.model.parameters()).requires_grad_(False)), False),
     "new loss": (at_step_3(lambda self: setattr(self.learn, "loss_func", nn.MultiMarginLoss())), False),
+    "on the optimizer": (at_step_3(lambda self: setattr(self.opt, "seen", 1)), False),
+    "in fastai's state": (at_step_3(lambda self: self.opt.state[next(self.model.parameters())].update(a=1)), False),
     "plain penalty": (lasso, True),
     "fastai's counts": (lambda model: Callback(after_loss=by_the_clock), True),
 }
@@ -185,6 +188,28 @@ def test_an_interruption_does_not_change_the_result(method, resumes, tmp_path, m
     again, whole = run(method, tmp_path / "state.pt", shares.append, model)[0], run(method, model=model)[0]
     assert (again["metrics"], again["curves"]) == (whole["metrics"], whole["curves"])
     assert (shares[0] > 0.5) == resumes
+
+
+MEMORIES = {  # what a module holds, and how a penalty draws its strength from that
+    "object": ("class Ramp:\n    t = 0\nramp = Ramp()", "ramp.t += 1; t = ramp.t"),
+    "attribute": ("", "t = penalty.t = getattr(penalty, 't', 0) + 1"),
+    "iterator": ("import itertools\nsteps = itertools.count()", "t = next(steps)"),
+    "random": ("import numpy\nrandom = numpy.random.default_rng(0)", "t = random.random()"),
+    "closure": (
+        "def make(t=0):\n    def up():\n        nonlocal t\n        return (t := t + 1)\n    return up\nup = make()",
+        "t = up()",
+    ),
+    "cache": ("import functools\nfirst = functools.cache(lambda: [])", "first().append(1); t = len(first())"),
+}
+
+
+@pytest.mark.parametrize("held, drawn", MEMORIES.values(), ids=MEMORIES)
+def test_no_memory_in_a_module_outlasts_a_run_or_is_lost_on_resuming(held, drawn, tmp_path, monkeypatch):
+    size = "sum(p.abs().sum() for p in model.parameters())"
+    (tmp_path / "remembers.py").write_text(f"{held}\ndef penalty(model):\n    {drawn}\n    return t / 500 * {size}")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "remembers", raising=False)
+    test_an_interruption_does_not_change_the_result(import_module("remembers").penalty, False, tmp_path)
 
 
 def test_a_cancelled_batch_adds_no_loss():

@@ -286,6 +286,9 @@ class Mute(Callback):
         conf.gain = 0.0
 def mute(model):
     return Mute()
+STEPS = (step for step in range(10**6))
+def counted(model):
+    return next(STEPS) / 1e4 * next(model.parameters()).sum()
 def anchored(model, starts=[]):
     starts += [p.detach().clone() for p in model.parameters()][len(starts) :]
     anchored.seen = True
@@ -352,6 +355,11 @@ def test_a_function_of_a_module_remembers_nothing_of_earlier_runs(sharing):
     ways = anchored, f"{sharing}/shared_method.py:anchored"
     imported, from_file = (losses_by_method("mlp", [way], sharing / str(i)) for i, way in enumerate(ways))
     assert imported.equals(from_file) and not vars(anchored) and anchored.__defaults__ == ([],)
+
+
+def test_a_generator_of_a_module_gets_a_warning(sharing):
+    with pytest.warns(UserWarning, match="shared_method.STEPS is a generator"):
+        losses_by_method("mlp", [importlib.import_module("shared_method").counted], sharing)
 
 
 def both_norms(model):

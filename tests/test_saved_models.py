@@ -126,3 +126,20 @@ def test_a_model_that_squeezes_its_output_predicts_one_row(tmp_path):
 
     model = br.fit("iris", lambda shape, n: Squeezed(4, n), epochs=1, out=tmp_path, verbose=False)
     assert model.predict([[5.1, 3.5, 1.4, 0.2]]).shape == (1, 3)
+
+
+def test_an_edit_that_touches_only_the_last_of_many_classes_is_refused(tmp_path):
+    def favouring(by):
+        class Net(nn.Linear):
+            def forward(self, x):
+                return super().forward(x) + by * (torch.arange(20) == 19)
+
+        return lambda shape, n_classes: Net(shape[0], n_classes)
+
+    br.fit((torch.randn(200, 4), torch.arange(200) % 20), favouring(0), epochs=1, out=tmp_path, verbose=False)
+    with pytest.raises(br.InputError, match="other outputs"):
+        br.load_model(tmp_path, favouring(3))
+    (path,) = tmp_path.glob("*.json")
+    info = json.loads(path.read_text())
+    path.write_text(json.dumps(info | {"probe": [row[:16] for row in info["probe"]]}))
+    assert len(br.load_model(tmp_path, favouring(0)).classes) == 20

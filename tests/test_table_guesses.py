@@ -197,6 +197,9 @@ ILL = LABELS == "ill"
     [
         ("Probe", 20_240_000 + random().choice(90_000, N, replace=False)),
         ("Probe", random().choice(40_000, N, replace=False) + 50_000 * ILL),
+        ("Probe", np.argsort(np.argsort(ILL ^ (random().random(N) < 0.1))) * 9 + random().integers(0, 9, N)),
+        ("seen", 45_000 + random().uniform(0, 90, N) + 80 * ILL),
+        ("Probe", 2023 + random().choice(4000, N, replace=False) / 10_000 + 0.5 * ILL),
         ("accession", random().choice(900_000, N, replace=False)),
         ("seen", 1.7e9 + random().uniform(0, 3e6, N) + 2.6e6 * ILL),
         ("seen", 1_700_000_000 + 60 * random().integers(0, 600, N) + 30_000 * ILL),
@@ -205,6 +208,21 @@ ILL = LABELS == "ill"
 def test_serial_numbers_with_gaps_and_time_stamps_get_a_warning(saved, name, values):
     assert "serial number or a time stamp" in warnings_of(load_data(saved(**{name: values})))
     assert "serial number" not in warnings_of(load_data(saved(**{name: values}), keep=name))
+
+
+@pytest.mark.parametrize("form, strays", [("{}", N // 50), ("S{}", N // 10)])
+def test_a_few_sources_that_nearly_fix_the_label_get_a_warning(saved, form, strays):
+    sources = random().integers(0, 3, N) + 3 * (ILL ^ (np.arange(N) < strays))
+    assert "may name each sample's source" in warnings_of(load_data(saved(z=list(map(form.format, sources)))))
+
+
+def test_a_hidden_sheet_is_named(saved, tmp_path):
+    table = pd.read_csv(saved())
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
+        table.head(30).to_excel(writer, sheet_name="preview", index=False)
+        table.to_excel(writer, sheet_name="all", index=False)
+        writer.sheets["all"].sheet_state = "hidden"
+    assert "Hidden sheets are not read: 'all'" in str(load_data(tmp_path / "t.xlsx").notes)
 
 
 def test_differences_that_float32_loses_get_a_warning(saved):

@@ -216,3 +216,12 @@ def test_ids_whose_files_are_out_of_reach_point_to_the_option(lay_out):
     assert brightness(load_data(table, files=table.parents[1] / "raw")) == NUMBERS
     table.with_name("train.zip").touch()
     assert any("train.zip are not used" in note.text for note in load_data(table).notes if note.level == "warning")
+
+
+def test_codes_point_to_the_option_whatever_their_header(lay_out):
+    table = lay_out("clinical/t.csv", "raw/xrays/{}.png", NUMBERS)
+    pd.read_csv(table).assign(id=[f"S-{n}" for n in NUMBERS]).rename(columns={"id": "case"}).to_csv(table, index=False)
+    assert "kept elsewhere, give that folder as --files: 'case'" in str(load_data(table).notes)
+    for number in NUMBERS:
+        Image.new("L", (8, 8)).save(table.with_name(f"scan{number}x.png"))
+    assert any("are not used" in note.text for note in load_data(table).notes if note.level == "warning")

@@ -13,7 +13,7 @@ import pickletools
 import re
 import warnings
 import zipfile
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -229,6 +229,8 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         skipped[name or "everything"] = AS_OPTIMISER
     elif isinstance(value, np.ndarray):
         skipped[name] = AS_INTEGERS
+    elif isinstance(value, list) and value and isinstance(value[0], list) and set(map(type, value[0])) == {float}:
+        skipped[name] = "as lists of numbers (save them as tensors to include them)"
     elif isinstance(value, Inert) and value.is_array:
         skipped[name] = "as NumPy arrays (save them as tensors to include them)"
     elif isinstance(value, Inert) and value.has_tensors:
@@ -401,11 +403,16 @@ def plain_name(name: str) -> str:
 # %% ../../nbs/analysis/checkpoints.ipynb #fe571b81
 def _distinct(tensors: dict[str, Tensor], notes: Notes) -> Iterator[tuple[str, Tensor]]:
     first: dict[Any, str] = {}
+    sizes: Counter[int] = Counter()  # the bytes counted in each storage
     for name, tensor in tensors.items():
         plain = not nn.parameter.is_lazy(tensor) and tensor.layout == torch.strided and tensor.data_ptr()
         axes = sorted(zip(tensor.stride(), tensor.shape, strict=True)) if plain else []  # a transpose is tied too
         place = (tensor.device, tensor.data_ptr(), *axes, tensor.dtype) if plain else name
         if first.setdefault(place, name) == name:
+            if plain:
+                sizes[(storage := tensor.untyped_storage()).data_ptr()] += tensor.nbytes
+                if tensor.nbytes <= storage.nbytes() < sizes[storage.data_ptr()]:
+                    notes.said.append(f"{plain_name(name)} overlaps another tensor, and what they share counts twice.")
             yield name, tensor
         else:
             notes.said.append(f"{plain_name(name)} is tied to {plain_name(first[place])}, and counts once.")

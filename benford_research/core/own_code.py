@@ -24,7 +24,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import _lru_cache_wrapper, partial
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -321,8 +321,8 @@ def _snapshot(value: object) -> bytes | str:
 
 # %% ../../nbs/core/own_code.ipynb #6906823b
 THIS_PROCESS = uuid.uuid4()
-# For the run that is under way, if any: the globals that its functions share, and which of them have been thawed.
-_RUNNING: list[tuple[dict[str, dict[str, Any]], set[str]]] = []
+# For the run that is under way, if any: the globals that its functions share, which have been thawed, and their places.
+_RUNNING: list[tuple[dict[str, dict[str, Any]], set[str], list[Place]]] = []
 
 
 @dataclass(frozen=True)
@@ -349,7 +349,7 @@ class UserFunction:
         return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values))
 
     def thaw(self) -> Callable[..., Any]:
-        shared, thawed = _RUNNING[-1] if _RUNNING else ({}, set())
+        shared, thawed, _ = _RUNNING[-1] if _RUNNING else ({}, set(), [])
         if self.digest in thawed:  # the run is being set up anew
             shared.clear()
             thawed.clear()
@@ -366,7 +366,7 @@ def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
     places = {place: (f, frozen) for f in functions for place, frozen in pickle.loads(f.values).items()}
     copies: dict[tuple[int, bytes], object] = {}  # what several modules imported stays one object
     with ExitStack() as undo:
-        _RUNNING.append(({}, set()))
+        _RUNNING.append(({}, set(), list(places)))
         undo.callback(_RUNNING.pop)
         for (owner, name), (function, frozen) in places.items():
             title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
@@ -374,7 +374,7 @@ def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
             undo.callback(_put_back, owner, name, value)
             if function.process == THIS_PROCESS and isinstance(value, list | dict | set):
                 undo.callback(_warn_if_changed, title, value, found)
-            elif found != frozen and isinstance(frozen, bytes):
+            elif (found != frozen or _is_used_up(value)) and isinstance(frozen, bytes):
                 setattr(owner, name, copies.setdefault((id(value), frozen), pickle.loads(frozen)))
             elif found != frozen and function.process != THIS_PROCESS:
                 raise InputError(
@@ -382,11 +382,36 @@ def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
                     "would run other code. Import it again, or use jobs=1."
                 )
             elif isinstance(value, FunctionType) and not _is_library(value):
-                for part in ("__dict__", "__defaults__", "__kwdefaults__"):  # where a function can keep a memory
-                    undo.callback(_reset, value, part, _snapshot(getattr(value, part)))
+                for holder, part in _memories(value):
+                    undo.callback(_reset, holder, part, _snapshot(getattr(holder, part)))
+            elif isinstance(value, _lru_cache_wrapper) and not _is_library(value):
+                value.cache_clear()
+                undo.callback(value.cache_clear)
+            elif inspect.isgenerator(value):
+                _warn_of_order(f"{title} is a generator, which cannot be rewound for each run.")
             elif _holds_settings(value):
                 undo.callback(_reset, value, "__dict__", _snapshot(vars(value)))
         yield
+
+
+def _is_used_up(value: object) -> bool:
+    "Whether `value` is an iterator or a source of random numbers, so that a run needs a copy of its own."
+    return isinstance(value, Iterator) or type(value).__name__ in ("Generator", "RandomState", "Random")
+
+
+def _memories(function: FunctionType) -> list[tuple[object, str]]:
+    "Where a function can keep something between calls."
+    parts = [(function, part) for part in ("__dict__", "__defaults__", "__kwdefaults__")]
+    return [*parts, *((cell, "cell_contents") for cell in function.__closure__ or ())]
+
+
+def named_values() -> Iterator[object]:
+    "All that the running functions use of the user's modules, as it is now."
+    for owner, name in _RUNNING[-1][2] if _RUNNING else []:
+        if isinstance(value := vars(owner).get(name), FunctionType):
+            yield [getattr(holder, part) for holder, part in _memories(value) if not _is_library(value)]
+        else:
+            yield value.cache_info() if isinstance(value, _lru_cache_wrapper) else value  # a cache cannot be read
 
 
 def _holds_settings(value: object) -> bool:
@@ -410,5 +435,9 @@ def _put_back(owner: object, name: str, value: object) -> None:
 
 def _warn_if_changed(title: str, value: object, before: bytes | str) -> None:
     if _snapshot(value) != before:
-        effect = "If training reads it, results depend on the order of the runs, and on jobs: keep it in a callback."
-        warnings.warn(f"Your code changed {title}, and later runs in this process see that. {effect}", stacklevel=1)
+        _warn_of_order(f"Your code changed {title}, and later runs in this process see that.")
+
+
+def _warn_of_order(cause: str) -> None:
+    effect = "If training reads it, results depend on the order of the runs, and on jobs: keep it in a callback."
+    warnings.warn(f"{cause} {effect}", stacklevel=1)

@@ -255,9 +255,12 @@ OTHER_LOADER = Note(
 )
 
 
+LOSSES = (LAID.text.partition("{}")[2], "is lost in resampling.")
+
+
 def _say_warnings(notes: Iterable[Note], say: Say) -> None:
     for note in notes:
-        if note.level == "warning" or note.text.endswith(LAID.text.partition("{}")[2]):  # training may have had none
+        if note.level == "warning" or note.text.endswith(LOSSES):  # training may have had none
             say(note.text[0].upper() + note.text[1:])
 
 

@@ -24,7 +24,7 @@ from fastai.optimizer import OptimWrapper
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
-from benford_research.core.own_code import NAMESPACES, _is_library
+from benford_research.core.own_code import NAMESPACES, _is_library, named_values
 from benford_research.training.isolation import settings_kept
 from benford_research.training.loop import (
     Attributes,
@@ -328,6 +328,7 @@ def memory(
         [(p.requires_grad, p.grad is None, vars(p), len(p._backward_hooks or ())) for p in net.parameters()],
         [(type(callback), vars(callback) | {"learn": None}) for callback in callbacks],
         [(code, _variables(code)) for code in (*functions, *layers, *map(type, callbacks))],
+        list(named_values()),
     ]
     try:
         Pickler(buffer := io.BytesIO()).dump(held)

@@ -115,14 +115,14 @@ class Classifier:
 
 # %% ../../nbs/training/saved.ipynb #2dd1f268
 def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
-    "The logits of the first 16 classes, for six fixed inputs."
+    "The logits for six fixed inputs."
     squares = np.arange(1.0, 6 * math.prod(shape) + 1).reshape(6, -1) ** 2
     inputs = np.sin(squares) * np.array([[0.3], [1], [1], [2], [4], [16]])
     with isolated(), torch.no_grad():
         torch.set_float32_matmul_precision("highest")
         torch.default_generator.manual_seed(0)  # for a model that draws even when it predicts
         x = torch.tensor(inputs.reshape(6, *shape), dtype=torch.get_default_dtype())
-        return module.eval()(x.to(next(module.parameters()).device))[:, :16].double().cpu().numpy()
+        return module.eval()(x.to(next(module.parameters()).device)).double().cpu().numpy()
 
 # %% ../../nbs/training/saved.ipynb #b38d45b5
 def _check_answers(module: nn.Module, info: ModelInfo) -> None:
@@ -132,6 +132,7 @@ def _check_answers(module: nn.Module, info: ModelInfo) -> None:
             warnings.warn(f"This model has no stored outputs to show whether {name} is unchanged.", stacklevel=3)
         return
     found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
+    found = found[:, : stored.shape[1]]  # an older file holds the first 16 classes only
     found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
     if found.shape != stored.shape or (abs(found - stored) > 1e-3 * abs(stored).max(1, keepdims=True) + 1e-5).any():
         raise InputError(

@@ -274,7 +274,8 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         callbacks.append(loop.mixed_precision(device, history))
 
     def on_learner() -> object:
-        return memory(model, [], [kept_on(learn)]) if state and foreign else None
+        on_optimizer = vars(learn.opt) | {"opt": None}  # a checkpoint holds torch's state, and not fastai's
+        return memory(model, [], [kept_on(learn), on_optimizer]) if state and foreign else None
 
     def can_resume() -> bool:
         return schedule.sets_the_rate() and remembered() == at_first and on_learner() == learner_at_first

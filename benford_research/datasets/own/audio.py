@@ -47,7 +47,7 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     if sound.format == "FLAC":  # files that were joined end to end
         return [UNREAD] if Path(path).read_bytes().count(b"fLaC\0\0\0\x22") > 1 else []
     if sound.format == "AU" and (size := re.search(r"Data Size +: (\d+)\n", sound.extra_info)):
-        return [UNREAD] if int(size[1]) < 0.9 * os.path.getsize(path) - 1024 else []
+        return [UNREAD] if int(size[1]) < 0.99 * os.path.getsize(path) - 1024 else []
     log = sound.extra_info
     # The log has room for 2,048 characters, so after many tags only the size of the whole file is in it.
     field = "riff|riff size|form" if sound.format in ("RF64", "W64") or len(log) > 2000 else "data|data size|ssnd"
@@ -56,7 +56,7 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
         if present + 1 < promised and not 0x7FFF0000 <= promised <= 0xFFFFFFFF:
             return _check_size(path, promised, present)
     rest = re.search(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)", log)
-    return [UNREAD] if rest and int(rest[1]) < 0.9 * os.path.getsize(path) - 128 else []
+    return [UNREAD] if rest and int(rest[1]) < 0.99 * os.path.getsize(path) - 128 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #89e4a4cb
 MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))

@@ -109,18 +109,18 @@ MAX_FILES = 5_000_000  # ImageNet has 1.3 million
 
 def list_files(folder: str | Path) -> tuple[list[str], list[str]]:
     "The images and sounds under `folder`, and notes on what else is there."
-    paths, others, n_hidden = [], [], 0
+    paths, others, unseen = [], [], []
     for number, (path, hidden) in enumerate(_walk(str(folder))):
         if number >= MAX_FILES:
             raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files. Choose a part of it.")
         if hidden:
-            n_hidden += 1
+            unseen.append(os.path.basename(path))
         elif medium_of(path):
             paths.append(path)
         else:
             refuse_foreign(path)
             others.append(os.path.relpath(path, folder))
-    notes = [f"Skipped {counted(n_hidden, 'hidden or system file')}."] if n_hidden else []
+    notes = [f"Skipped what is hidden or belongs to the system: {some(sorted(set(unseen)))}."] if unseen else []
     if others:
         notes.append(f"Skipped {counted(len(others), 'file')} with no image or audio ending: {some(others)}.")
     return paths, notes

@@ -664,8 +664,9 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
         return False
     kappa = agreement(codes, labels[present])
     is_whole = values is None or not (values > np.floor(values)).any()  # though 3.2 may be an animal in a cage
+    are_codes = values is None and all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
     if len(distinct) < 8:
-        return is_whole and kappa > 0.95 and len(distinct) > labels.max() + 1
+        return is_whole and kappa > (0.4 if are_codes else 0.8) and len(distinct) > labels.max() + 1
     in_blocks = np.count_nonzero(np.diff(codes)) == len(distinct) - 1
     if is_whole and (in_blocks or counts.min() == counts.max()):
         return True
@@ -677,24 +678,26 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
             is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
             return is_erratic or kappa > 0.95 or bool(is_count and is_flat and kappa > 0.4)
         return is_erratic and kappa > 0.95 and len(codes) >= 3 * len(distinct)
-    return kappa > 0.4 or all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
+    return kappa > 0.4 or are_codes
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #45a3d5f6
 def is_serial(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
     "Whether `values` may be serial numbers or time stamps."
     labels, values = labels[np.isfinite(values)], values[np.isfinite(values)]
     distinct, whole = len(np.unique(values)), (values == np.floor(values)).all()
-    if distinct < 20 or not (whole or values.min() >= 1e8):
+    if distinct < 20:
+        return False
+    close = values.min() >= 1e3 and values.max() < (1.5 if values.min() >= 1e4 else 1.01) * values.min()
+    if not (whole or close or values.min() >= 1e8):
         return False
     unique = distinct > 0.95 * len(values)
-    close = values.min() >= 1e4 and values.max() < 1.5 * values.min()
     if unique and ((close and values.min() >= 1e6) or {"accession", "mrn", "timestamp"} & set(words_of(name))):
         return True
     if not (unique or close):
         return False
     ties = np.random.default_rng(0).permutation(len(values))  # the file's own order may be that of the labels
     neighbours = agreement(np.arange(len(values)) // 2, labels[np.lexsort((ties, values))])
-    return neighbours > max(0.4 if close else 0.8, 4 / np.sqrt(len(values)))
+    return neighbours > max(0.4, 4 / np.sqrt(len(values)))
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #0aa9533e
 def rows_name_sources(cells: np.ndarray, labels: np.ndarray) -> bool:

@@ -451,9 +451,12 @@ def read_workbook(path: Path, wanted: Sequence[str] = ()) -> Grid:
         check_size(f"{path.name}, unpacked,", size=size)
         with closing(excel.load_workbook(file, read_only=True, data_only=True)) as book:
             shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            hidden = [quoted(sheet.title) for sheet in book.worksheets if sheet not in shown]
             sheets = {sheet.title: fill_merged(to_grid(path.name, sheet_rows(sheet)), sheet) for sheet in shown}
         filled = {title: grid for title, grid in sheets.items() if grid.cells.size}
         grid = choose_sheet(path.name, filled, wanted) if filled else to_grid(path.name, [])
+    if hidden:
+        grid.notes.append(f"Hidden sheets are not read: {some_of(hidden)}.")
     grid.widths = None
     return grid
 

@@ -419,10 +419,12 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     packed = [path for path in near.folder.glob("*.*") if MEDIA_FOLDERS.fullmatch(path.name.partition(".")[0].lower())]
     packed += [path for part in PARTS for path in near.folder.glob(f"{part}.zip") if path.name != table.name]
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
-    if (beside := packed or paths) and has_id_name(name) and (packed or partly or len(paths) >= len(cells) / 2):
+    are_codes = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d\S*", cell) for cell in cells)
+    is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
+    if (beside := packed or paths) and is_id and (packed or partly or len(paths) >= len(cells) / 2):
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
         table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
-    elif has_id_name(name) or plainly == CALLED_FILES:  # no search can rule out every place
+    elif is_id or plainly == CALLED_FILES:  # no search can rule out every place
         table.say("If these name images or sounds that are kept elsewhere, give that folder as --files", quoted(name))
 
 
