@@ -103,8 +103,9 @@ def is_whole(result: Result | None) -> bool:
 
 def pilots(name: str, results: str | Path = RESULTS) -> pd.DataFrame:
     "The runs of the baseline that fixed the study's settings. Their test scores are left out."
-    runs = runs_table(Store(Path(results, name, "pilots")).runs().values())
-    return runs[["dataset", "model", "fraction", "seed", "lr", "steps", "train_error", "valid_score"]]
+    records = Store(Path(results, name, "pilots")).runs().values()
+    runs = runs_table(records).assign(decay=[record["spec"]["recipe"]["weight_decay"] for record in records])
+    return runs[["dataset", "model", "fraction", "seed", "lr", "decay", "steps", "train_error", "valid_score"]]
 
 
 def finished(result: Result) -> int:
@@ -247,12 +248,13 @@ def pilot_table(name: str) -> Styler:
     "The pilot runs of the study `name`, named by the settings in which they differ."
     runs = pilots(name)
     in_order = runs.model.str.replace(r"\d+", lambda digits: digits[0].zfill(6), regex=True)  # patch 8 before 16
-    runs = runs.assign(order=in_order).sort_values(["dataset", "fraction", "order", "steps", "lr"])
+    runs = runs.assign(order=in_order).sort_values(["dataset", "fraction", "order", "steps", "lr", "decay"])
     settings = {
         "data": runs.dataset,
         "model": _what_differs(runs.model),
         "subset": runs.fraction.map(lambda share: f"{100 * share:g}%"),
         "rate": runs.lr.map("{:g}".format),
+        "weight decay": runs.decay.map("{:g}".format),
         "steps": runs.steps.map("{:,}".format),
     }
     scores = {"training error, %": runs.train_error, "validation error, %": runs.valid_score}
