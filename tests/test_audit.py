@@ -370,3 +370,10 @@ def test_weights_that_are_missed_or_counted_twice_are_pointed_out():
     assert "overlaps" not in str(br.audit(parts).attrs["notes"])
     assert "q.weight overlaps" in str(br.audit({"qkv.weight": fused} | parts).attrs["notes"])
     assert "them): b.weight." in str(br.audit(parts | {"b.weight": fused.tolist()}).attrs["notes"])
+
+
+def test_a_dictionary_with_attributes_is_read_as_a_plain_one(model):
+    class Attributes(dict):
+        __getattr__ = dict.__getitem__
+
+    assert "head" in str(br.audit(Attributes(model=model.state_dict(), head={"weight": WEIGHT})).attrs["notes"])

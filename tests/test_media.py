@@ -780,3 +780,27 @@ def test_new_clips_that_lose_most_of_their_sound_are_pointed_out(tmp_path):
     (tmp_path / "new.wav").write_bytes(sound_file(0.3 * np.sin(6000 * turns) + 0.17 * np.sin(60 * turns), rate=48_000))
     read_new(tmp_path / "new.wav", reading, said.append)
     assert "lost in resampling" in " ".join(said)
+
+
+@pytest.mark.parametrize("fill", [np.finfo("f4").min, 1e20, -9999, None])
+def test_a_fill_value_in_an_array_of_images_gets_a_warning(fill):
+    images = (280 + COLOUR[..., 0] / 50).astype("f4")
+    images[5, 0, 0] = fill or 290
+    assert ("Replace such fill values" in str(load_data((images, LABELS)).notes)) == bool(fill)
+
+
+@pytest.mark.parametrize("bright, remarked", [(200, True), (1, False)])
+def test_a_faint_channel_beside_a_bright_one_is_pointed_out(tmp_path, bright, remarked):
+    files = [png(pixels // [4, 1, 1] * [1, 1, bright] + 300) for pixels in COLOUR]
+    assert ("one of the 256 shades" in str(load_data(folder_of(tmp_path, files, "png")).notes)) == remarked
+
+
+def test_a_faint_sample_that_the_probe_missed_gets_a_warning():
+    images = torch.tensor(np.resize(GREY > 128, (100, 1, 10, 14))).float()
+    images[1] *= 0.0015
+    assert "round to zero" in str(load_data([(x, i % 2) for i, x in enumerate(images)]).notes)
+
+
+def test_joined_caf_files_get_a_warning(tmp_path):
+    content = sound_file(NOISE[:4000], "CAF")
+    assert "stops early in 1 clip" in str(load_data(folder_of(tmp_path, [2 * content, *[content] * 7], "caf")).notes)

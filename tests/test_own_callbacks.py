@@ -604,3 +604,8 @@ def test_a_hook_or_a_layers_mode_does_not_change_an_interrupted_run(change, tmp_
     with pytest.raises(KeyboardInterrupt):
         run(method, tmp_path / "state.pt", lambda share: os.kill(os.getpid(), signal.SIGTERM), net)
     assert run(method, tmp_path / "state.pt", model=net)[0] == run(method, model=net)[0]
+
+
+def test_an_optimiser_that_is_chosen_in_after_create_is_not_ignored():
+    with pytest.raises(br.InputError, match="sets learn.opt_func"):
+        run(lambda model: Callback(after_create=lambda self: setattr(self.learn, "opt_func", Adam)))

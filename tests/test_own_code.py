@@ -4,6 +4,8 @@ import copy
 import importlib
 import os
 import sys
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial, wraps
 from types import SimpleNamespace
 
@@ -18,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import benford_research as br
-from benford_research.core.own_code import UserFunction, source_hash
+from benford_research.core.own_code import UserFunction, as_frozen, source_hash
 from benford_research.experiments.records import Store
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -111,6 +113,47 @@ def test_values_set_at_run_time_reach_the_workers(module, tmp_path):
         found.append(compare(module.penalty, tmp_path / str(jobs), seeds=3, jobs=jobs).drop(columns="seconds"))
     assert (found[0].status == "ok").all() and found[0].test_log_loss.equals(found[1].test_log_loss)
     assert found[0].equals(found[1])
+
+
+SET_LATER = """
+import importlib, threading, types
+def make(peak):
+    return lambda: peak
+schedule, ARGS = make(1), types.SimpleNamespace(scale=1, lock=threading.Lock())
+def attribute(): return attribute.scale
+attribute.scale = 1
+def closure(): return schedule()
+def relative():
+    from .config import SCALE
+    return SCALE
+def member():
+    from later import config
+    return config.SCALE
+def by_name(): return importlib.import_module("later.config").SCALE
+def locked(): return ARGS.scale
+"""
+
+
+@pytest.mark.parametrize("name", ["attribute", "closure", "relative", "member", "by_name", "locked"])
+def test_a_worker_sees_a_value_that_was_set_later_or_refuses(name, tmp_path, monkeypatch):
+    (tmp_path / "later").mkdir()
+    (tmp_path / "later/__init__.py").write_text(SET_LATER)
+    (tmp_path / "later/config.py").write_text("SCALE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def imported_afresh():
+        for module in ("later", "later.config"):
+            sys.modules.pop(module, None)
+        return importlib.import_module("later.config"), importlib.import_module("later")
+
+    config, later = imported_afresh()
+    config.SCALE, later.attribute.scale, later.ARGS.scale, later.schedule = 5, 5, 1 + (name == "locked"), later.make(5)
+    sent = replace(UserFunction.of(getattr(later, name)), process=None)
+    imported_afresh()
+    with pytest.raises(br.InputError, match="jobs=1") if name == "locked" else nullcontext(), as_frozen([sent]):
+        assert sent.thaw()() == 5
+    (tmp_path / "later/config.py").write_text("SCALE = 20")
+    assert name not in ("relative", "member") or source_hash(getattr(later, name)) != sent.digest
 
 
 @pytest.mark.slow

@@ -18,7 +18,7 @@ from sklearn.datasets import load_wine
 from benford_research.core.errors import InputError
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import TEST, TRAIN, VALID
-from benford_research.datasets.load import read_new
+from benford_research.datasets.load import load_data, read_new
 from benford_research.datasets.own.objects import DatasetStream, from_object, read_samples
 from benford_research.datasets.own.table_files import readings
 from benford_research.datasets.own.tables import read_rows, read_table
@@ -275,6 +275,22 @@ def test_labels_and_groups_in_another_order_are_refused(wine, clean):
         with pytest.raises(InputError, match="in another order"):
             from_object(source, **options)
     assert from_object((x.set_axis(x.index + 100), y)).labels.equal(clean.labels)
+
+
+def test_labels_whose_index_partly_overlaps_get_a_warning(wine, recwarn):
+    x, y = wine.drop(columns="class"), wine["class"]
+    from_object((x.set_axis(x.index + 1000), y))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="labels have another index"):
+        from_object((x.drop(x.index[3]), y.drop(y.index[-3])))
+
+
+def test_labels_of_seventeen_digits_keep_them(tmp_path):
+    names = [76561198000000101, 76561198000004567]
+    frame = pd.DataFrame({"x": np.arange(30) % 7 / 2, "label": names * 15})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for source in frame, (frame[["x"]].to_numpy(), frame.label.to_numpy()), tmp_path / "t.csv":
+        assert load_data(source).classes == tuple(map(str, names))
 
 
 @pytest.mark.parametrize(

@@ -551,7 +551,7 @@ def _twins(parts: Mapping[str, set[tuple[str, torch.Size]]]) -> list[str]:
 
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
-    source = source if isinstance(source, nn.Module) else getattr(source, "model", source)  # a Learner
+    source = source if isinstance(source, nn.Module | Mapping) else getattr(source, "model", source)  # a Learner
     stream: Stream
     if isinstance(source, nn.Module):
         tensors = dict(_from_module(source, notes))

@@ -25,6 +25,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import _lru_cache_wrapper, partial
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -70,13 +71,21 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
-def _imported_files(codes: list[CodeType]) -> Iterator[str]:
-    "The user's files that an `import` inside a function would run."
-    for name in (step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"):
+def _imports(function: FunctionType) -> Iterator[ModuleSpec]:
+    "The user's modules that an `import` inside `function` would run."
+    steps = [s for code in _codes(function.__code__) for s in dis.get_instructions(code) if s.opname != "EXTENDED_ARG"]
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname != "IMPORT_NAME":
+            continue
         with suppress(ImportError, ValueError):
+            name = importlib.util.resolve_name(
+                "." * level.argval + step.argval, function.__globals__.get("__package__")
+            )
             top = importlib.util.find_spec(name.split(".")[0])  # which imports nothing
-            if top and top.name != "benford_research" and not str(top.origin).startswith(LIBRARY_FOLDERS):
-                yield str(getattr(importlib.util.find_spec(name), "origin", ""))
+            is_own = top and top.name != "benford_research" and not str(top.origin).startswith(LIBRARY_FOLDERS)
+            if is_own and (found := importlib.util.find_spec(name)):
+                inner = members.argval if found.submodule_search_locations else None
+                yield from filter(None, [found, *(importlib.util.find_spec(f"{name}.{m}") for m in inner or ())])
 
 # %% ../../nbs/core/own_code.ipynb #7cbc0746
 def _is_outdated(code: CodeType) -> bool:
@@ -97,11 +106,15 @@ def _text(function: FunctionType) -> object:
     return [(c.co_code, c.co_names, [k for k in c.co_consts if not isinstance(k, CodeType)]) for c in codes]
 
 
+def _strings(function: FunctionType) -> list[str]:
+    return [k for code in _codes(function.__code__) for k in code.co_consts if isinstance(k, str)]
+
+
 def _function_parts(function: FunctionType) -> list[object]:
     codes = list(_codes(function.__code__))
     named = {name: function.__globals__[name] for c in codes for name in c.co_names if name in function.__globals__}
     closed = [cell.cell_contents for cell in function.__closure__ or ()]
-    files = [*_imported_files(codes), *(k for c in codes for k in c.co_consts if isinstance(k, str))]
+    files = [*(str(module.origin) for module in _imports(function)), *_strings(function)]
     contents = list(filter(None, map(_contents, files)))
     attributes = [item for item in vars(function).items() if not item[0].startswith("__")]
     return [_text(function), named, closed, function.__defaults__, function.__kwdefaults__, contents, *attributes]
@@ -303,7 +316,8 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
             names = [name for code in _codes(found.__code__) for name in code.co_names]
             if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
                 yield from ((home, name) for name in (found.__name__, *names) if name in vars(home))
-            for module in filter(_is_imported, map(sys.modules.get, names)):  # imported in the function's body
+            names += [*(module.name for module in _imports(found)), *_strings(found)]  # imported in its body
+            for module in filter(_is_imported, map(sys.modules.get, names)):
                 yield from _places(module, seen)
         elif _is_imported(found):
             members = vars(found).items()
@@ -316,8 +330,27 @@ def _snapshot(value: object) -> bytes | str:
         return value.__qualname__ if _is_library(value) else " ".join(_words(_text(value), {}))
     try:
         return _freeze(value)
-    except Exception:  # a lock or an open file, say, of which a worker has its own
-        return type(value).__name__
+    except Exception:  # it is or holds a lock or an open file, say, of which a worker has its own
+        members = value if isinstance(value, dict) else vars(value) if _holds_settings(value) else {}
+        plain = {key: member for key, member in members.items() if isinstance(member, int | float | str | tuple | None)}
+        return " ".join([type(value).__name__, *_words(plain, {})])
+
+
+def _holds_settings(value: object) -> bool:
+    is_own = hasattr(value, "__dict__") and not callable(value) and not _is_library(type(value))
+    return is_own or isinstance(value, NAMESPACES)
+
+
+def _memories(value: object) -> list[tuple[object, str]]:
+    "Where `value`, if it is a user's function, can keep something between calls."
+    if not isinstance(value, FunctionType) or _is_library(value):
+        return []
+    parts = [(value, part) for part in ("__dict__", "__defaults__", "__kwdefaults__")]
+    return [*parts, *((cell, "cell_contents") for cell in value.__closure__ or ())]
+
+
+def _state(value: object) -> list[bytes | str]:
+    return [_snapshot(value), *(_snapshot(getattr(*spot)) for spot in _memories(value))]
 
 # %% ../../nbs/core/own_code.ipynb #6906823b
 THIS_PROCESS = uuid.uuid4()
@@ -332,7 +365,7 @@ class UserFunction:
     name: str
     digest: str
     frozen: bytes = field(repr=False)
-    values: bytes = field(repr=False)  # the snapshot of each of its places, pickled
+    values: bytes = field(repr=False)  # the state of each of its places, pickled
     process: uuid.UUID = field(default=THIS_PROCESS, repr=False)  # where it was frozen
 
     @classmethod
@@ -345,7 +378,7 @@ class UserFunction:
             raise InputError(
                 f"{_name(function)} holds something that cannot be copied for each run: {error}."
             ) from None
-        values = {(owner, name): _snapshot(vars(owner)[name]) for owner, name in _places(function, {})}
+        values = {(owner, name): _state(vars(owner)[name]) for owner, name in _places(function, {})}
         return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values))
 
     def thaw(self) -> Callable[..., Any]:
@@ -368,7 +401,7 @@ def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
     with ExitStack() as undo:
         _RUNNING.append(({}, set(), list(places)))
         undo.callback(_RUNNING.pop)
-        for (owner, name), (function, frozen) in places.items():
+        for (owner, name), (function, (frozen, *memories)) in places.items():
             title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
             found = _snapshot(value)
             undo.callback(_put_back, owner, name, value)
@@ -381,14 +414,17 @@ def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
                     f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
                     "would run other code. Import it again, or use jobs=1."
                 )
-            elif isinstance(value, FunctionType) and not _is_library(value):
-                for holder, part in _memories(value):
+            elif isinstance(value, FunctionType):
+                for (holder, part), memory in zip(_memories(value), memories, strict=False):
                     undo.callback(_reset, holder, part, _snapshot(getattr(holder, part)))
+                    _reset(holder, part, memory)
             elif isinstance(value, _lru_cache_wrapper) and not _is_library(value):
                 value.cache_clear()
                 undo.callback(value.cache_clear)
             elif inspect.isgenerator(value):
                 _warn_of_order(f"{title} is a generator, which cannot be rewound for each run.")
+            elif isinstance(found, str):
+                undo.callback(_warn_if_changed, title, value, found)
             elif _holds_settings(value):
                 undo.callback(_reset, value, "__dict__", _snapshot(vars(value)))
         yield
@@ -399,24 +435,13 @@ def _is_used_up(value: object) -> bool:
     return isinstance(value, Iterator) or type(value).__name__ in ("Generator", "RandomState", "Random")
 
 
-def _memories(function: FunctionType) -> list[tuple[object, str]]:
-    "Where a function can keep something between calls."
-    parts = [(function, part) for part in ("__dict__", "__defaults__", "__kwdefaults__")]
-    return [*parts, *((cell, "cell_contents") for cell in function.__closure__ or ())]
-
-
 def named_values() -> Iterator[object]:
     "All that the running functions use of the user's modules, as it is now."
     for owner, name in _RUNNING[-1][2] if _RUNNING else []:
         if isinstance(value := vars(owner).get(name), FunctionType):
-            yield [getattr(holder, part) for holder, part in _memories(value) if not _is_library(value)]
+            yield [getattr(holder, part) for holder, part in _memories(value)]
         else:
             yield value.cache_info() if isinstance(value, _lru_cache_wrapper) else value  # a cache cannot be read
-
-
-def _holds_settings(value: object) -> bool:
-    is_own = hasattr(value, "__dict__") and not callable(value) and not _is_library(type(value))
-    return is_own or isinstance(value, NAMESPACES)
 
 
 def _reset(thing: object, part: str, before: bytes | str) -> None:

@@ -83,9 +83,12 @@ class TrainedWeights(Callback):
         self.switches: Attributes = {}
         self.attributes_of_fit: Attributes = {}
 
+    def after_create(self) -> None:
+        self.made_with = self.learn.opt_func
+
     def before_fit(self) -> None:
         self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
-        self.optimiser = self.learn.opt_func, self.learn.opt
+        self.optimiser = self.made_with, self.learn.opt
         self.loader = dict(vars(self.learn.dls.train))
 
     def after_loss(self) -> None:

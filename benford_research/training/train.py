@@ -197,8 +197,8 @@ def _learner(
     dls._device = batches.device  # the setter would try to move the loaders, which are on the device already
     loss: Any = nn.CrossEntropyLoss()
     loss.y_int = True  # so that fastai's MixUp mixes the losses, and not the class numbers
-    learn = _Learner(dls, model, loss, lr=recipe.lr, cbs=[TrainEvalCallback(), *callbacks], default_cbs=False)
-    learn.opt_func, learn.wd_bn_bias = partial(_recipes_optimizer, model, recipe), True
+    optimizer, callbacks = partial(_recipes_optimizer, model, recipe), [TrainEvalCallback(), *callbacks]
+    learn = _Learner(dls, model, loss, optimizer, lr=recipe.lr, cbs=callbacks, wd_bn_bias=True, default_cbs=False)
     learn.peak_lr, learn.logger = recipe.lr, lambda row: None
     learn.get_preds = learn.validate = _no_second_loop
     return learn

@@ -44,8 +44,11 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
         with open(path, "rb") as file:
             count = re.search(rb"sample_count -i (\d+)", file.read(1024))
         return _check_size(path, int(count[1]), sound.frames) if count else []
-    if sound.format == "FLAC":  # files that were joined end to end
-        return [UNREAD] if Path(path).read_bytes().count(b"fLaC\0\0\0\x22") > 1 else []
+    start = {"FLAC": b"fLaC\0\0\0\x22", "CAF": b"caff\0\1\0\0desc"}.get(sound.format)
+    if start and Path(path).read_bytes().count(start) > 1:  # files that were joined end to end
+        return [UNREAD]
+    if sound.format == "FLAC":
+        return []
     if sound.format == "AU" and (size := re.search(r"Data Size +: (\d+)\n", sound.extra_info)):
         return [UNREAD] if int(size[1]) < 0.99 * os.path.getsize(path) - 1024 else []
     log = sound.extra_info

@@ -218,6 +218,11 @@ def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
     return bool(4 * len(shades) < np.ptp(shades) and len(np.unique(values)) >= 1.5 * len(shades))
 
 
+def _is_flattened(values: np.ndarray, pixels: np.ndarray) -> bool:
+    commonest = values[pixels == np.bincount(pixels.ravel()).argmax()]
+    return commonest.size > 0.3 * values.size and len(np.unique(commonest)) >= 16
+
+
 def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
     "`values` as bytes, and remarks on what that loses."
     black, white = levels
@@ -236,6 +241,9 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
         cause = f"extreme values, such as a fill value or a saturated patch, take up most of {used}"
         cure = "Replace them with values near those of the picture."
         remarks.append(Note(f"few shades are left of {{}}: {cause}. {cure}", "warning"))
+    elif any(map(_is_flattened, np.atleast_3d(values).T, np.atleast_3d(pixels).T)):
+        cure = "If faint differences matter there, pass the images as an array of floats, which keeps every value."
+        remarks.append(Note(f"Much of {{}} became one of the 256 shades, in at least one channel. {cure}"))
     return pixels, remarks
 
 # %% ../../../nbs/datasets/own/images.ipynb #df6e1a73

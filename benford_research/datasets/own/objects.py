@@ -10,6 +10,7 @@ import copy
 import math
 import os
 import pickle
+import warnings
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -188,6 +189,8 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
         sample = conform(values[None], reading, index)
         if values.size != sample.numel():
             said += rounded_away(values, sample.numpy())
+        elif "scale" in reading and values.any() and not sample.any():  # the scale was chosen from a few samples
+            said.append(Note("all values of {} round to zero. Pass the images as one array.", "warning"))
         if "prepared" in reading:
             said += unprepared(channels_first(values[None]).shape[2:], reading)
         remarks += [(f"sample {index}", remark) for remark in said]
@@ -261,6 +264,17 @@ def _warn_of_columns(table: Table, plans: list[Plan], labels: np.ndarray, groups
         table.say("an array takes no --ignore or --keep: delete the column, or pass a DataFrame.", level="warning")
 
 
+def _extremes(images: Tensor, some: Tensor) -> list[Note]:
+    "A remark on values so far from those of `some` images that they would rule the mean and the deviation."
+    distinct = np.unique(some.numpy())
+    low, high = np.quantile(distinct.astype(float), [0.05, 0.95])
+    far = [end for end in map(float, images.aminmax()) if abs(end - low) > 100 * (high - low)]
+    if len(distinct) < 40 or not far:
+        return []
+    found = f"the images hold {far[0]:g}, while most values lie from {low:.4g} to {high:.4g}"
+    return [Note(f"{found}. That flattens the rest. Replace such fill values, or take logarithms.", "warning")]
+
+
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
@@ -288,6 +302,7 @@ def from_samples(
         some = spread_of(x).float()
         if reading.get("dtype") == "float32":
             reading["signed"] = bool((some < 0).any())
+            notes = [*notes, *_extremes(x if isinstance(x, Tensor) else some, some)]
         # As for files, unless the zeros with which `crop` pads lie far outside the values.
         if min(reading["size"]) >= 16 and ("signed" not in reading or some.mean().abs() <= 5 * some.std()):
             augment = "crop"
@@ -310,6 +325,10 @@ def check_order(frame: pd.DataFrame, values: Any, name: str) -> None:
     if len(values) == len(frame) and set(values.index) == set(frame.index):
         cure = "Pass them as `.loc[X.index]` to pair by index, or `.to_numpy()` to pair by position."
         raise InputError(f"The {name} have the DataFrame's index, but in another order. {cure}")
+    places = zip(values.index, frame.index, strict=False)
+    if len(values) == len(frame) and not {mine for mine, its in places if mine != its}.isdisjoint(frame.index):
+        cure = "If the index tells which belong together, join them on it, as X.align(y, 'inner', axis=0) does."
+        warnings.warn(f"The {name} have another index, and are paired by position. {cure}", stacklevel=2)
 
 # %% ../../../nbs/datasets/own/objects.ipynb #fdf2b1cd
 def from_dataframe(frame: pd.DataFrame, target: Any, group: Any, image_size: int | None) -> Data:

@@ -566,7 +566,8 @@ def numeric_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
 # %% ../../../nbs/datasets/own/table_columns.ipynb #931479bc
 def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tuple[np.ndarray, list[str]]:
     "Each row's class, or -1, and the classes, in a column of these `texts`. `real` are marks that count as texts."
-    if all(map(NUMERAL.fullmatch, texts)) and all(map(is_number, texts)):
+    are_long = any(re.fullmatch(r"[-+]?\d{16,}", text) for text in texts)  # a float would lose their last digits
+    if all(map(NUMERAL.fullmatch, texts)) and all(map(is_number, texts)) and not are_long:
         before = dict(table.remarks)
         labels, classes = numeric_labels(table, name)
         spelled = {key_of(text) for text in texts if "e" not in text.lower()}
