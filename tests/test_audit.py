@@ -377,3 +377,7 @@ def test_a_dictionary_with_attributes_is_read_as_a_plain_one(model):
         __getattr__ = dict.__getitem__
 
     assert "head" in str(br.audit(Attributes(model=model.state_dict(), head={"weight": WEIGHT})).attrs["notes"])
+
+
+def test_tensors_whose_dotted_names_collide_are_pointed_out():
+    assert "one name: a.b.weight" in str(br.audit({"a": {"b.weight": WEIGHT}, "a.b": {"weight": 2 * WEIGHT}}).attrs)

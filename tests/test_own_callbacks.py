@@ -609,3 +609,8 @@ def test_a_hook_or_a_layers_mode_does_not_change_an_interrupted_run(change, tmp_
 def test_an_optimiser_that_is_chosen_in_after_create_is_not_ignored():
     with pytest.raises(br.InputError, match="sets learn.opt_func"):
         run(lambda model: Callback(after_create=lambda self: setattr(self.learn, "opt_func", Adam)))
+
+
+def test_layers_that_are_put_in_training_mode_for_validation_are_refused():
+    with pytest.raises(br.InputError, match="training mode for validation"):
+        run(lambda model: Callback(before_validate=lambda self: self.model[-1].train()))

@@ -470,3 +470,20 @@ def test_a_recurrent_layer_that_runs_along_the_batch_earns_a_warning(tmp_path):
 def test_a_model_that_bounds_its_logits_earns_a_warning(last, tmp_path):
     with pytest.warns(UserWarning, match="unbounded logits"):
         br.fit("iris", lambda shape, n: nn.Sequential(nn.Linear(4, n), last()), epochs=1, out=tmp_path, verbose=False)
+
+
+def test_fit_runs_own_code_as_compare_does(sharing):
+    def weights(method, out):
+        options = {"epochs": 2, "lr": 0.02, "verbose": False, "out": sharing / out}
+        return br.fit("iris", f"{sharing}/shared_net.py:net", method=method, **options).module.weight
+
+    shared, plain = (weights(f"{sharing}/shared_net.py:{name}", name) for name in ("by_global", "by_attribute"))
+    anchored = importlib.import_module("shared_method").anchored
+    assert shared.equal(plain) and weights(anchored, "first").equal(weights(anchored, "second"))
+    assert anchored.__defaults__ == ([],)
+
+
+@pytest.mark.parametrize("store, warns", [({}, True), ({"h": None}, True), ({"width": 3}, False)])
+def test_a_store_that_two_closures_share_gets_a_warning(store, warns, recwarn):
+    with as_frozen([UserFunction.of(lambda: store.update(h=1)), UserFunction.of(lambda: store["h"])]):
+        assert any("each gets a copy" in str(warning.message) for warning in recwarn) == warns

@@ -323,3 +323,16 @@ def test_a_named_encoding_is_used_for_training_rows_and_new_ones(wine, tmp_path)
         read_table(path, encoding="utf-8")
     with pytest.raises(InputError, match="Unknown encoding 'polish'"):
         read_table(path, encoding="polish")
+
+
+def test_a_data_set_of_rows_may_reuse_its_buffer():
+    class Rows(torch.utils.data.Dataset):
+        buffer = torch.zeros(2)
+
+        def __len__(self):
+            return 30
+
+        def __getitem__(self, index):
+            return self.buffer.fill_(index / 7), index % 2
+
+    assert len(from_object(Rows()).inputs.unique()) == 30

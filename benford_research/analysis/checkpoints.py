@@ -244,6 +244,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
             if inner and path not in inner and all(getattr(leaf, "ndim", None) == 0 for leaf in inner.values()):
                 skipped |= dict.fromkeys(inner, "as single numbers outside any layer")
             else:
+                skipped |= dict.fromkeys(found.keys() & inner, "as the first of two tensors with one name")
                 found |= inner
     return found
 

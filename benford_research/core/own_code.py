@@ -21,11 +21,13 @@ import sys
 import sysconfig
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import _lru_cache_wrapper, partial
 from importlib.machinery import ModuleSpec
+from itertools import combinations
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -309,8 +311,7 @@ Place = tuple[Any, str]  # a module or a class, and a name in it
 
 def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
     known = len(seen)
-    for _ in _words(thing, seen):
-        pass
+    deque(_words(thing, seen), 0)
     for found in list(seen.values())[known:]:
         if isinstance(found, FunctionType):
             names = [name for code in _codes(found.__code__) for name in code.co_names]
@@ -349,6 +350,23 @@ def _memories(value: object) -> list[tuple[object, str]]:
     return [*parts, *((cell, "cell_contents") for cell in value.__closure__ or ())]
 
 
+def _is_blank(value: object) -> bool:
+    value = vars(value) if _holds_settings(value) else value
+    if isinstance(value, dict):
+        return all(member is None for member in value.values())
+    return value is None or (isinstance(value, list | set) and not value)
+
+
+def _stores(function: object) -> frozenset[int]:
+    "The identities of what `function` may fill, and is copied with it: its object, and enclosed variables still blank."
+    seen: dict[int, object] = {}
+    deque(_words(function, seen), 0)
+    inner = [found for found in seen.values() if isinstance(found, FunctionType) and not _is_library(found)]
+    cells = [cell for found in inner for cell in found.__closure__ or () if _is_blank(cell.cell_contents)]
+    stores = [cell if cell.cell_contents is None else cell.cell_contents for cell in cells]
+    return frozenset(map(id, [*stores, function.__self__] if inspect.ismethod(function) else stores))
+
+
 def _state(value: object) -> list[bytes | str]:
     return [_snapshot(value), *(_snapshot(getattr(*spot)) for spot in _memories(value))]
 
@@ -367,9 +385,11 @@ class UserFunction:
     frozen: bytes = field(repr=False)
     values: bytes = field(repr=False)  # the state of each of its places, pickled
     process: uuid.UUID = field(default=THIS_PROCESS, repr=False)  # where it was frozen
+    stores: frozenset[int] = field(default=frozenset(), repr=False, compare=False)
 
     @classmethod
     def of(cls, function: Callable[..., Any] | str) -> "UserFunction":
+        stores = frozenset[int]() if isinstance(function, str) else _stores(function)
         if isinstance(function, str):
             function = _from_file(function)
         try:
@@ -379,7 +399,7 @@ class UserFunction:
                 f"{_name(function)} holds something that cannot be copied for each run: {error}."
             ) from None
         values = {(owner, name): _state(vars(owner)[name]) for owner, name in _places(function, {})}
-        return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values))
+        return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values), stores=stores)
 
     def thaw(self) -> Callable[..., Any]:
         shared, thawed, _ = _RUNNING[-1] if _RUNNING else ({}, set(), [])
@@ -394,8 +414,12 @@ class UserFunction:
 
 # %% ../../nbs/core/own_code.ipynb #0ca91548
 @contextmanager
-def as_frozen(functions: Iterable[UserFunction]) -> Iterator[None]:
+def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
     "Within the block, the user's modules hold the values that they had when `functions` were frozen."
+    for first, second in combinations(functions, 2):
+        if first.stores & second.stores:
+            cause = f"{first} and {second} share an object or an enclosed variable, and each gets a copy of its own."
+            warnings.warn(f"{cause} To pass values between them, use a global or the model's attributes.", stacklevel=1)
     places = {place: (f, frozen) for f in functions for place, frozen in pickle.loads(f.values).items()}
     copies: dict[tuple[int, bytes], object] = {}  # what several modules imported stays one object
     with ExitStack() as undo:

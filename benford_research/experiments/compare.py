@@ -23,6 +23,7 @@ import torch
 
 from benford_research.core.errors import InputError, printable, unknown
 from benford_research.core.io import writable_folder
+from benford_research.core.own_code import as_frozen
 from benford_research.datasets.data import Data
 from benford_research.datasets.load import DATASETS, column_names, load_data
 from benford_research.datasets.splits import Split
@@ -30,7 +31,7 @@ from benford_research.experiments.defaults import choose_start, default_metric, 
 from benford_research.experiments.execute import execute
 from benford_research.experiments.features import with_body
 from benford_research.experiments.parallel import choose_device, loader_count, shard_of
-from benford_research.experiments.prepare import Prepared, prepare, study_record
+from benford_research.experiments.prepare import Prepared, own_functions, prepare, study_record
 from benford_research.experiments.records import StudyRecord
 from benford_research.experiments.result import Result
 from benford_research.experiments.runner import (
@@ -358,7 +359,8 @@ def fit_model(
             data = prepared.data[run.source]
             parts, loaders = run.split(data), loader_count(prepared.work(run), run.threads)
             runtime = Runtime(where, run.threads, loaders, report=partial(watch.advance, run))
-            record, trained = execute(run, data, runtime, parts if keep_test else _without_test(parts))
+            with as_frozen(own_functions(run.plan)):
+                record, trained = execute(run, data, runtime, parts if keep_test else _without_test(parts))
             watch.finish(record)
             if record["status"] == "ok" and (best is None or validation_loss(record) < validation_loss(best[0])):
                 best = record, trained

@@ -104,7 +104,8 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
     try:
         made = function(model)
     except Exception as error:
-        raise InputError(f"Calling the method {own}(model) raised {type(error).__name__}: {error}") from error
+        when = "It is first called before any forward pass."
+        raise InputError(f"Calling the method {own}(model) raised {type(error).__name__}: {error}. {when}") from error
     if isinstance(made, torch.Tensor) and made.ndim == 0 and made.requires_grad:
         trained = [p for p in model.parameters() if p.requires_grad and not nn.parameter.is_lazy(p)]
         slopes = torch.autograd.grad(made, trained, retain_graph=True, allow_unused=True) if trained else ()

@@ -206,6 +206,12 @@ class ValidatedWeights(Callback):
             )
 
     def before_validate(self) -> None:
+        modes = [layer.training for layer in self._net.modules()]
+        if self._shown() is self._net and modes != [layer.training for layer in self._net.eval().modules()]:
+            raise InputError(
+                "A callback puts layers in training mode for validation, but a model is scored after eval(). "
+                "Give the model a train() of its own that keeps them so."
+            )
         shown = _copy(self._shown())
         self._swapped = {} if _same(shown, self.first.of_epoch) else shown
         self._validated_at = self._history.step

@@ -459,7 +459,7 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
     names, owner = known.pop("names", getattr(whole, "classes", None)), known.pop("owner", dataset)
     some = probe(dataset)
     if some[0].ndim == 2:
-        x, y = zip(*samples_of(dataset), strict=True)
+        x, y = zip(*((to_array(x).copy(), y) for x, y in samples_of(dataset)), strict=True)  # it may reuse a buffer
         names, doubts = checked_names(owner, names, y)
         return from_pair(x, y, group, image_size, name, names=names, notes=doubts, **known)
     reading, note = array_reading(some, image_size)
