@@ -614,3 +614,15 @@ def test_an_optimiser_that_is_chosen_in_after_create_is_not_ignored():
 def test_layers_that_are_put_in_training_mode_for_validation_are_refused():
     with pytest.raises(br.InputError, match="training mode for validation"):
         run(lambda model: Callback(before_validate=lambda self: self.model[-1].train()))
+
+
+def test_a_hook_that_acts_only_in_validation_is_refused():
+    class Hooks(Callback):
+        def before_validate(self):
+            self.hook = self.model.register_forward_hook(lambda module, inputs, output: 0 * output)
+
+        def after_validate(self):
+            self.hook.remove()
+
+    with pytest.raises(br.InputError, match="for validation only, as a hook can"):
+        run(lambda model: Hooks())

@@ -116,7 +116,7 @@ def test_values_set_at_run_time_reach_the_workers(module, tmp_path):
 
 
 SET_LATER = """
-import importlib, threading, types
+import functools, importlib, threading, torch, types
 def make(peak):
     return lambda: peak
 schedule, ARGS = make(1), types.SimpleNamespace(scale=1, lock=threading.Lock())
@@ -131,10 +131,21 @@ def member():
     return config.SCALE
 def by_name(): return importlib.import_module("later.config").SCALE
 def locked(): return ARGS.scale
+GAIN = 1
+class Gain(torch.autograd.Function):
+    forward = staticmethod(lambda ctx: GAIN)
+gain = Gain.apply
+def aliased(): return gain()
+class Lazy:
+    value = functools.cached_property(lambda self: GAIN)
+def cached(): return Lazy().value
+def looked_up(): return globals()["GAIN"]
 """
 
 
-@pytest.mark.parametrize("name", ["attribute", "closure", "relative", "member", "by_name", "locked"])
+@pytest.mark.parametrize(
+    "name", ["attribute", "closure", "relative", "member", "by_name", "locked", "aliased", "cached", "looked_up"]
+)
 def test_a_worker_sees_a_value_that_was_set_later_or_refuses(name, tmp_path, monkeypatch):
     (tmp_path / "later").mkdir()
     (tmp_path / "later/__init__.py").write_text(SET_LATER)
@@ -148,6 +159,7 @@ def test_a_worker_sees_a_value_that_was_set_later_or_refuses(name, tmp_path, mon
 
     config, later = imported_afresh()
     config.SCALE, later.attribute.scale, later.ARGS.scale, later.schedule = 5, 5, 1 + (name == "locked"), later.make(5)
+    later.GAIN = 5
     sent = replace(UserFunction.of(getattr(later, name)), process=None)
     imported_afresh()
     with pytest.raises(br.InputError, match="jobs=1") if name == "locked" else nullcontext(), as_frozen([sent]):

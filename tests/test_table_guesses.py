@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -286,6 +287,16 @@ def test_a_sheet_has_percentages_where_its_format_scales_them(tmp_path, form):
     assert ("%" in json.dumps(load_data(tmp_path / "table.xlsx").reading)) == ("0%" in form)
 
 
+@pytest.mark.parametrize("bare, refused", [(0.12, False), (12, True)])
+def test_a_bare_number_among_a_sheets_percentages_must_be_a_share(tmp_path, bare, refused):
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"share": [bare, *random().random(N - 1)], "label": LABELS}).to_excel(book, index=False)
+        for cell in book.book.active["A"][2:]:
+            cell.number_format = "0%"
+    with pytest.raises(br.InputError, match="'12' has no sign") if refused else nullcontext():
+        assert load_data(tmp_path / "table.xlsx").inputs[0, 0] == pytest.approx(bare)
+
+
 @pytest.mark.parametrize("odd", ["7;a;ok\n", "7;a", "7;a;ok; fine"])
 def test_stray_quotes_do_not_join_rows_around_an_odd_line(tmp_path, odd):
     rows = [f"{i % 7};{'ab'[i % 2]};" + {11: '"big', 20: 'was 5"'}.get(i, "ok") for i in range(60)]
@@ -415,7 +426,7 @@ def test_a_fill_value_is_pointed_out_whatever_its_digits(saved, fills):
     assert all(f"{fill:.10g} in 'x'" in warnings_of(load_data(saved(x=x))) for fill in fills)
 
 
-@pytest.mark.parametrize("name", ["Total", "Total ill", "Mean", "ill Average"])
+@pytest.mark.parametrize("name", ["Total", "Total ill", "Mean", "ill Average", "min", "Maximum"])
 def test_a_subtotal_with_a_class_is_pointed_out(saved, name):
     names = [name if i == 59 else f"s{i}" for i in range(N)]
     assert f"remove them: row 61 ('{name}')." in warnings_of(load_data(saved(sample=names)))

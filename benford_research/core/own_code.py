@@ -25,7 +25,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import _lru_cache_wrapper, partial
+from functools import _lru_cache_wrapper, cached_property, partial
 from importlib.machinery import ModuleSpec
 from itertools import combinations
 from pathlib import Path
@@ -137,6 +137,10 @@ def _parts(thing: object) -> list[object] | None:
         return [thing.func, thing.args, thing.keywords]
     if inspect.ismethod(thing):
         return [thing.__func__, thing.__self__]
+    if inspect.isbuiltin(thing) and not isinstance(thing.__self__, ModuleType | None):  # as a `Function`'s `apply`
+        return [thing.__name__, thing.__self__]
+    if isinstance(thing, cached_property):
+        return [thing.func]
     if isinstance(thing, staticmethod | classmethod | property):
         return [thing.fget if isinstance(thing, property) else thing.__func__]
     if isinstance(thing, FunctionType | type | ModuleType):
@@ -314,10 +318,10 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
     deque(_words(thing, seen), 0)
     for found in list(seen.values())[known:]:
         if isinstance(found, FunctionType):
-            names = [name for code in _codes(found.__code__) for name in code.co_names]
+            names = [name for code in _codes(found.__code__) for name in code.co_names] + _strings(found)
             if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
                 yield from ((home, name) for name in (found.__name__, *names) if name in vars(home))
-            names += [*(module.name for module in _imports(found)), *_strings(found)]  # imported in its body
+            names += [module.name for module in _imports(found)]  # imported in its body
             for module in filter(_is_imported, map(sys.modules.get, names)):
                 yield from _places(module, seen)
         elif _is_imported(found):

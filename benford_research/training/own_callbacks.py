@@ -125,6 +125,7 @@ class ValidatedWeights(Callback):
         self._swapped: Weights = {}
         self._switched: Attributes = {}
         self._validated_at = -1
+        self._validated: tuple[Weights, Attributes, Tensor] | None = None
 
     def _shown(self) -> nn.Module:
         for module in self.learn.model.modules():
@@ -216,8 +217,18 @@ class ValidatedWeights(Callback):
         self._swapped = {} if _same(shown, self.first.of_epoch) else shown
         self._validated_at = self._history.step
         self._switched = dict(_switches(self._net).items() - self.first.switches.items())
+        if any(hasattr(other, "before_validate") for other in self.learn.cbs if "from_user" in vars(other)):
+            self._validated = shown, attributes(self._net), self._predict(self._shown())
 
     def after_validate(self) -> None:
+        if self._validated:
+            (weights, held, predictions), self._validated = self._validated, None
+            is_same = _same(weights, _copy(self._shown())) and not self._that_matter(held)
+            if is_same and not _agree(predictions, self._predict(self._shown())):
+                raise InputError(
+                    "A callback changes the predictions for validation only, as a hook can, and scores are those of "
+                    "the model alone. Make that change part of the model, and let it choose by self.training."
+                )
         if undone := self._that_matter(self._switched):
             raise InputError(
                 f"A callback sets {next(iter(undone))[1]} for validation only, which the scored model would not have. "

@@ -153,11 +153,13 @@ def unit_of(cell: Cell) -> str:
 def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None = None) -> str:
     "The one unit of a column's `values`. It must be the one that a model was `trained` with."
     cells = table.columns[name].tolist()
-    shown_as_percentages = Percentage in set(map(type, cells))
-    signed = shown_as_percentages or unit_of("".join([cell for cell in cells if isinstance(cell, str)]))
+    shares = [abs(cell) for cell in cells if type(cell) is Percentage]
+    signed = shares or unit_of("".join([cell for cell in cells if isinstance(cell, str)]))
     if not signed and trained != "%":
         return ""
-    units = [unit_of(cell) or ("%" if shown_as_percentages and not isinstance(cell, str) else "") for cell in cells]
+    # Among a sheet's percentages, a bare 0.12 has only lost its format. A bare 12 may be on another scale.
+    could_be_share = np.abs(values) <= (max(1, *shares) if shares else -1)
+    units = [unit_of(c) or ("%" if could_be_share[i] and not isinstance(c, str) else "") for i, c in enumerate(cells)]
     unit = next(filter(None, units), "") if trained is None else trained
     for i in np.flatnonzero(np.abs(values) > 0).tolist():
         if units[i] != unit and ("%" in (units[i], unit) or (units[i] and unit)):

@@ -150,7 +150,9 @@ def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> t
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #6fd5d461
 TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median", "summe", "gesamt", "totale", "合計"}
-SUMMARY = re.compile(rf"(?i)({'|'.join(sorted(TOTALS))}|subtotal|avg|sd|stdev)([ :_]+\S*)?|\S+ (total|average|mean)")
+SUMMARY = re.compile(
+    rf"(?i)({'|'.join(sorted(TOTALS))}|subtotal|avg|sd|stdev)([ :_]+\S*)?|\S+ (total|average|mean)|std|(min|max)(imum)?"
+)
 
 
 def is_footer(row: np.ndarray, pattern: Pattern, table_width: int) -> bool:
