@@ -804,3 +804,19 @@ def test_a_faint_sample_that_the_probe_missed_gets_a_warning():
 def test_joined_caf_files_get_a_warning(tmp_path):
     content = sound_file(NOISE[:4000], "CAF")
     assert "stops early in 1 clip" in str(load_data(folder_of(tmp_path, [2 * content, *[content] * 7], "caf")).notes)
+
+
+def test_an_ultrasonic_call_under_louder_noise_gets_a_warning(tmp_path):
+    turns = 2 * np.pi * np.arange(48_000) / 192_000
+    clips = [sound_file(0.5 * np.sin((300 + i) * turns) + 0.1 * np.sin(40_000 * turns), rate=192_000) for i in range(8)]
+    notes = load_data(folder_of(tmp_path, clips, "wav")).notes
+    assert any("some of the sound" in note.text and note.level == "warning" for note in notes)
+
+
+def test_what_arrays_of_signals_lose_is_said():
+    signals = NOISE[:2400].reshape(12, 2, 100)
+    assert "averaged" in str(load_data((signals, LABELS)).notes)
+    assert load_data((signals[:, None], LABELS)).inputs[:, 0].equal(torch.tensor(signals).float())
+    for offset in (0, 1e8):
+        notes = str(load_data((signals[:, :1] + offset, LABELS)).notes)
+        assert "averaged" not in notes and ("too little for float32" in notes) == bool(offset)

@@ -174,6 +174,7 @@ INTERRUPTED = {  # each method, and whether it resumes
     "frozen layer": (at_step_3(lambda self: next(self.model.parameters()).requires_grad_(False)), False),
     "new loss": (at_step_3(lambda self: setattr(self.learn, "loss_func", nn.MultiMarginLoss())), False),
     "on the optimizer": (at_step_3(lambda self: setattr(self.opt, "seen", 1)), False),
+    "on torch's optimizer": (at_step_3(lambda self: setattr(self.opt.opt, "seen", 1)), False),
     "in fastai's state": (at_step_3(lambda self: self.opt.state[next(self.model.parameters())].update(a=1)), False),
     "plain penalty": (lasso, True),
     "fastai's counts": (lambda model: Callback(after_loss=by_the_clock), True),

@@ -457,3 +457,9 @@ def test_sources_that_were_numbered_class_by_class_get_a_warning():
     donors = rng.permutation(np.repeat(range(60), rng.integers(3, 9, 60)))
     labels = (donors >= 30) ^ (rng.random(len(donors)) < 0.07)
     assert "--group" in str(warnings_of(load_data(pd.DataFrame({"donor": donors, "label": labels}))))
+
+
+def test_a_gap_between_spaces_gets_a_warning(tmp_path):
+    table = pd.DataFrame({"label": LABELS, "a": [np.nan, *random().random(N - 1)], "b": random().normal(size=N)})
+    table.to_csv(tmp_path / "t.txt", sep=" ", index=False)
+    assert "Write NA in each gap: row 2" in warnings_of(load_data(tmp_path / "t.txt", target="label"))

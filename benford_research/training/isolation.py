@@ -38,6 +38,15 @@ def _flag(path: str) -> Setting:
     return partial(attrgetter(path), torch), lambda value: setattr(attrgetter(owner)(torch), name, value)
 
 
+def _saving_hooks() -> list[object]:
+    return [torch._C._autograd._top_saved_tensors_default_hooks(True)]
+
+
+def _pop_saving_hooks(until: list[object]) -> None:
+    while _saving_hooks() not in (until, [None]):
+        torch._C._autograd._pop_saved_tensors_default_hooks()
+
+
 def _settings() -> Iterator[Setting]:
     yield random.getstate, random.setstate
     yield torch.get_num_threads, torch.set_num_threads
@@ -52,6 +61,7 @@ def _settings() -> Iterator[Setting]:
         lambda: (torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()),
         lambda was: torch.set_anomaly_enabled(*was),
     )
+    yield _saving_hooks, _pop_saving_hooks
     yield _flag("backends.fp32_precision")
     yield torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
     yield from (_flag(f"backends.{owner}.{name}") for owner, names in FLAGS.items() for name in names)

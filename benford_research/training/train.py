@@ -275,6 +275,8 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
 
     def on_learner() -> object:
         on_optimizer = vars(learn.opt) | {"opt": None}  # a checkpoint holds torch's state, and not fastai's
+        own = vars(optimizer).keys() - {"state", "param_groups", "defaults"}
+        on_optimizer |= {name: getattr(optimizer, name) for name in sorted(own) if not name.startswith("_")}
         return memory(model, [], [kept_on(learn), on_optimizer]) if state and foreign else None
 
     def can_resume() -> bool:

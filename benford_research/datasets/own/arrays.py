@@ -78,12 +78,14 @@ def byte_scale(pixels: np.ndarray) -> int | None:
 def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[dict[str, Any], str]:
     "How to read samples like those in `batches`, and a note that says so."
     note = f"Samples of shape {batches[0].shape[1:]} and type {batches[0].dtype} are read as"
-    batches = [channels_first(batch) for batch in batches]
+    given, batches = batches[0].size, [channels_first(batch) for batch in batches]
     sizes = sorted({batch.shape[2:] for batch in batches})
     if batches[0].ndim == 3:
         if image_size is not None:
             raise InputError(f"{note} sound, which has no image_size. Leave it out.")
-        return {"kind": "audio", "rate": None, "length": sizes[-1][0]}, f"{note} sound, in one channel."
+        apart = "To keep them apart, give each sample the shape (1, 2, T), as an image."
+        how = f"and their two channels are averaged. {apart}" if batches[0].size < given else "in one channel."
+        return {"kind": "audio", "rate": None, "length": sizes[-1][0]}, f"{note} sound, {how}"
     if image_size is None and len(sizes) > 1:
         raise InputError(f"The images differ in size, from {sizes[0]} to {sizes[-1]}. Give an image_size.")
     size = list(sizes[0] if image_size is None else square(image_size))

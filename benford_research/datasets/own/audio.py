@@ -180,9 +180,13 @@ def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:
     energy = np.abs(np.fft.rfft(wave - wave.mean())) ** 2
     lost = energy[np.fft.rfftfreq(len(wave), 1 / rate) > frequency].sum()
     where = f"the sound of {{}} lies above {frequency:,g} Hz, and is lost in resampling."
-    if lost > 0.8 * energy.sum() and np.ptp(wave):
-        return [Note(f"nearly all {where} To keep it, train at a higher rate, as in DATA:rate={rate}.", "warning")]
-    return [Note(f"Most of {where}")] if lost > 0.5 * energy.sum() and np.ptp(wave) else []
+    cure, share = (
+        f"To keep it, train at a higher rate, as in DATA:rate={rate}.",
+        lost / energy.sum() if np.ptp(wave) else 0,
+    )
+    if share > (0.01 if rate > 96_000 else 0.8):
+        return [Note(f"{'nearly all' if share > 0.8 else 'some of'} {where} {cure}", "warning")]
+    return [Note(f"Much of {where}")] if share > 0.2 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #c9cfe6de
 OFFSET = Note("Ignored a constant offset in finding the loudest part of {}.")

@@ -365,6 +365,8 @@ def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "a
         return from_samples(name, x, y, group, **known)
     reading, note = array_reading([x], image_size)
     inputs, notes = read_array(x, reading)
+    if x.dtype == np.float64 and 0 < np.ptp(x[:32]) < 100 * np.spacing(np.float32(np.abs(x[:32]).max())):
+        notes.append(Note("the values differ too little for float32. Subtract their mean, or rescale.", "warning"))
     return from_samples(name, inputs, y, group, reading, [note, *notes], **known)
 
 # %% ../../../nbs/datasets/own/objects.ipynb #298c7d42

@@ -213,7 +213,12 @@ def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray, from_r
         if len(short) == len(samples):
             problem = f"every row has fewer fields than the header in row {grid.rows[top]}, which has {expected}"
             raise InputError(f"{grid.name}: {problem}. Give each column one name, with no separator in it.")
-        table.say("Shorter than the header, so the last cells are read as empty", *(f"row {row}" for row in short))
+        rows = [f"row {row}" for row in short]
+        if grid.separator == " ":
+            remark = "a gap between spaces has no column, so later cells may have moved left. Write NA in each gap"
+            table.say(remark, *rows, level="warning")
+        else:
+            table.say("Shorter than the header, so the last cells are read as empty", *rows)
     return header
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #47954f14
