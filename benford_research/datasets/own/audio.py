@@ -180,11 +180,9 @@ def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:
     energy = np.abs(np.fft.rfft(wave - wave.mean())) ** 2
     lost = energy[np.fft.rfftfreq(len(wave), 1 / rate) > frequency].sum()
     where = f"the sound of {{}} lies above {frequency:,g} Hz, and is lost in resampling."
-    cure, share = (
-        f"To keep it, train at a higher rate, as in DATA:rate={rate}.",
-        lost / energy.sum() if np.ptp(wave) else 0,
-    )
+    share = lost / energy.sum() if np.ptp(wave) else 0
     if share > (0.01 if rate > 96_000 else 0.8):
+        cure = f"To keep it, train at a higher rate, as in DATA:rate={rate}."
         return [Note(f"{'nearly all' if share > 0.8 else 'some of'} {where} {cure}", "warning")]
     return [Note(f"Much of {where}")] if share > 0.2 else []
 
