@@ -29,7 +29,7 @@ from benford_research.experiments.records import RunRow, RunSpec, Store, is_fini
 from benford_research.experiments.report import colors_of
 from benford_research.experiments.result import Result, read_folders
 from benford_research.experiments.runner import Options, run_study
-from benford_research.experiments.study import Source, Study, list_runs
+from benford_research.experiments.study import Source, Study
 from benford_research.experiments.summary import UNDERFIT, Cell, cells_of, interval, mean_and_sd, number, runs_table
 from benford_research.papers.studies import STUDIES, load_study
 
@@ -209,23 +209,6 @@ class Notes:
 
     def __init__(self, study: Study) -> None:
         self.text = "\n".join(f"- {note}" for note in study.notes)
-
-    def __repr__(self) -> str:
-        return self.text
-
-    _repr_markdown_ = __repr__
-
-
-class Progress:
-    "How far a study on fresh seeds has come, which a page shows as a sentence."
-
-    def __init__(self, name: str, results: str | Path = RESULTS) -> None:
-        result = recorded(name, results)
-        done, planned = finished(result) if result else 0, len(list_runs(load_study(name)))
-        self.text = f"All {planned} runs are finished."
-        if done < planned:
-            rest = f"`benford reproduce {name} --out results/{name}` does the rest."
-            self.text = f"**Not finished, and so not judged:** {done} of {planned} runs are recorded. {rest}"
 
     def __repr__(self) -> str:
         return self.text
