@@ -51,3 +51,10 @@ def benford(command):
 def no_report(monkeypatch):
     "Studies in this process skip their report, whose figures take longer than a small study's runs."
     monkeypatch.setattr("benford_research.experiments.runner.write_report", lambda *arguments: None)
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    "One level down, since a table's files are sought in neighbouring folders, which would be those of other tests."
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"

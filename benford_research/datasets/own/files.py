@@ -120,7 +120,7 @@ def list_files(folder: str | Path) -> tuple[list[str], list[str]]:
         else:
             refuse_foreign(path)
             others.append(os.path.relpath(path, folder))
-    notes = [f"Skipped what is hidden or belongs to the system: {some(sorted(set(unseen)))}."] if unseen else []
+    notes = [f"Skipped {counted(len(unseen), 'hidden or system file')}: {some(sorted(set(unseen)))}."] if unseen else []
     if others:
         notes.append(f"Skipped {counted(len(others), 'file')} with no image or audio ending: {some(others)}.")
     return paths, notes
