@@ -497,6 +497,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'benford_research/core/own_code.py'),
                                                 'benford_research.core.own_code._put_back': ( 'core/own_code.html#_put_back',
                                                                                               'benford_research/core/own_code.py'),
+                                                'benford_research.core.own_code._reached': ( 'core/own_code.html#_reached',
+                                                                                             'benford_research/core/own_code.py'),
                                                 'benford_research.core.own_code._reset': ( 'core/own_code.html#_reset',
                                                                                            'benford_research/core/own_code.py'),
                                                 'benford_research.core.own_code._snapshot': ( 'core/own_code.html#_snapshot',

@@ -21,7 +21,6 @@ import sys
 import sysconfig
 import uuid
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -313,10 +312,16 @@ def _thaw(frozen: bytes, shared: dict[str, dict[str, Any]]) -> Any:
 Place = tuple[Any, str]  # a module or a class, and a name in it
 
 
-def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
+def _reached(thing: object, seen: dict[int, object]) -> list[object]:
+    "The user's functions, classes and modules that `thing` uses, and that were not yet `seen`."
     known = len(seen)
-    deque(_words(thing, seen), 0)
-    for found in list(seen.values())[known:]:
+    for _ in _words(thing, seen):
+        pass
+    return list(seen.values())[known:]
+
+
+def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
+    for found in _reached(thing, seen):
         if isinstance(found, FunctionType):
             names = [name for code in _codes(found.__code__) for name in code.co_names] + _strings(found)
             if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
@@ -363,9 +368,7 @@ def _is_blank(value: object) -> bool:
 
 def _stores(function: object) -> frozenset[int]:
     "The identities of what `function` may fill, and is copied with it: its object, and enclosed variables still blank."
-    seen: dict[int, object] = {}
-    deque(_words(function, seen), 0)
-    inner = [found for found in seen.values() if isinstance(found, FunctionType) and not _is_library(found)]
+    inner = [found for found in _reached(function, {}) if isinstance(found, FunctionType)]
     cells = [cell for found in inner for cell in found.__closure__ or () if _is_blank(cell.cell_contents)]
     stores = [cell if cell.cell_contents is None else cell.cell_contents for cell in cells]
     return frozenset(map(id, [*stores, function.__self__] if inspect.ismethod(function) else stores))

@@ -197,8 +197,8 @@ def _learner(
     dls._device = batches.device  # the setter would try to move the loaders, which are on the device already
     loss: Any = nn.CrossEntropyLoss()
     loss.y_int = True  # so that fastai's MixUp mixes the losses, and not the class numbers
-    optimizer, callbacks = partial(_recipes_optimizer, model, recipe), [TrainEvalCallback(), *callbacks]
-    learn = _Learner(dls, model, loss, optimizer, lr=recipe.lr, cbs=callbacks, wd_bn_bias=True, default_cbs=False)
+    opt_func, callbacks = partial(_recipes_optimizer, model, recipe), [TrainEvalCallback(), *callbacks]
+    learn = _Learner(dls, model, loss, opt_func, lr=recipe.lr, cbs=callbacks, wd_bn_bias=True, default_cbs=False)
     learn.peak_lr, learn.logger = recipe.lr, lambda row: None
     learn.get_preds = learn.validate = _no_second_loop
     return learn
@@ -274,10 +274,12 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         callbacks.append(loop.mixed_precision(device, history))
 
     def on_learner() -> object:
+        if not (state and foreign):
+            return None
         on_optimizer = vars(learn.opt) | {"opt": None}  # a checkpoint holds torch's state, and not fastai's
         own = vars(optimizer).keys() - {"state", "param_groups", "defaults"}
         on_optimizer |= {name: getattr(optimizer, name) for name in sorted(own) if not name.startswith("_")}
-        return memory(model, [], [kept_on(learn), on_optimizer]) if state and foreign else None
+        return memory(model, [], [kept_on(learn), on_optimizer])
 
     def can_resume() -> bool:
         return schedule.sets_the_rate() and remembered() == at_first and on_learner() == learner_at_first
