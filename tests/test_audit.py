@@ -381,3 +381,22 @@ def test_a_dictionary_with_attributes_is_read_as_a_plain_one(model):
 
 def test_tensors_whose_dotted_names_collide_are_pointed_out():
     assert "one name: a.b.weight" in str(br.audit({"a": {"b.weight": WEIGHT}, "a.b": {"weight": 2 * WEIGHT}}).attrs)
+
+
+def test_weights_in_other_formats_and_in_plain_lists_are_listed(tmp_path):
+    for name in ("encoder.pt", "decoder.pth.tar"):
+        torch.save({"weight": WEIGHT}, tmp_path / name)
+    assert "decoder.pth.tar" in str(br.audit(tmp_path).attrs["notes"])
+    layer = nn.Linear(4, 4)
+    layer.heads = [nn.Linear(4, 2)]
+    assert "plain list or dictionary: heads" in str(br.audit(layer).attrs["notes"])
+
+
+def test_what_only_resembles_a_weight_is_pointed_out():
+    assert "may be buffers" in str(br.audit({"fc.weight": WEIGHT, "fc_weight_fisher": WEIGHT**2}).attrs["notes"])
+    packed = {"fc.weight": WEIGHT, "q.weight": WEIGHT.bfloat16(), "q.weight.absmax": torch.ones(2)}
+    assert br.audit(packed)["name"].tolist() == ["fc.weight"]
+
+
+def test_a_model_beside_its_settings_is_no_optimiser(model):
+    assert len(br.audit({"state": model.state_dict(), "hypers": {"lr": 0.1}})) == len(br.audit(model))

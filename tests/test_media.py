@@ -4,6 +4,7 @@ import io
 import json
 import struct
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from torchvision.transforms import ToTensor
 
 import benford_research as br
 from benford_research.datasets.load import find_samples, load_data, read_new
-from benford_research.datasets.own.images import ImageFormat
+from benford_research.datasets.own.images import UPPER_BITS, ImageFormat, _lost_bits
 
 LABELS = np.arange(12) % 2
 GREY = np.random.default_rng(0).integers(256, size=(12, 10, 14))
@@ -820,3 +821,82 @@ def test_what_arrays_of_signals_lose_is_said():
     for offset in (0, 1e8):
         notes = str(load_data((signals[:, :1] + offset, LABELS)).notes)
         assert "averaged" not in notes and ("too little for float32" in notes) == bool(offset)
+
+
+@pytest.mark.parametrize("top, doubted", [(4095, False), (2047, True)])
+def test_images_with_one_bit_fewer_than_the_models_get_a_warning(tmp_path, top, doubted):
+    data = load_data(folder_of(tmp_path / "old", [png(at_depth(pixels, 4095)) for pixels in GREY], "png"))
+    new = folder_of(tmp_path / "new", [png(at_depth(pixels, top)) for pixels in GREY], "png")
+    assert ("bit depth" in read(new, data)[1]) == doubted
+
+
+def test_a_signal_that_cancels_under_a_common_hum_gets_a_warning(tmp_path):
+    hum = 0.4 * np.sin(2 * np.pi * 50 * np.arange(32_000) / 16_000)
+    stereo = np.stack([hum + 0.4 * TONE, hum - 0.4 * TONE], axis=1)
+    assert "cancels when the channels are mixed" in doubts(load_data(clips_with(tmp_path, sound_file(stereo), "wav")))
+    unrelated = sound_file(np.stack([NOISE, NOISE[::-1]], axis=1))
+    assert not doubts(load_data(clips_with(tmp_path, unrelated, "wav")))
+
+
+def test_samples_on_two_scales_get_a_warning():
+    mixed = GREY / np.resize([1, 1, 255], (12, 1, 1))
+    assert "4 of 12 samples reach at most 1" in doubts(load_data((mixed, LABELS)))
+    assert "4 of 12 samples reach at most 1" in read(mixed, load_data((GREY, LABELS)))[1]
+
+
+def test_an_opaque_picture_of_12_bits_keeps_its_colours(tmp_path):
+    files = [png(np.dstack([at_depth(pixels, 4095), np.full(pixels.shape[:2], 4095)])) for pixels in COLOUR]
+    assert gap(load_data(folder_of(tmp_path, files, "png")).inputs, COLOUR) == 0
+
+
+def test_a_hot_pixel_does_not_hide_that_only_the_upper_bits_are_read(tmp_path):
+    values = at_depth(COLOUR, 1023)
+    values[:, 3, 3] = 65535
+    files = [tiff(pixels, deflate=True, planar=True) for pixels in values]
+    assert "only the upper 8 bits" in doubts(load_data(folder_of(tmp_path, files, "tif")))
+
+
+@pytest.mark.parametrize("kind, suffix", [("JPEG2000", "jp2"), ("AVIF", "avif")])
+def test_deep_files_that_pillow_cuts_to_bytes_get_a_warning(tmp_path, kind, suffix):
+    content = bytearray(image_file(COLOUR[0].astype(np.uint8), kind))
+    assert not doubts(load_data(folder_of(tmp_path, [content] * 8, suffix)))
+    if kind == "AVIF":  # Pillow writes no deep files, so only the header's flag is set
+        content[content.index(b"av1C") + 6] |= 64
+        assert _lost_bits(SimpleNamespace(format=kind, fp=io.BytesIO(content))) == [UPPER_BITS]
+    else:
+        start = content.index(b"\xff\x4f\xff\x51") + 42
+        content[start : start + 9 : 3] = [11] * 3
+        assert "brightest values" in doubts(load_data(folder_of(tmp_path, [content] * 8, suffix)))
+
+
+def test_zeroed_blocks_within_a_file_get_a_warning(tmp_path):
+    content = sound_file(NOISE)
+    assert "whole blocks" in doubts(
+        load_data(clips_with(tmp_path, content[:8192] + bytes(4096) + content[12288:], "wav"))
+    )
+
+
+@pytest.mark.parametrize("kind, subtype", [("CAF", "PCM_16"), ("W64", "PCM_16"), ("WAV", "FLOAT")])
+def test_a_zeroed_end_gets_a_warning_in_each_container(tmp_path, kind, subtype):
+    content = sound_file((NOISE * 32768).round() / 32768, kind, subtype=subtype)
+    assert "all zeros" in doubts(load_data(clips_with(tmp_path, content[:30_001].ljust(len(content), b"\0"), "wav")))
+
+
+def test_joined_mp3_files_of_two_rates_get_a_warning(tmp_path):
+    joined = sound_file(NOISE, "MP3", 44_100) + sound_file(NOISE, "MP3", 22_050)
+    assert "sound may be missing" in doubts(load_data(clips_with(tmp_path, joined, "mp3")))
+
+
+def test_a_phones_recording_under_another_ending_is_named(tmp_path):
+    with pytest.raises(br.InputError, match="compressed audio"):
+        load_data(clips_with(tmp_path, b"\0\0\0\x20ftypM4A " + bytes(200), "wav"))
+
+
+def test_a_second_picture_in_a_pgm_file_is_not_dropped(tmp_path):
+    with pytest.raises(br.InputError, match="several frames"):
+        load_data(folder_of(tmp_path, [2 * image_file(pixels.astype(np.uint8), "PPM") for pixels in GREY], "pgm"))
+
+
+def test_a_deep_file_anywhere_in_an_image_folder_gets_a_warning(tmp_path):
+    files = [image_file(pixels.astype(np.uint8)) for pixels in GREY[:-1]] + [png(at_depth(GREY[-1], 4095))]
+    assert "spoils images" in doubts(load_data(ImageFolder(folder_of(tmp_path, files, "png"))))

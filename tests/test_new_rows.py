@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -243,3 +244,19 @@ def test_a_file_with_no_header_that_may_lack_the_id_and_not_the_label_gets_a_war
     read = fitted(lines, target="column 4", ignore=["column 1"])
     assert read("1001,5,6\n1002,7,8\n") == ([[5, 6], [7, 8]], "")
     assert "'column 3' looks like them" in read("5,6,2\n7,8,4\n")[1]
+
+
+def test_a_stray_separator_before_an_empty_last_cell_is_pointed_out(fitted):
+    read = fitted(table("a,b,", "5.8,4.2", "6.1,3.3"))
+    assert "Warning: Wider than the header" in (said := read("a,b,label\n6.1,3.3,\n5,8,4.2,\n")[1]) and "row 3" in said
+    assert not read("a,b,label\n6.1,3.3,\n5.8,4.2,\n")[1]
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32, Decimal])
+def test_a_number_of_any_type_is_not_read_as_text(fitted, kind):
+    assert fitted(table("a;b;", "10.500;1,5", "12.000;2,5"))([[11000, kind("3.125")]])[0] == [[11000, 3.125]]
+
+
+def test_names_beside_a_new_array_are_said_to_be_unused(fitted, tmp_path):
+    np.savez(tmp_path / "new.npz", x=[[4.2, 5.8]], columns=["b", "a"])
+    assert "Not used: 'columns'" in fitted(table("a,b,", "5.8,4.2", "6.1,3.3"))(tmp_path / "new.npz")[1]

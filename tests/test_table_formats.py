@@ -279,3 +279,18 @@ def test_a_quote_that_may_join_two_rows_is_warned_of(separator, others, tmp_path
     assert any(
         "Warning: quotes join several lines into one at row 12." in str(n) for n in load_data(tmp_path / "t.csv").notes
     )
+
+
+def test_the_header_is_found_below_a_preamble_as_wide_as_the_table(tmp_path, clean):
+    (tmp_path / "t.csv").write_text("Instrument,XR 7,lab\nOperator,Li,night\n" + FRAME.to_csv(index=False))
+    assert load_data(tmp_path / "t.csv", target="label").fingerprint == clean.fingerprint
+
+
+def test_tables_of_arrow_and_dictionaries_of_columns_are_read(clean):
+    for source in (pytest.importorskip("pyarrow").table(FRAME), FRAME.to_dict("list")):
+        assert load_data(source, target="label").fingerprint == clean.fingerprint
+
+
+def test_formulas_with_no_value_are_named(tmp_path):
+    FRAME.assign(twice=[f"=2*A{row}" for row in range(2, 32)]).to_excel(tmp_path / "t.xlsx", index=False)
+    assert "formulas in D2, D3" in str(load_data(tmp_path / "t.xlsx").notes)

@@ -463,3 +463,55 @@ def test_a_gap_between_spaces_gets_a_warning(tmp_path):
     table = pd.DataFrame({"label": LABELS, "a": [np.nan, *random().random(N - 1)], "b": random().normal(size=N)})
     table.to_csv(tmp_path / "t.txt", sep=" ", index=False)
     assert "Write NA in each gap: row 2" in warnings_of(load_data(tmp_path / "t.txt", target="label"))
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [("Usage", ["Training", "PublicTest", "PrivateTest"]), ("part", ["tr", "va", "te"]), ("partition", [0, 1, 2])]
+    + [("strat_fold", range(10))],
+)
+def test_a_split_in_other_words_is_pointed_out(saved, name, values):
+    path = saved(**{name: random().choice(values, N)})
+    assert (
+        f"may give a split, and is not read as one. Write train, valid or test in it, or give --ignore: '{name}'"
+        in (warnings_of(load_data(path)))
+    )
+    assert not warnings_of(load_data(path, keep=[name]))
+
+
+def test_answers_of_multiple_choice_do_not_set_the_decimal_mark(tmp_path):
+    sizes = np.resize([1.197, 2.503, 4.811], N)
+    table = pd.DataFrame({"size": sizes, "ticked": np.resize(["1,2", "3", "1,2,4", "2,3,4", "1,3,4"], N)})
+    table.assign(label=LABELS).to_csv(tmp_path / "t.tsv", sep="\t", index=False)
+    assert load_data(tmp_path / "t.tsv").inputs[:, 0].tolist() == pytest.approx(sizes)
+
+
+def test_durations_are_left_out_as_times():
+    frame = pd.DataFrame({"x": random().normal(size=N), "stay": pd.to_timedelta(range(N), "h"), "label": LABELS})
+    assert "Left out as dates or times" in str(load_data(frame).notes)
+
+
+NEAR_COPIES = {
+    "a blank": [None, *(LABELS == "ill")[1:] * 1],
+    "a slip": ["y", *np.where(LABELS == "ill", "x", "y")[1:]],
+    "seconds": random().uniform(0, 900, N).round(2) + 1000 * (LABELS == "ill"),
+}
+
+
+@pytest.mark.parametrize("values", NEAR_COPIES.values(), ids=NEAR_COPIES)
+def test_a_column_that_nearly_tells_the_label_is_pointed_out(saved, values):
+    assert "nearly tells the label" in warnings_of(load_data(path := saved(other=values)))
+    assert not warnings_of(load_data(path, keep=["other"]))
+
+
+def test_flags_for_three_classes_are_pointed_out(saved):
+    labels = random().choice([*"abc"], N)
+    flags = pd.get_dummies(labels, prefix="was", dtype=int)
+    assert "read off these columns together" in warnings_of(load_data(saved(label=labels, **flags)))
+
+
+def test_a_first_row_with_a_rare_category_is_no_header(tmp_path):
+    rows = [f"{30 + i % 7},{'never' if i == 0 else ['gov', 'private'][i % 3 > 0]},{LABELS[i]}" for i in range(N)]
+    (path := tmp_path / "t.csv").write_text("\n".join(rows))
+    assert len(load_data(path, target="column 3")) == N
+    assert "though it looks like a sample" in warnings_of(load_data(path, target="ill"))

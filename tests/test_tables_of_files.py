@@ -225,3 +225,44 @@ def test_codes_point_to_the_option_whatever_their_header(lay_out):
     for number in NUMBERS:
         Image.new("L", (8, 8)).save(table.with_name(f"scan{number}x.png"))
     assert any("are not used" in note.text for note in load_data(table).notes if note.level == "warning")
+
+
+@pytest.mark.parametrize(
+    "table, images, ids, column",
+    [
+        ("t.csv", "images/{}.png", NUMBERS, ""),
+        ("t.csv", "{}.5.png", [number + 0.5 for number in NUMBERS], "id"),
+        ("data/t.csv", "raw/{}.png", NUMBERS, "scan"),
+        ("data/t.csv", "raw/a/scan_{}.png", NAMES, "lesion"),
+    ],
+)
+def test_files_that_a_column_of_any_kind_names_are_pointed_out(lay_out, table, images, ids, column):
+    notes = load_data(lay_out(table, images, ids, column)).notes
+    assert any(note.level == "warning" and "are not used. If they should be" in note.text for note in notes)
+
+
+def test_an_index_of_file_names_is_a_column_of_files(lay_out):
+    path = lay_out("t.csv", "images/{}.png", [f"images/{number}.png" for number in NUMBERS])
+    pd.read_csv(path, index_col=0).rename_axis(None).to_parquet(path := path.with_suffix(".parquet"))
+    assert brightness(load_data(path)) == NUMBERS
+
+
+def test_a_column_of_labels_wins_over_flags_that_add_up_to_one(lay_out):
+    sex = np.arange(12) // 6
+    assert load_data(lay_out("t.csv", "scan_{}.png", NAMES, male=sex, female=1 - sex)).classes == ("a", "b")
+
+
+def test_a_list_of_plain_words_with_no_header_loses_no_file(lay_out, tmp_path):
+    reading = load_data(lay_out("t.csv", "scan_{}.png", NAMES)).reading
+    for word in (words := ["alpha", "beta", "gamma", "delta"]):
+        Image.new("L", (8, 8), 9).save(tmp_path / f"{word}.png")
+    (tmp_path / "list.txt").write_text("\n".join(words))
+    with pytest.raises(InputError, match="has no header"):
+        read_new(tmp_path / "list.txt", reading)
+
+
+def test_new_numbers_that_name_training_files_are_said_to(lay_out):
+    path = lay_out("t.csv", "train/{}.png", NUMBERS)
+    path.with_name("test.csv").write_text("id\n1\n2\n3\n")
+    with pytest.warns(UserWarning, match="found in: train"):
+        read_new(path.with_name("test.csv"), load_data(path).reading)

@@ -212,7 +212,8 @@ AS_INTEGERS = "as integers or packed numbers"
 
 def _is_optimiser(value: Any) -> bool:
     if isinstance(value, Mapping):
-        return "state" in value and ("param_groups" in value or "hypers" in value)  # torch's, and fastai's
+        is_fastais = "hypers" in value and not isinstance(value.get("state"), Mapping)
+        return "state" in value and ("param_groups" in value or is_fastais)
     return isinstance(value, torch.optim.Optimizer)
 
 
@@ -236,7 +237,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     elif isinstance(value, Inert) and value.has_tensors:
         skipped[name] = "as objects that only their own code could load"
     elif holds_tensors(getattr(value, "__dict__", None)) and not (isinstance(value, Mapping) and value):
-        skipped[name] = "as objects that keep their tensors in attributes (save a plain dictionary to include them)"
+        skipped[name or "everything"] = "as objects that keep their tensors in attributes (save a plain dictionary)"
     elif isinstance(value, Mapping | list | tuple | deque):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{name}.{key}" if name else str(key)
@@ -331,10 +332,11 @@ def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
 
 
 AS_OTHERS = "as other files of the folder"
+UNREAD = (".tar", ".pkl", ".pickle", ".model", ".npz", ".h5", ".keras", ".msgpack", ".onnx", ".gguf")  # only listed
 
 
 def _are_weights(name: str) -> bool:
-    return name.endswith(SUFFIXES) and not name.endswith(".json")
+    return name.endswith(SUFFIXES + UNREAD) and not name.endswith(".json")
 
 
 def _weights_under(folder: Path) -> list[str]:
@@ -383,6 +385,7 @@ def checkpoint_files(source: str | os.PathLike[str], notes: Notes | None = None)
 
 # %% ../../nbs/analysis/checkpoints.ipynb #328ccc2c
 Kind = Literal["weight", "vector", "buffer"]
+WEIGHTS = re.compile(r"(weights?|kernel)(_(ih|hh|hr)(_l\d+)?(_reverse)?|_orig|_[gv])?$")
 BUFFERS = re.compile(r"(running_(mean|var)|inv_freq|masked_bias|_cached|coords_table|freqs_cis|(^|\.)pe)$")
 
 
@@ -457,7 +460,8 @@ def _without_quantised(stream: Stream, names: Collection[str], notes: Notes) -> 
         is_scale = leaf in SCALES and any(
             stem + dot + other in names for other in ("weight", "qweight", "weight_packed")
         )
-        if is_scale or (is_code and any(stem + dot + other in names for other in (*SCALES, "scale"))):
+        is_packed = any(f"{owner}.absmax" in names for owner in (name, re.sub(r"(?<=weight)\..+", "", name)))
+        if is_scale or is_packed or (is_code and any(stem + dot + other in names for other in (*SCALES, "scale"))):
             notes.skipped[plain_name(name)] = AS_QUANTISED
         else:
             yield name, tensor
@@ -524,7 +528,13 @@ def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]
     for name, value in model.state_dict(keep_vars=True).items():
         if name not in known and holds_tensors(value):  # such as the packed weights of a quantised layer
             notes.skipped[name] = "as neither parameters nor buffers (pass the state dict to include them)"
+    registered = set(map(id, known.values()))
     for prefix, module in model.named_modules():
+        for key, value in vars(module).items():
+            members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+            inner = (p for m in members for p in (m.parameters() if isinstance(m, nn.Module) else [m]))
+            if any(isinstance(p, nn.Parameter) and id(p) not in registered for p in inner):
+                notes.skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, in a plain list or dictionary"
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
 
@@ -586,7 +596,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         elif not isinstance(source, nn.Module):
             if (kind := kind_of(name, tensor)) == "buffer" and tensor.ndim >= 2:
                 by_name.append(plain_name(name))
-            elif kind == "weight" and not re.search("weight|kernel", name.rpartition(".")[2]):
+            elif kind == "weight" and not WEIGHTS.search(name):
                 unsure.append(plain_name(name))
             yield plain_name(name), kind, tensor
         elif isinstance(tensor, nn.Parameter):

@@ -64,6 +64,7 @@ from benford_research.datasets.own.tables import (
     TableOptions,
     TableReading,
     as_column,
+    as_frame,
     from_table,
     listed_files,
     read_rows,
@@ -108,7 +109,8 @@ def _from_folder(text: str, target: str | None, group: Any, image_size: int | No
             raise InputError(f"There is no file or folder {text}.")
         raise InputError(f"{unknown('data set', folder, DATASETS)} There is no file or folder of that name either.")
     if target is not None:
-        raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column.")
+        cure = "For a table, name one file, or pass a DataFrame from Python."
+        raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column. {cure}")
     pairs = text.removeprefix(folder).split(":")[1:]
     return read_choice("data", "folder", FOLDER, pairs)(Path(folder), group, image_size, as_typed)
 
@@ -139,6 +141,7 @@ def _from_frame(frame: pd.DataFrame, target: Any, group: Any, image_size: int | 
 
 
 def _from_python(source: Any, target: Any, group: Any, image_size: int | None, options: TableOptions) -> Data:
+    source = pd.DataFrame(source) if isinstance(source, dict) and isinstance(target, str) else as_frame(source)
     if options == NO_OPTIONS:
         return from_object(source, target=target, group=group, image_size=image_size)
     if isinstance(source, pd.DataFrame):
@@ -321,7 +324,7 @@ def read_new(
     if reading["kind"] == "table":
         return _read_tables(source, cast(TableReading, reading), say, encoding)
     if isinstance(source, str | os.PathLike) and os.path.isfile(source) and is_npz(os.fspath(source)):
-        source = npz_inputs(Path(source))
+        source = npz_inputs(Path(source), say)
     if not _names_files(source):
         names, inputs, notes = read_object(source, reading)
         if reading.get("loader") == "other" and not isinstance(source, Dataset | Tensor):

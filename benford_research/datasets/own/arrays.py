@@ -8,7 +8,9 @@ __all__ = []
 # %% ../../../nbs/datasets/own/arrays.ipynb #3a051b09
 import math
 import re
+import warnings
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -120,11 +122,12 @@ def conform_images(batch: np.ndarray, reading: dict[str, Any]) -> Tensor:
     if reading.get("dtype") != "float32":
         batch = as_bytes(batch, 1 if is_counts(batch, reading) else reading.get("scale"))
     elif batch.dtype == np.uint8:
-        raise InputError("These images are bytes, but the training images were not. Prepare all in the same way.")
+        cure = "Prepare all in the same way, and give pictures of 16 bits as arrays."
+        raise InputError(f"These images are bytes or PIL pictures, but the training images were not. {cure}")
     images = torch.from_numpy(np.require(batch, reading.get("dtype"), ["C", "W"]))
     channels, size = reading["channels"], list(reading["size"])
     if images.shape[1] != channels and (images.shape[1], channels) != (1, 3):
-        cure = "Give all the same channels, or pass files or PIL images, which are converted."
+        cure = "Give all the same channels, or pass their files, which are converted."
         raise InputError(f"An image has {images.shape[1]} channels, not {channels}. {cure}")
     if list(images.shape[2:]) != size:
         images = interpolate(images, size, mode="bilinear", antialias=True)
@@ -225,11 +228,13 @@ def read_npz(
     return [array.astype(str) if array.dtype.kind == "S" else array for array in joined], split, notes
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #ce1000a1
-def npz_inputs(path: Path) -> np.ndarray:
-    "The one array of samples in an `.npz` file."
+def npz_inputs(path: Path, say: Callable[[str], None] = warnings.warn) -> np.ndarray:
+    "The one array of samples in an `.npz` file. `say` is told of others that are no labels."
     arrays = open_npz(path)
     found = [name for name in arrays if len(arrays) == 1 or part_and_role(name)[1] in INPUT_NAMES]
     if len(found) != 1:
         held = some_of([*map(quoted, arrays)], 12)
         raise InputError(f"{path.name} holds the arrays {held}. Save the one to predict for as a file of its own.")
+    if unused := [quoted(name) for name in arrays if name != found[0] and part_and_role(name)[1] not in LABEL_NAMES]:
+        say(f"Not used: {some_of(unused)}. The samples are taken as they lie in {quoted(found[0])}.")
     return arrays[found[0]]

@@ -20,13 +20,14 @@ import numpy as np
 import soundfile
 
 from benford_research.core.errors import InputError, Note
-from benford_research.datasets.own.files import counted, each
+from benford_research.datasets.own.files import counted, each, refuse_foreign
 
 # %% ../../../nbs/datasets/own/audio.ipynb #75f32d46
 CONVERT = "Convert such files to WAV: ffmpeg -i in.mp3 out.wav"
 SHORT = Note("Read {} whose header promises slightly more than the file holds.")
 ABRUPT = Note("the sound of {} ends abruptly, and may be cut off.", "warning")
 UNREAD = Note(f"the decoder stops early in {{}}, so sound may be missing. {CONVERT}", "warning")
+UNCHECKED = Note(f"not all of {{}} is MP3 of one sample rate, so sound may be missing. {CONVERT}", "warning")
 
 
 def cut_off(path: str) -> InputError:
@@ -99,6 +100,8 @@ def _check_mp3(path: str, sound: soundfile.SoundFile, decoded: int) -> list[Note
             start += 10 + sum(digit << 7 * place for place, digit in enumerate(header[:5:-1]))
         elif header.startswith(b"TAG"):
             start += 128
+        elif header.startswith(b"APETAGEX"):  # its length leaves out this header, and counts a footer
+            start += 32 + int.from_bytes(content[start + 12 : start + 16], "little")
         elif header[0] == 0:  # padding
             start += 1
         elif header[0] == 0xFF and header[1] & 0xE6 == 0xE2 and (rate := kbits[header[2] >> 4]):
@@ -112,6 +115,8 @@ def _check_mp3(path: str, sound: soundfile.SoundFile, decoded: int) -> list[Note
         raise cut_off(path)
     if samples > decoded + 4 * 1152:  # encoders add a few frames, which the decoder drops
         return [UNREAD]
+    if len(content) - start > 1024:
+        return [UNCHECKED]
     return [ABRUPT] if start > len(content) or content[start:][:1] == b"\xff" and len(header) < 10 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #649dda6d
@@ -125,6 +130,8 @@ def opened_sound(path: str) -> Iterator[tuple[soundfile.SoundFile, list[Note]]]:
     try:
         with open(path, "rb") as file, soundfile.SoundFile(os.dup(file.fileno())) as sound:
             remarks = _check_ogg(path) if sound.format == "OGG" else _check_header(path, sound)
+            if sound.frames > 2**62:
+                raise InputError(f"{path} does not state its length, as when it was written to a pipe. {CONVERT}")
             if sound.frames * sound.channels > MAX_VALUES:
                 raise InputError(f"{path} is past the limit of {MAX_VALUES:,} samples. Cut it into clips.")
             if not sound.frames:
@@ -132,8 +139,11 @@ def opened_sound(path: str) -> Iterator[tuple[soundfile.SoundFile, list[Note]]]:
                 raise InputError(f"{path} {cause or 'is empty. Replace or remove it.'}")
             yield sound, remarks
     except (OSError, soundfile.LibsndfileError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error.error_string.rstrip(".")
-        raise InputError(f"Cannot read {path}: {cause}. Replace or remove it.") from None
+        refuse_foreign(path)
+        if isinstance(error, OSError):
+            raise InputError(f"Cannot read {path}: {error.strerror}. Replace or remove it.") from None
+        cause = f"it is damaged, or of a kind that libsndfile lacks ({error.error_string.rstrip('.')})"
+        raise InputError(f"Cannot read {path}: {cause}. Remove it, unless it plays elsewhere. {CONVERT}") from None
 
 
 def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
@@ -154,14 +164,30 @@ def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
 CANCELLED = Note("the channels of {} cancel when they are mixed, so only the loudest one is read.", "warning")
 
 
+PARTLY_CANCELLED = Note(
+    "part of the sound of {} cancels when the channels are mixed. If it matters, save one channel alone.", "warning"
+)
+
+
+def _cancelled(channels: np.ndarray, left: float) -> float:
+    "The share of the energy that lies at frequencies of which the mix leaves less than `left`."
+    spectra = np.fft.rfft(channels - channels.mean(axis=0), axis=0)
+    apart, mixed = (np.abs(spectra) ** 2).sum(axis=1), np.abs(spectra.sum(axis=1)) ** 2  # alike if they are unrelated
+    return apart[mixed < left * apart].sum() / (apart.sum() or 1)
+
+
+def mixing_loss(channels: np.ndarray) -> list[Note]:
+    "A remark, if the mean of `channels` erases some of their sound."
+    # Two microphones that stand apart lose half as much by chance.
+    is_lost = channels.shape[1] > 1 and (_cancelled(channels, 1e-4) > 0.01 or _cancelled(channels, 0.01) > 0.09)
+    return [PARTLY_CANCELLED] if is_lost else []
+
+
 def lone_channel(channels: np.ndarray) -> int | None:
     "The one to take of `channels`, of shape `(T, C)`, if their mean would lose the sound."
-    if channels.shape[1] == 1:
+    if channels.shape[1] == 1 or _cancelled(channels, 0.1) <= 0.25:
         return None
-    spectra = np.fft.rfft(channels - channels.mean(axis=0), axis=0)
-    energy = np.abs(spectra) ** 2
-    apart, mixed = energy.sum(axis=1), np.abs(spectra.sum(axis=1)) ** 2  # about equal for unrelated channels
-    return int(energy.sum(axis=0).argmax()) if apart[mixed < apart / 10].sum() > apart.sum() / 4 else None
+    return int((np.abs(np.fft.rfft(channels - channels.mean(axis=0), axis=0)) ** 2).sum(axis=0).argmax())
 
 
 def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
@@ -173,7 +199,7 @@ def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
         remarks.append(Note("there is nearly only silence in {}, as when 16-bit values are saved as 32.", "warning"))
     if (lone := lone_channel(channels)) is not None:
         return channels[:, lone], rate, [*remarks, CANCELLED]
-    return channels.mean(axis=1), rate, remarks
+    return channels.mean(axis=1), rate, remarks + mixing_loss(channels)
 
 # %% ../../../nbs/datasets/own/audio.ipynb #4402bbbf
 def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:

@@ -27,7 +27,16 @@ from benford_research.core.io import memory_limit
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, digests_of, fingerprint
 from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
-from benford_research.datasets.own.images import ALL_BITS, FULL, INVERTED, NARROWED, ImageFormat, square, survey_images
+from benford_research.datasets.own.images import (
+    ALL_BITS,
+    FEWER_ALPHA_BITS,
+    FULL,
+    INVERTED,
+    NARROWED,
+    ImageFormat,
+    square,
+    survey_images,
+)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #c47ea406
 Format = ImageFormat | AudioFormat
@@ -67,16 +76,23 @@ def memory_budget() -> int:
     return min(2**32, int(min(psutil.virtual_memory().total, memory_limit())) // 4)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
-UNCHECKED = re.compile(rb"RIFF|RF64|FORM|NIST|\.snd|II|MM|BM|P[56]")  # how such files start
+UNCHECKED = re.compile(rb"RIFF|riff|RF64|FORM|caff|NIST|\.snd|II|MM|BM|P[56]")  # how such files start
 ZERO_TAIL = Note(
     "the end of {} is all zeros, as after an interrupted copy. If that is padding, no harm is done.", "warning"
 )
 
 
-def zero_tail(content: bytes) -> list[Note]:
+ZERO_BLOCKS = Note("whole blocks of {} are zeros, as after an interrupted download or a fault of the disk.", "warning")
+
+
+def stray_zeros(content: bytes) -> list[Note]:
     kept = content.rstrip(b"\0")
     is_long = len(content) - len(kept) > max(64, len(content) / 20)
-    return [ZERO_TAIL] if is_long and UNCHECKED.match(content) and kept[-128:].count(0) < 16 else []
+    is_busy = kept[-128:].count(0) < 16 or len(set(kept[-128:])) > 40  # floats have many zero bytes
+    if is_long and is_busy and UNCHECKED.match(content):
+        return [ZERO_TAIL]
+    runs = re.finditer(rb"(?<!\0)\0{2048,}", kept) if bytes(2048) in kept else ()
+    return [ZERO_BLOCKS] if any(-run.start() % 512 < 3 and run.end() % 512 < 3 < run.start() for run in runs) else []
 
 
 def _decode(
@@ -86,7 +102,7 @@ def _decode(
 
     def one(path: str) -> tuple[np.ndarray, list[Note], int]:
         (sample, said), content = form.read(path), Path(path).read_bytes()
-        return sample, said + zero_tail(content), digest(content)
+        return sample, said + stray_zeros(content), digest(content)
 
     remarks: list[tuple[str, Note]] = []
     hashes = np.empty((2, len(paths)), np.uint64)
@@ -117,9 +133,9 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 8  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 9  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
-REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3}
+REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4}
 
 
 class CacheEntry(TypedDict):
@@ -196,6 +212,20 @@ def other_scales(inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> list[
         return []
     found = ", ".join(f"the {name} samples reach about {peak:.4g}" for name, peak in peaks.items())
     return [Note(f"{found}. If their units or bit depth differ, bring them to the same scale.", "warning")]
+
+# %% ../../../nbs/datasets/own/decoding.ipynb #036fd124
+def mixed_scales(inputs: Tensor | Stream, limit: float) -> list[Note]:
+    "A warning, if the samples' peaks have a gap of more than the factor `limit`."
+    samples = (inputs if isinstance(inputs, Tensor) else spread_of(inputs)).flatten(1)
+    peaks = np.maximum(samples.amax(1).float().numpy(), -samples.amin(1).float().numpy())
+    order = np.flatnonzero(peaks)[np.argsort(peaks[peaks > 0], kind="stable")]
+    gaps = peaks[order[1:]] / peaks[order[:-1]]
+    if not len(gaps) or gaps.max() <= limit:
+        return []
+    low, high = peaks[order[gaps.argmax() :][:2]]
+    share = f"{gaps.argmax() + 1:,} of {counted(len(samples), 'sample')}"
+    found = f"{share} reach at most {low:.4g}, and the others {high:.4g} or more."
+    return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #aa989770
 @dataclass(frozen=True, eq=False, repr=False)

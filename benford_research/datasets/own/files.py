@@ -55,16 +55,23 @@ FOREIGN = {
 }
 
 
-def _looks_like_dicom(path: str) -> bool:
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return False
-    with open(path, "rb") as file:
-        return file.read(132)[128:] == b"DICM"
+# Phones and browsers save these under the endings of other formats.
+DISGUISED = {"heic": rb".{4}ftyphei[cx]", "m4a": rb".{4}ftyp(M4A|mp4|iso|3gp|dash)|\x1aE\xdf\xa3|\xff[\xf1\xf9]|#!AMR"}
+
+
+def _true_suffix(path: str) -> str:
+    if os.path.isfile(path) and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            start = file.read(132)
+        for suffix, pattern in ({"dcm": rb".{128}DICM"} | (DISGUISED if medium_of(path) else {})).items():
+            if re.match(pattern, start, re.DOTALL):
+                return suffix
+    return suffix_of(path)
 
 
 def refuse_foreign(path: str) -> None:
     "Raise if `path` is a sample in a format that we do not read."
-    suffix = "dcm" if _looks_like_dicom(path) else suffix_of(path)
+    suffix = _true_suffix(path)
     for name, (suffixes, cure) in FOREIGN.items():
         if suffix in suffixes.split():
             raise InputError(f"{path} is a {name} file, which cannot be read directly. Convert such files {cure}")

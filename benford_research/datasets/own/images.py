@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../../nbs/datasets/own/images.ipynb #08494342
 import io
 import math
+import os
 import re
 import statistics
 import threading
@@ -67,6 +68,17 @@ def _whole_files_only() -> Iterator[None]:
             ImageFile.LOAD_TRUNCATED_IMAGES = _found.pop()
 
 
+def _is_stack(image: Any, size: int) -> bool:
+    "Whether the file of `image`, of `size` bytes, holds more pictures than that one."
+    about = str(getattr(image, "tag_v2", {}).get(ExifTags.Base.ImageDescription))
+    if re.match(r'(?s)ImageJ.*\nimages=(?!1\n)|\{"shape".*"truncated": true', about):
+        return True
+    if image.format == "PPM" and image.tile[0][0] == "raw":
+        depth = {"I": 2, "F": 4}.get(image.mode[0], len(image.getbands()))
+        return size - image.tile[0][2] > 2 * depth * image.width * image.height + 8
+    return getattr(image, "is_animated", False) and image.format != "MPO"  # a photograph with previews
+
+
 @contextmanager
 def opened(path: str) -> Iterator[Image.Image]:
     "The image at `path`, not yet decoded."
@@ -76,9 +88,7 @@ def opened(path: str) -> Iterator[Image.Image]:
         with _whole_files_only(), open(path, "rb") as file, _open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            about = str(getattr(image, "tag_v2", {}).get(ExifTags.Base.ImageDescription))
-            is_stack = getattr(image, "is_animated", False) or re.match(r"(?s)ImageJ.*\nimages=(?!1\n)", about)
-            if is_stack and image.format != "MPO":  # a photograph with previews
+            if _is_stack(image, os.path.getsize(path)):
                 raise InputError(f"{path} holds several frames. Save the one to use as a file of its own.")
             if image.format in END_MARKERS and _ends_in_zeros(file, END_MARKERS[image.format]):
                 raise OSError("its end is missing, and zeros stand in its place")
@@ -89,23 +99,27 @@ def opened(path: str) -> Iterator[Image.Image]:
         raise InputError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Shrink it or cut it up.") from None
     except Exception as error:
         refuse_foreign(path)
-        cause = "it holds no image" if isinstance(error, UnidentifiedImageError) else getattr(error, "strerror", None)
-        if isinstance(error, UnidentifiedImageError) and path.lower().endswith((".tif", ".tiff")):
-            cause = "it holds no image, or a kind that Pillow cannot read, such as colour or 64-bit floats"
-        raise InputError(f"Cannot read {path}: {cause or error}. Replace or remove it.") from None
+        cause = getattr(error, "strerror", None) or error
+        if isinstance(error, UnidentifiedImageError) or "raw mode" in str(error):
+            kinds = "several grey bands, colour or 64-bit floats, or a JPEG of 12 bits"
+            cause = f"it holds no image, or a kind that Pillow cannot read, such as {kinds}"
+        raise InputError(f"Cannot read {path}: {cause}. Replace it with a PNG, or remove it.") from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
 TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
 TURNS |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
+TURN_ENTRY = b"\x01\x12\0\x03|\x12\x01\x03\0"  # the tag's number and type, in either byte order
 BAD_EXIF = Note("the EXIF block of {} is damaged, so a picture that was taken sideways stays so.", "warning")
 
 
 def orientation(image: Image.Image) -> int | None:
     "The EXIF tag, from 1 for upright to 8, or None if the block cannot be read."
     try:
-        Image.Exif().load(image.info.get("exif", b""))  # a JPEG's `getexif` may hide the failure
-        turn = image.getexif().get(ExifTags.Base.Orientation, 1)
+        Image.Exif().load(block := image.info.get("exif", b""))  # a JPEG's `getexif` may hide the failure
+        turn = image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # damage can raise nearly anything
+        return None
+    if turn is None and re.search(TURN_ENTRY, block[:300]):  # Pillow stopped short of it
         return None
     return turn if turn in TURNS else 1
 
@@ -285,11 +299,15 @@ ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")
 NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
 LAID = Note("Laid {} with transparency on white.")
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
-UPPER_BITS = Note("only the upper 8 bits of {} can be read, and they hold few shades. Save them as PNG.", "warning")
+UPPER_BITS = Note("only the upper 8 bits of {} can be read, which may leave few shades. Save them as PNG.", "warning")
+WRAPPED = Note("the decoder of JPEG 2000 turns the brightest values of {} black. Save them as PNG.", "warning")
+FEWER_ALPHA_BITS = Note("The transparency of {} has fewer than 16 bits, so its largest value is read as opaque.")
+ONE_SHADE = Note("the palette of {} gives all of the picture one colour. Save them without a palette.", "warning")
 GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
 GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short.", "warning")
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
+PREVIEW = Note("only a small preview in {} can be read. Save the full pictures as PNG.", "warning")
 UNNAMED_BAND = Note("the fourth band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
 
@@ -303,25 +321,30 @@ def _from_deep(deep: Deep, levels: Levels) -> tuple[Image.Image, list[Note]]:
         pixels, remarks = 255 - pixels, [*remarks, INVERTED]
     image = Image.fromarray(pixels)
     if deep.alpha is not None:
-        image.putalpha(Image.fromarray((deep.alpha / 257).round().astype(np.uint8)))
+        opaque = int(deep.alpha.max()) if deep.alpha.max() in (255, 1023, 4095, 16383) else 65535
+        image.putalpha(Image.fromarray((deep.alpha / (opaque / 255)).round().astype(np.uint8)))
+        remarks = [*remarks, FEWER_ALPHA_BITS] if opaque < 65535 else remarks
     return image, remarks if image.mode == "L" else [*remarks, ALL_BITS]
 
 
-def _may_be_cut(image: Any) -> bool:
-    "Whether `image`, which is not yet decoded, is of a kind that Pillow may cut to 8 bits."
-    if image.format == "PPM":
-        return any(isinstance(args, tuple) and args[-1] > 255 for *_, args in image.tile)  # its largest value
+def _lost_bits(image: Any) -> list[Note]:
+    "Remarks on an `image`, not yet decoded, that has more bits than the 8 which Pillow will give."
+    if image.format in ("JPEG2000", "AVIF") and image.fp:
+        image.fp.seek(0)
+        content = image.fp.read()
+        if image.format == "AVIF":
+            return [UPPER_BITS] if (box := re.search(b"(?s)av1C..(.)", content)) and box[1][0] & 64 else []
+        size = re.search(b"(?s)\xff\x4f\xff\x51.{38}(.)", content)  # the first band's bits, less one
+        return [UPPER_BITS, WRAPPED] if size and size[1][0] & 127 > 7 else []
     bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, ())
-    return 16 in bits or (image.format == "JPEG2000" and image.mode != "L")
-
-
-def _has_few_shades(image: Image.Image) -> bool:
-    values = np.asarray(image)[..., :3]
-    return bool(values.max() < 16 or 0 < np.ptp(values) <= 16)
+    is_deep_ppm = image.format == "PPM" and any(isinstance(args, tuple) and args[-1] > 255 for *_, args in image.tile)
+    return [UPPER_BITS] if is_deep_ppm or 16 in bits else []
 
 
 def _lost_bands(image: Any) -> list[Note]:
     tags = getattr(image, "tag_v2", {})
+    if tags.get(ExifTags.Base.NewSubfileType, 0) & 1:
+        return [PREVIEW]
     if tags.get(ExifTags.Base.SamplesPerPixel, 0) > len(image.getbands()):
         return [MORE_BANDS]
     return [UNNAMED_BAND] if tags and image.mode == "RGBA" and ExifTags.Base.ExtraSamples not in tags else []
@@ -334,14 +357,15 @@ def _is_filler(image: Image.Image, row: int) -> bool:
 
 def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[Note]]:
     "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
-    may_be_cut, bands, deep = _may_be_cut(image), _lost_bands(image), deep_pixels(image)
+    bits, bands, deep = _lost_bits(image), _lost_bands(image), deep_pixels(image)
     image.load()
     turn = orientation(image)
-    if deep:
-        image, remarks = _from_deep(deep, levels)
-    else:
-        remarks = [UPPER_BITS] if may_be_cut and _has_few_shades(image) else []
+    image, remarks = _from_deep(deep, levels) if deep else (image, bits)
+    if image.format == "PPM" and remarks and np.ptp(extent_of(np.asarray(image))[2:4]) > 64:
+        remarks = []  # Pillow scales these by the largest value that they state, which suits this one
     remarks += bands
+    if image.mode == "P" and len(image.getcolors() or ()) > 1 and image.convert("RGBA").getcolors(1):
+        remarks.append(ONE_SHADE)
     if image.format == "JPEG" and _is_filler(image, image.height - 1) and not _is_filler(image, 0):
         remarks.append(GREY_END)
     if turn is None:

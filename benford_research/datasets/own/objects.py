@@ -31,9 +31,10 @@ from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, Te
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
 from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
-from benford_research.datasets.own.audio import CANCELLED, lone_channel
+from benford_research.datasets.own.audio import CANCELLED, lone_channel, mixing_loss
 from benford_research.datasets.own.decoding import (
     format_of,
+    mixed_scales,
     other_scales,
     scale_limit,
     spread_of,
@@ -94,6 +95,7 @@ def as_array(x: Input, levels: Levels | None = None) -> tuple[np.ndarray, list[N
         channels = x if x.shape[1] < x.shape[0] else x.T
         if (lone := lone_channel(channels)) is not None:
             return channels[None, :, lone], [CANCELLED]
+        return x, mixing_loss(channels)
     return x, []
 
 # %% ../../../nbs/datasets/own/objects.ipynb #4cc07b9f
@@ -275,6 +277,11 @@ def _extremes(images: Tensor, some: Tensor) -> list[Note]:
     return [Note(f"{found}. That flattens the rest. Replace such fill values, or take logarithms.", "warning")]
 
 
+def _gap_limit(reading: dict[str, Any]) -> int:
+    is_plain = reading["kind"] == "image" and reading.get("dtype") != "float32" and not reading.get("levels")
+    return 10 if is_plain else scale_limit(reading["kind"])  # a dark picture is no other scale
+
+
 def from_samples(
     name: str,
     x: np.ndarray | Tensor | Stream,  # a numeric table, or images or sound that conform to `reading`
@@ -297,6 +304,7 @@ def from_samples(
     assert reading is not None
     if len(x) and reading["kind"] != "table":
         reading = reading | {"peak": usual_peak(x)}
+        notes = [*notes, *mixed_scales(x, _gap_limit(reading))]
     augment = "none"
     if len(x) and reading["kind"] == "image":
         some = spread_of(x).float()
@@ -434,9 +442,12 @@ def _cut_by_loader(dataset: Any) -> list[Note]:
     loader = getattr(getattr(dataset, "loader", None), "__name__", None)
     if loader not in ("default_loader", "pil_loader") or not getattr(dataset, "samples", None):
         return []
-    if not header_of(os.fspath(dataset.samples[0][0])).deep:
-        return []
-    return [Note("torchvision's loader spoils images of more than 8 bits. Pass the folder's path instead.", "warning")]
+    for path, *_ in dataset.samples:
+        with suppress(InputError):  # the loader may read what we refuse, such as a first frame
+            if header_of(os.fspath(path)).deep:
+                cure = "Pass the folder's path instead."
+                return [Note(f"torchvision's loader spoils images of more than 8 bits. {cure}", "warning")]
+    return []
 
 
 def _loader_of(dataset: Any, reading: dict[str, Any]) -> Literal["same", "other", "unknown"]:
@@ -588,6 +599,8 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     known = reading.get("peak", 1 if is_sound and reading["rate"] else None)  # sound files run from -1 to 1
     if not known or not len(inputs):
         return []
+    if mixed := mixed_scales(inputs, _gap_limit(reading)):
+        return mixed
     if reading.get("signed") and spread_of(inputs).min() >= 0:
         found = "the training images had negative values, as after Normalize, and the new ones have none."
         return [Note(f"{found} Prepare them in the same way.", "warning")]
@@ -596,7 +609,9 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     limit = 10 if is_bytes else scale_limit(reading["kind"])  # a dark picture is no other scale
     if is_bytes and not peak:
         return []
-    if peak <= known * limit and (peak >= known / limit or "peak" not in reading):
+    # Half as bright, with the top bit never set, as 11 bits are beside 12.
+    lacks_bit = reading.get("levels") and peak < 0.6 * known and spread_of(inputs).max() <= 128 < known
+    if not lacks_bit and peak <= known * limit and (peak >= known / limit or "peak" not in reading):
         return []
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]

@@ -541,7 +541,8 @@ def evident_target(table: Table, names: Sequence[str]) -> str:
     counts = {name: len(pd.unique(table.columns[name])) for name in found or names}
     few = [name for name in counts if 2 <= counts[name] <= min(100, len(table.rows) / 2)] or list(counts)
     listed = some_of([f"{quoted(name)} ({counts[name]:,} values)" for name in sorted(few, key=counts.__getitem__)], 12)
-    raise InputError(f"{table.name}: which column holds the labels? Name it with --target: {listed or 'none is left'}.")
+    question = f"which column holds the labels? Name it with --target: {listed or 'none is left'}."
+    raise InputError(f"{table.name}: {question}{table.separator_hint}")
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #019675fc
 NUMERAL = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
@@ -626,26 +627,6 @@ def merge_one_hot(table: Table, names: Sequence[str]) -> str | None:
     table.say("A row's label is the column in which it has a 1", *map(quoted, flags))
     return "(label)"
 
-# %% ../../../nbs/datasets/own/table_columns.ipynb #1cf80e37
-def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> None:
-    "Say which of the columns `names` divide the rows exactly as the labels do."
-    pattern = pd.factorize(labels)[0]
-    for name in names:
-        cells = table.columns[name]
-        if all(np.array_equal(pd.factorize(cells[:n])[0], pattern[:n]) for n in (100, len(cells))):
-            table.say(
-                "the label can be read off a column. If it is a copy, give --ignore", quoted(name), level="warning"
-            )
-    families: dict[str, list[str]] = {}
-    for name in names if pattern.max() == 1 else []:  # one of several 0/1 columns may have been taken as the label
-        if (values := plain_numbers(table, table.columns[name][:100])) is not None and np.isin(values, (0, 1)).all():
-            families.setdefault(re.sub(r"[_=.][^_=.]*$", "", name), []).append(name)
-    for family in (family for family in families.values() if len(family) > 1):
-        flags = [plain_numbers(table, table.columns[name]) for name in family]
-        if np.array_equal(pd.factorize(np.sum([flag for flag in flags if flag is not None], axis=0))[0], pattern):
-            remark = "the label can be read off these columns together. If they are its other classes, give --ignore"
-            table.say(remark, *map(quoted, family), level="warning")
-
 # %% ../../../nbs/datasets/own/table_columns.ipynb #414247a0
 def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
     "How far rows with one code share their label, or 0 if too few rows share a code to tell."
@@ -656,6 +637,45 @@ def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
     pairs = pd.factorize(codes * (labels.max() + 1) + labels)[0]
     alike = np.bincount(pairs)[pairs] - 1
     return float(((alike[fellows > 0] / fellows[fellows > 0]).mean() - chance) / (1 - chance))
+
+# %% ../../../nbs/datasets/own/table_columns.ipynb #1cf80e37
+def tells_label(table: Table, name: str, labels: np.ndarray) -> bool:
+    "Whether rows that have equal or neighbouring values in a column nearly always share their label."
+    rows = np.random.default_rng(0).permutation(len(labels))[:500]  # the file's own order may be that of the labels
+    cells, labels = table.columns[name][rows], labels[rows]
+    if len(labels) - np.bincount(labels).max() < 20:
+        return False
+    codes = pd.factorize(cells, use_na_sentinel=False)[0]
+    if codes.max() < len(codes) / 4:
+        return agreement(codes, labels) > 0.95
+    values = pd.to_numeric(cells, errors="coerce")
+    return agreement(np.arange(len(labels)) // 2, labels[np.argsort(values, kind="stable")]) > 0.95
+
+
+def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> None:
+    "Say which of the columns `names` divide the rows as the labels do."
+    outer = {*names[:1000], *names[-1000:]}
+    pattern = pd.factorize(labels)[0]
+    for name in names:
+        cells = table.columns[name]
+        if all(np.array_equal(pd.factorize(cells[:n])[0], pattern[:n]) for n in (100, len(cells))):
+            table.say(
+                "the label can be read off a column. If it is a copy, give --ignore", quoted(name), level="warning"
+            )
+        elif name in outer and name not in table.kept and tells_label(table, name, labels):
+            remark = "one column alone nearly tells the label. If it is a copy, a time or a source, give --ignore"
+            table.say(remark, quoted(name), level="warning")
+    families: dict[str, list[str]] = {}
+    for name in names:  # the label may also come as 0/1 columns, or be one of them
+        if (values := plain_numbers(table, table.columns[name][:100])) is not None and np.isin(values, (0, 1)).all():
+            families.setdefault(re.sub(r"[_=.][^_=.]*$", "", name), []).append(name)
+    for family in (family for family in families.values() if len(family) > 1):
+        flags = [plain_numbers(table, table.columns[name]) for name in family]
+        ones = np.array([flag for flag in flags if flag is not None])
+        views = ones.sum(axis=0), ones.argmax(axis=0) + ones.max(axis=0)  # whether a row has a 1, and where
+        if any(np.array_equal(pd.factorize(view)[0], pattern) for view in views):
+            remark = "the label can be read off these columns together. If they are its other classes, give --ignore"
+            table.say(remark, *map(quoted, family), level="warning")
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #3b21103e
 def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarray) -> bool:
@@ -723,7 +743,7 @@ def warn_of_leaks(
     used = {plan["name"] for plan in plans}
     numeric = {plan["name"] for plan in plans if "categories" not in plan}
     rows = np.arange(len(labels)) if groups is None else np.sort(np.unique(groups, return_index=True)[1])
-    outer = {*names[:100], *names[-100:]}  # among thousands of measurements, ids stand at either end
+    outer = {*names[:1000], *names[-1000:]}  # among thousands of measurements, ids stand at either end
     saved = [table.columns[name] for name in names if name.startswith(ROW_NAMES) and name not in table.kept]
     if any(rows_name_sources(cells[rows], labels[rows]) for cells in [*saved, *table.index]):
         remark = "the row names or index may name each sample's source"
@@ -796,6 +816,19 @@ def read_parts(table: Table, name: str) -> np.ndarray | None:
     return parts
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #68fef60e
+SPLIT_NAME = re.compile(r"(data|cv|strat|official|train test|train)? ?(split|partition|k?fold|subset)( id| no)?|set")
+
+
+def may_split(table: Table, name: str) -> bool:
+    "Whether a column of a few values looks like a split in other words than ours."
+    cells = table.columns[name]
+    if len(set(cells[:50].tolist())) > 20 or not 2 <= len(values := set(cells.tolist())) <= 20:
+        return False
+    keys = set(map(key_of, values))
+    has_both = all(any(word in key for key in keys) for word in ("train", "test")) or {"tr", "te"} <= keys
+    return has_both or bool(SPLIT_NAME.fullmatch(" ".join(words_of(name))))
+
+
 def find_split(table: Table, names: Sequence[str]) -> str | None:
     "The one of the columns `names` that splits the rows, if there is one."
     found = [name for name in names if read_parts(table, name) is not None]
@@ -805,4 +838,7 @@ def find_split(table: Table, names: Sequence[str]) -> str | None:
         )
     if found:
         table.say(f"The column {quoted(found[0])} gives the split. Give --ignore to have one drawn for each seed.")
+    if doubtful := [quoted(name) for name in names if name not in found and may_split(table, name)]:
+        remark = "a column may give a split, and is not read as one. Write train, valid or test in it, or give --ignore"
+        table.say(remark, *doubtful, level="warning")
     return found[0] if found else None

@@ -20,6 +20,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -209,7 +210,9 @@ TEXT_FORMATS = {
     rb"(?i)<(!doctype html|html|table)\b": ("an HTML page", AS_CSV),
     rb"<\?xml": ("an XML file", AS_CSV),
     rb"(?i)(%[^\n]*\n\s*)*+@relation\s": ("an ARFF file", AS_CSV),
-    rb"[-+]?\d+( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
+    rb"%%MatrixMarket": ("a Matrix Market file", AS_NPZ),
+    rb"(?i)(#[^\n]*\n\s*)*+@problemName\s": ("a file of time series (.ts)", AS_NPZ),
+    rb"[-+]?[\d.]+( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
     rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file itself with: git lfs pull"),
 }
 
@@ -378,6 +381,8 @@ def plain_cell(value: Any) -> Cell:
     "A number as it is, nothing as an empty text, and all else as stripped text."
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and np.isnan(value)):
         return ""
+    if isinstance(value, np.integer | np.floating | Decimal) and not isinstance(value, np.timedelta64):
+        return int(value) if str(value).lstrip("-").isdigit() else plain_cell(float(str(value)))
     return value if type(value) in (int, float) else str(value).strip()
 
 
@@ -399,10 +404,9 @@ def sheet_rows(sheet: Any) -> Iterator[tuple[int, list[Cell]]]:
         yield number, row
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #74199981
-def fill_merged(grid: Grid, sheet: Any) -> Grid:
-    "`grid`, with the value of cells that are merged down a column in each of them."
-    with sheet._get_source() as source:  # openpyxl lists merged cells only if it loads the whole workbook
-        ranges = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', source.read())
+def fill_merged(grid: Grid, xml: bytes) -> Grid:
+    "`grid`, with the value of cells that its sheet's `xml` merges down a column in each of them."
+    ranges = re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', xml)
     filled = []
     for letters, first, last in ranges:
         column = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters))) - 1
@@ -412,6 +416,18 @@ def fill_merged(grid: Grid, sheet: Any) -> Grid:
             filled.append((b"%s%s:%s%s" % (letters, first, letters, last)).decode())
     if filled:
         grid.notes.append(f"Merged cells give their value to each of their rows: {some_of(sorted(filled))}.")
+    return grid
+
+# %% ../../../nbs/datasets/own/table_files.ipynb #998703ef
+def read_sheet(name: str, sheet: Any) -> Grid:
+    "The cells of a worksheet, with a warning of formulas that have no value."
+    with sheet._get_source() as source:  # openpyxl shows formulas and merged cells only in other modes
+        xml = source.read()
+    grid = fill_merged(to_grid(name, sheet_rows(sheet)), xml)
+    unsaved = re.findall(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>', xml)
+    if unsaved:
+        found = f"the formulas in {some_of([cell.decode() for cell in unsaved])} have no value, and are read as empty"
+        grid.notes.append(Note(f"{found}. Open and save the file in a spreadsheet program.", "warning"))
     return grid
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #15fd0651
@@ -452,7 +468,7 @@ def read_workbook(path: Path, wanted: Sequence[str] = ()) -> Grid:
         with closing(excel.load_workbook(file, read_only=True, data_only=True)) as book:
             shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
             hidden = [quoted(sheet.title) for sheet in book.worksheets if sheet not in shown]
-            sheets = {sheet.title: fill_merged(to_grid(path.name, sheet_rows(sheet)), sheet) for sheet in shown}
+            sheets = {sheet.title: read_sheet(path.name, sheet) for sheet in shown}
         filled = {title: grid for title, grid in sheets.items() if grid.cells.size}
         grid = choose_sheet(path.name, filled, wanted) if filled else to_grid(path.name, [])
     if hidden:
@@ -555,6 +571,7 @@ def readings(text: str) -> dict[str, float]:
     if len(text) > 64:
         return {}
     text = re.sub(r"^([-(]?)[$€£¥] ?| ?[$€£¥](?=\)?$)", r"\1", text.translate(SIGNS))
+    text = re.sub(r"(?<=\d)D(?=[-+]\d\d$)", "E", text)  # Fortran's exponent
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):
         text = "-" + (negative[1] or negative[2])
     # A spreadsheet stores 12% as 0.12, so its export has to mean the same.
@@ -581,4 +598,5 @@ def is_number(cell: object) -> bool:
 # %% ../../../nbs/datasets/own/table_files.ipynb #07add9b5
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[- ]{MONTH}[- ,]+\d{{2,4}}|{MONTH} \d\d?,? \d{{4}}"
-DATE = re.compile(rf"({DAY})([ T,]+\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
+SPAN = r"-?\d+ days?,? \+?\d\d?:\d\d:[\d.]+"
+DATE = re.compile(rf"{SPAN}|({DAY})([ T,]+\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)

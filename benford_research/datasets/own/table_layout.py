@@ -75,6 +75,13 @@ class Table:
             for remark, items in self.remarks.items()
         ]
 
+    @property
+    def separator_hint(self) -> str:
+        "A sentence for an error about columns, if the file's lines may not have been cut into them."
+        if self.separator is None or len(self.columns) > 2:
+            return ""
+        return f" The fields were cut at {self.separator!r}. If that is wrong, save the table as plain CSV."
+
     def error(self, column: str, index: int, problem: str) -> InputError:
         "The error for one cell. `problem` continues a sentence that starts with its content."
         place = f"{self.name}, row {self.rows[index]}, column {quoted(column)}"
@@ -91,7 +98,10 @@ class Table:
     @cached_property
     def marks(self) -> set[str]:
         "The decimal marks that the table is seen to use."
-        return decimal_marks(chain.from_iterable(c[:200] for c in self.columns.values() if c.dtype == object))
+        texts = (cells[:200] for cells in self.columns.values() if cells.dtype == object)
+        # Beside the answers 1,2,4 to a question of multiple choice, 1,2 is no decimal.
+        numbers = (cells for cells in texts if not any(re.fullmatch(r"\d+(,\d\d?){2,}", str(c)) for c in cells))
+        return decimal_marks(chain.from_iterable(numbers))
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #fb573736
 class Pattern:
@@ -124,7 +134,9 @@ class Pattern:
             return True
         names = row[1:] if row[0] == "" else row  # a saved index has no name
         numbered = len(row) > 3 and all(tidy(cell) == str(j) for j, cell in enumerate(names[:-1]))
-        return bool(matches := self.matches(row)) and all(matches) and not numbered
+        known = [count[key_of(row[j])] > 1 for j, count in self.words.items()]
+        has_rare_word = bool(values) and not np.isnan(values).any() and any(known)
+        return bool(matches := self.matches(row)) and (all(matches) or has_rare_word) and not numbered
 
     def is_caption(self, row: np.ndarray) -> bool:
         "Whether `row` has text above the columns of numbers, and nothing of a sample."
@@ -137,7 +149,11 @@ def find_header(cells: np.ndarray, pattern: Pattern, wanted: Sequence[str]) -> t
     usual = np.sort(filled)[len(filled) // 2]
     width = filled + ((cells[:200, 0] == "") & (filled == cells.shape[1] - 1))  # a saved index has no name
     top = int(np.argmax(width >= usual))
-    if pattern.is_sample(cells[top]) and not (wanted and set(map(key_of, wanted)) <= set(map(key_of, cells[top]))):
+    keys = set(map(key_of, wanted))
+    naming = (i for i in range(top, len(filled)) if wanted and width[i] >= usual and keys <= set(map(key_of, cells[i])))
+    if (asked := next(naming, top)) > top and not pattern.is_sample(cells[asked]):
+        return asked, True  # below a preamble that is as wide as the table
+    if pattern.is_sample(cells[top]) and not (wanted and keys <= set(map(key_of, cells[top]))):
         above = [i for i in range(top) if width[i] > usual / 2 and not pattern.is_sample(cells[i])]
         if above:
             return max(above, key=lambda i: width[i]), True
@@ -209,6 +225,10 @@ def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray, from_r
         place = f"{grid.name}, row {table.rows[extra][0]}"
         cure = "Put quotes around any value that holds the separator, or name every column."
         raise InputError(f"{place}: {widths[extra][0]} fields, but row {grid.rows[top]} has {expected}. {cure}")
+    if len(wide := table.rows[widths > expected]) and grid.separator != " ":
+        remark = "Wider than the header, by empty fields. If a value holds the separator, the cells after it have moved"
+        rows = [f"row {row}" for row in wide]
+        table.say(remark, *rows, level="warning" if np.ptp(widths) else "info")
     if len(short := table.rows[widths <= np.flatnonzero(header != "")[-1]]):
         if len(short) == len(samples):
             problem = f"every row has fewer fields than the header in row {grid.rows[top]}, which has {expected}"
@@ -292,6 +312,9 @@ def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) ->
     table = cut_table(grid, top, named, others)
     if not as_typed:
         warn_of_summaries(table, grid.blank)
+    if named and pattern.words and pattern.is_sample(grid.cells[top]) and not repeats_of(grid.cells, top):
+        doubt = f"row {grid.rows[top]} is read as the names of the columns, though it looks like a sample"
+        table.say(f"{doubt}. If it is one, give a target such as 'column 1'.", level="warning")
     if not named:
         table.say(f"Row {grid.rows[top]} looks like a sample, so the columns are named 'column 1', 'column 2', ...")
         table.layout["headers"] = [list(table.columns)]
@@ -323,6 +346,8 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
     if not isinstance(frame.index, pd.RangeIndex):
         unnamed = [frame.index.get_level_values(i) for i, level in enumerate(frame.index.names) if level is None]
         table.index = [frame_cells(level.to_series()) for level in unnamed]
+    if files := [cells for cells in table.index if MEDIA.search(str(cells[0]))]:
+        table.columns[ROW_NAMES] = files[0]
     if levels := [level for level in frame.index.names if level is not None and level not in frame.columns]:
         frame = frame.reset_index(levels)
     header = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]

@@ -12,6 +12,7 @@ import sqlite3
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -30,6 +31,7 @@ from benford_research.datasets.own.files import MEDIA
 from benford_research.datasets.own.folders import from_files, groups_from_paths
 from benford_research.datasets.own.table_columns import (
     PARTS,
+    TARGET_NAMES,
     Plan,
     encode,
     evident_target,
@@ -86,7 +88,9 @@ def find_column(table: Table, name: str, option: str) -> str:
     if found := find_columns(table, [name]):
         return found[name]
     known = some_of([quoted(column) for column in table.columns], most=30)
-    raise InputError(f"{table.name} has no column {quoted(name)} for {option}. Choose one of {known}.")
+    raise InputError(
+        f"{table.name} has no column {quoted(name)} for {option}. Choose one of {known}.{table.separator_hint}"
+    )
 
 # %% ../../../nbs/datasets/own/tables.ipynb #7122cf52
 @dataclass(frozen=True)
@@ -175,13 +179,19 @@ def as_frame(source: Any) -> Any:
     return source.to_pandas() if hasattr(source, "to_pandas") and hasattr(source, "schema") else source
 
 
-def open_rows(source: Any, columns: Sequence[str], encoding: str | None = None, layout: Layout | None = None) -> Table:
+def open_rows(
+    source: Any,
+    columns: Sequence[str],
+    encoding: str | None = None,
+    layout: Layout | None = None,
+    say: Callable[[str], None] = warnings.warn,
+) -> Table:
     "New rows as a table. An array's columns are taken to be `columns`."
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
         if not (path.is_file() and is_npz(path)):
             return open_new(path, columns, layout or {}, encoding)
-        source = npz_inputs(path)
+        source = npz_inputs(path, say)
     if isinstance(source, tuple) and hasattr(source, "_fields"):
         source = [source]
     has_names = isinstance(source, list) and source and hasattr(source[0], "_fields")
@@ -231,7 +241,7 @@ def read_rows(
     "A name for each row of a file, DataFrame, dict or array, and its inputs. `say` is told what was converted."
     plans = reading.get("columns") or [Plan(name=name, gaps=False) for name in reading["features"]]
     needed = [plan["name"] for plan in plans]
-    table = open_rows(source, needed, encoding, reading.get("layout"))
+    table = open_rows(source, needed, encoding, reading.get("layout"), say)
     table.as_typed = reading.get("as_typed", False)
     row_names = reading.get("row_names")
     found = find_columns(table, [*needed, *reading.get("lookalikes", []), *([row_names] if row_names else [])])
@@ -301,14 +311,30 @@ class Nearby:
         likely = (name for name in neighbours if MEDIA_FOLDERS.fullmatch(name.lower()) or name.lower() in PARTS)
         return [here.parent / name for name in sorted(likely) if name != here.name]
 
-    def neighbour_with(self, names: Sequence[str]) -> Path | None:
-        "A folder beside this one, of any name, that holds files of most of these `names`."
-        parent, wanted = Path(os.path.abspath(self.folder)).parent, set(map(stem_of, names))
-        for name in sorted(next(os.walk(parent), ("", [], []))[1])[:50]:
-            files = filter(MEDIA.search, next(os.walk(parent / name), ("", [], []))[2])
-            if len(wanted.intersection(map(stem_of, files))) > max(2, len(wanted) / 2):
-                return parent / name
-        return None
+    @cached_property
+    def glimpses(self) -> dict[Path, set[str]]:
+        "The stems of some media files in each folder from the parent down, nearest first, whatever its name."
+        here = Path(os.path.abspath(self.folder))
+        found: dict[Path, set[str]] = {}
+        queue, left = [here, *([] if self.given else [here.parent])], 20_000
+        for folder in queue:
+            if folder not in found and left > 0 and len(found) < 200 and len(folder.parts) <= len(here.parts) + 2:
+                with suppress(OSError), os.scandir(folder) as listing:
+                    entries = list(islice(listing, 2000))
+                    found[folder] = {stem_of(entry.name) for entry in entries if MEDIA.search(entry.name)}
+                    queue += sorted(Path(entry) for entry in entries if entry.is_dir() and entry.name[0] not in "._")
+                    left -= len(entries)
+        return {folder: stems for folder, stems in found.items() if len(stems) > 2}
+
+    def folder_with(self, cells: np.ndarray) -> Path | None:
+        "A folder in or beside this one, whose files are mostly named by `cells`."
+        wanted = {stem_of(tidy(cell)) for cell in cells[:20_000].tolist()} if self.glimpses else set()
+        named = (
+            path
+            for path, stems in self.glimpses.items()
+            if len(stems & wanted) > max(2, min(len(stems), len(wanted)) / 2)
+        )
+        return next(named, None)
 
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
@@ -393,6 +419,9 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     cells = [tidy(cell) for cell in table.columns[name].tolist()]
     subject = f"{quoted(name)}, such as {quoted(cells[0])}"
     without = f"To learn from the other columns, give --ignore {quoted(name)}."
+    if cells[0].startswith("{'bytes': "):
+        cure = "Save them as files, in a folder for each class."
+        raise InputError(f"{table.name}: {quoted(name)} holds the files themselves, which we do not read. {cure}")
     if plainly == WITH_ENDINGS or (plainly == CALLED_FILES and not is_number(cells[0])):
         problem = f"the files in {subject}, are not in or near {near.folder.absolute()}"
         raise InputError(f"{table.name}: {problem}. Name their folder with --files. {without}")
@@ -407,9 +436,6 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
             table.say(f"{problem}, which are not used. To use them, write their whole names.", level="warning")
     if plainly == ANY_NUMBERS:
         return
-    if not is_number(cells[0]) and (neighbour := near.neighbour_with(cells)):
-        problem = f"the files in {neighbour} are not used. If they should be, give that folder as --files"
-        table.say(f"{problem}. A column names them", quoted(name), level="warning")
     listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
     unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
     if len(named := {unread[stem] for stem in map(stem_of, cells) if stem in unread}) > max(2, len(set(cells)) / 2):
@@ -426,6 +452,16 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
         table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
     elif is_id or plainly == CALLED_FILES:  # no search can rule out every place
         table.say("If these name images or sounds that are kept elsewhere, give that folder as --files", quoted(name))
+
+
+def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> None:
+    "Name the files close by that a column seems to name, whatever it is called and however its values look."
+    ends = dict.fromkeys([*names[:10], *names[-10:], *file_columns(table, names)])
+    columns = [(quoted(name), table.columns[name]) for name in ends] + [("the index", level) for level in table.index]
+    for name, cells in columns:
+        if len(set(cells[:100].tolist())) > 0.9 * len(cells[:100]) and (folder := near.folder_with(cells)):
+            problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
+            table.say(f"{problem}. A column names them", name, level="warning")
 
 
 def pieces_of(path: str) -> set[str]:
@@ -454,6 +490,10 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
     for name in sorted(columns, key=lambda name: -columns[name]):
         if name not in located and not present:
             check_absent(table, name, columns[name], near)
+    if not present:
+        warn_of_unused_files(table, names, near)
+    elif {"mask", "masks", "seg", "segmentation", "thumbnail", "thumb"} & set(words_of(present[0])):
+        table.say(f"the samples are the files in {quoted(present[0])}. Give --files to choose others.", level="warning")
     listed = some_of([quoted(name) for name in present])
     if len(present) > 1:
         raise InputError(f"{table.name} has several columns of files: {listed}. Name the one to use with --files.")
@@ -464,7 +504,8 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
         raise InputError(
             f"{table.name}: {problem}. Give --files {listed} to learn from those, or else --keep {listed}."
         )
-    if present and re.search(r"\d", present[0]) and locate(np.array(present, object), near)[0]:
+    is_named = present and set(words_of(present[0])) <= FILE_WORDS | {"name", "id", "code"}
+    if present and not is_named and locate(np.array(present, object), near)[0]:
         cure = "Put a row of column names above it."
         raise InputError(f"{table.name} has no header: its first row names a file, {listed}. {cure}")
     return (present[0], located[present[0]]) if present else None
@@ -558,7 +599,9 @@ def file_data(
     roles = {column, by_column, split, ROW_NAMES, *ignored}
     if target is None:
         others = [other for other in table.columns if other not in roles]
-        target = others[0] if len(others) == 1 else merge_one_hot(table, others) or evident_target(table, others)
+        has_label = any(" ".join(words_of(other)) in TARGET_NAMES[0] for other in others)
+        target = others[0] if len(others) == 1 else None if has_label else merge_one_hot(table, others)
+        target = target or evident_target(table, others)
     if others := [other for other in table.columns if other not in roles and other != target]:
         remark = f"not used, since the samples are the files in {quoted(column)}, unless you --ignore that column"
         if is_number(table.columns[column][0]):  # numbers may match the files of another data set
@@ -599,9 +642,12 @@ def listed_files(
         raise InputError(" ".join([problem, *map(str, table.notes)]))
     if fitted and not same and not files and len(table.columns) > 1:
         say(f"{table.name} lacks the column {quoted(fitted)}, so the files in {quoted(found[0])} are read.")
+    paths = single_paths(table, *found)
+    if not files and (paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):  # these have namesakes
+        say_folders(table, found[0], paths, folder)
     for note in table.notes:
         say(str(note))
-    return single_paths(table, *found)
+    return paths
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1c894a16
 def as_column(table: Table, values: Any, name: str) -> str | None:
