@@ -627,3 +627,83 @@ def test_a_hook_that_acts_only_in_validation_is_refused():
 
     with pytest.raises(br.InputError, match="for validation only, as a hook can"):
         run(lambda model: Hooks())
+
+
+def halve(self):
+    next(self.model.parameters()).data *= 0.5
+
+
+def with_next_batch(self):
+    self.learn.loss_grad = self.learn.loss_grad + self.model(next(iter(self.dls.train))[0]).square().mean()
+
+
+def by_epochs_done(self):
+    self.learn.loss_grad = self.learn.loss_grad * (1 + len(self.recorder.values))
+
+
+def smooths_gradients(model):
+    past = []
+    next(model.parameters()).register_hook(lambda gradient: past.append(gradient.clone()) or sum(past) / len(past))
+    return Callback(after_step=lambda self: None)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [lambda model: Callback(after_create=halve), lambda model: Callback(after_train=halve), smooths_gradients]
+    + [lambda model: Callback(before_backward=with_next_batch), lambda model: Callback(before_backward=by_epochs_done)],
+    ids=["after_create", "after_train", "hook", "loader", "recorder"],
+)
+def test_a_callback_that_looks_beyond_its_step_starts_again(method, tmp_path):
+    test_an_interruption_does_not_change_the_result(method, False, tmp_path)
+
+
+def test_a_splitter_gives_the_optimiser_its_groups():
+    def freeze(self):
+        self.learn.splitter = lambda model: [list(model.parameters())[:2], list(model.parameters())[2:]]
+        self.learn.create_opt()
+        self.learn.freeze()
+        self.learn.start = next(self.model.parameters()).clone()
+
+    def check(self):
+        assert torch.equal(self.learn.start, next(self.model.parameters()))
+
+    assert run(lambda model: Callback(before_fit=freeze, after_fit=check))[0]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "events, error, message",
+    [
+        ({"before_train": lambda self: setattr(self.learn, "dl", 2 * [*self.dl])}, br.InputError, "learn.dl longer"),
+        ({"before_fit": lambda self: setattr(self.learn, "splitter", list)}, br.InputError, "sets learn.splitter"),
+        ({"after_step": lambda self: self.opt.set_hyper("beta", 1)}, br.InputError, "no setting 'beta'"),
+        ({"after_step": lambda self: sys.exit()}, br.InputError, "sys.exit"),
+        ({"after_step": lambda self: next(iter(()))}, StopIteration, "in <lambda>, at line"),
+    ],
+)
+def test_what_a_callback_cannot_do_is_named(events, error, message):
+    with pytest.raises(error, match=message):
+        run(lambda model: Callback(**events))
+
+
+def test_a_skipped_step_with_no_finite_loss_is_no_divergence():
+    class Skips(Callback):
+        def before_backward(self):
+            if self.train_iter == 2:
+                self.learn.loss = self.learn.loss_grad = self.learn.loss * np.nan
+
+        def before_step(self):
+            if not self.learn.loss.isfinite():
+                self.opt.zero_grad()
+                raise CancelBatchException
+
+    assert run(lambda model: Skips())[0]["status"] == "ok"
+
+
+def test_a_layer_that_is_made_in_the_first_pass_is_refused():
+    class Late(nn.Linear):
+        def forward(self, x):
+            self.head = getattr(self, "head", None) or nn.Linear(3, 3)
+            return self.head(super().forward(x))
+
+    with pytest.raises(br.InputError, match="head.weight was made or unfrozen after the optimiser"):
+        run("l2", model=lambda shape, n: Late(4, n))

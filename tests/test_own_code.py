@@ -499,3 +499,29 @@ def test_fit_runs_own_code_as_compare_does(sharing):
 def test_a_store_that_two_closures_share_gets_a_warning(store, warns, recwarn):
     with as_frozen([UserFunction.of(lambda: store.update(h=1)), UserFunction.of(lambda: store["h"])]):
         assert any("each gets a copy" in str(warning.message) for warning in recwarn) == warns
+
+
+def test_a_module_that_was_edited_after_its_import_gets_a_warning_and_an_id_of_its_own(tmp_path, monkeypatch):
+    def penalty(model):
+        import edited_helper
+
+        return edited_helper.STRENGTH
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_helper.py").write_text("STRENGTH = 1")
+    first = UserFunction.of(penalty).digest
+    (tmp_path / "edited_helper.py").write_text("STRENGTH = 20")
+    with pytest.warns(UserWarning, match="its old code runs"):
+        stale = UserFunction.of(penalty).digest
+    importlib.reload(sys.modules["edited_helper"])
+    assert len({first, stale, UserFunction.of(penalty).digest}) == 3
+
+
+def test_a_network_in_a_module_that_a_run_changes_gets_a_warning(tmp_path, monkeypatch):
+    (tmp_path / "has_teacher.py").write_text(
+        "import torch\nT = torch.nn.Linear(1, 1)\ndef step():\n    T.bias.data += 1"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    function = UserFunction.of(importlib.import_module("has_teacher").step)
+    with pytest.warns(UserWarning, match="changed has_teacher.T"), as_frozen([function]):
+        function.thaw()()

@@ -118,7 +118,9 @@ def _function_parts(function: FunctionType) -> list[object]:
     files = [*(str(module.origin) for module in _imports(function)), *_strings(function)]
     contents = list(filter(None, map(_contents, files)))
     attributes = [item for item in vars(function).items() if not item[0].startswith("__")]
-    return [_text(function), named, closed, function.__defaults__, function.__kwdefaults__, contents, *attributes]
+    loaded = [sys.modules[module.name] for module in _imports(function) if module.name in sys.modules]
+    defaults = [function.__defaults__, function.__kwdefaults__]
+    return [_text(function), named, closed, *defaults, contents, *attributes, *loaded]
 
 # %% ../../nbs/core/own_code.ipynb #9dc68a9a
 NAMESPACES = (SimpleNamespace, argparse.Namespace)
@@ -320,13 +322,18 @@ def _reached(thing: object, seen: dict[int, object]) -> list[object]:
     return list(seen.values())[known:]
 
 
+def names_in(thing: object) -> set[str]:
+    "The names and attributes that the user's code in `thing` mentions."
+    functions = (found for found in _reached(thing, {}) if isinstance(found, FunctionType))
+    return {name for found in functions for code in _codes(found.__code__) for name in code.co_names}
+
+
 def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
     for found in _reached(thing, seen):
         if isinstance(found, FunctionType):
             names = [name for code in _codes(found.__code__) for name in code.co_names] + _strings(found)
             if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
                 yield from ((home, name) for name in (found.__name__, *names) if name in vars(home))
-            names += [module.name for module in _imports(found)]  # imported in its body
             for module in filter(_is_imported, map(sys.modules.get, names)):
                 yield from _places(module, seen)
         elif _is_imported(found):
@@ -369,6 +376,7 @@ def _is_blank(value: object) -> bool:
 def _stores(function: object) -> frozenset[int]:
     "The identities of what `function` may fill, and is copied with it: its object, and enclosed variables still blank."
     inner = [found for found in _reached(function, {}) if isinstance(found, FunctionType)]
+    inner = [found for found in inner if not found.__code__.co_filename.startswith(LIBRARY_FOLDERS)]  # a dataclass's
     cells = [cell for found in inner for cell in found.__closure__ or () if _is_blank(cell.cell_contents)]
     stores = [cell if cell.cell_contents is None else cell.cell_contents for cell in cells]
     return frozenset(map(id, [*stores, function.__self__] if inspect.ismethod(function) else stores))
@@ -376,6 +384,39 @@ def _stores(function: object) -> frozenset[int]:
 
 def _state(value: object) -> list[bytes | str]:
     return [_snapshot(value), *(_snapshot(getattr(*spot)) for spot in _memories(value))]
+
+# %% ../../nbs/core/own_code.ipynb #702beac5
+_first_texts: dict[str, tuple[ModuleSpec | None, str]] = {}  # by module; reloading gives it a new spec
+
+
+def _load_imports(function: object) -> None:
+    "Import the user's modules that `function` would, and warn of those that were edited after their import."
+    from benford_research.training.isolation import isolated  # which imports torch
+
+    tried: set[str] = set()
+    while True:
+        functions = [found for found in _reached(function, {}) if isinstance(found, FunctionType)]
+        names = {module.name for found in functions for module in _imports(found)}
+        if not (new := names - tried - sys.modules.keys()):
+            break
+        for name in sorted(new):
+            tried.add(name)
+            with suppress(Exception), isolated():  # a fault is for the run to report, if it gets that far
+                importlib.import_module(name)
+    names |= {found.__globals__.get("__name__", "") for found in functions}
+    for module in filter(_is_imported, map(sys.modules.get, sorted(names))):
+        if module and _was_edited(module):
+            cure = "To use the new code, reload the module or restart Python."
+            warnings.warn(f"{module.__file__} was edited after its import, so its old code runs. {cure}", stacklevel=1)
+
+
+def _was_edited(module: ModuleType) -> bool:
+    text = _contents(getattr(module, "__file__", None) or "")
+    spec, first = _first_texts.get(module.__name__, (None, text))
+    if spec is not module.__spec__:
+        _first_texts[module.__name__], first = (module.__spec__, text), text
+    codes = (value.__code__ for value in vars(module).values() if isinstance(value, FunctionType))
+    return first != text or any(_is_outdated(code) for code in codes if text and code.co_filename == module.__file__)
 
 # %% ../../nbs/core/own_code.ipynb #6906823b
 THIS_PROCESS = uuid.uuid4()
@@ -399,6 +440,7 @@ class UserFunction:
         stores = frozenset[int]() if isinstance(function, str) else _stores(function)
         if isinstance(function, str):
             function = _from_file(function)
+        _load_imports(function)
         try:
             frozen = _freeze(function, _FunctionFreezer)
         except (TypeError, pickle.PicklingError) as error:
@@ -458,6 +500,8 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
                 undo.callback(_warn_if_changed, title, value, found)
             elif _holds_settings(value):
                 undo.callback(_reset, value, "__dict__", _snapshot(vars(value)))
+            elif function.process == THIS_PROCESS:
+                undo.callback(_warn_if_changed, title, value, found)
         yield
 
 

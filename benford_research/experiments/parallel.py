@@ -270,6 +270,11 @@ def _state_on_worker(run_id: str) -> Path:
     return cache_folder() / "state" / f"{run_id}.pt"
 
 
+def saved_states(ids: list[str]) -> list[str]:
+    "Those of these runs whose state this worker has saved."
+    return [run_id for run_id in ids if _state_on_worker(run_id).exists()]
+
+
 def forget_states(ids: list[str]) -> None:
     "Delete this worker's saved states of these runs."
     for run_id in ids:

@@ -62,7 +62,7 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     x = Normalizer.fit(data, pair)(data.inputs[pair])
     try:
         with torch.enable_grad():  # the gradient's function names the last step
-            output = model.eval()(x)
+            output = model.eval()(x.clone())  # it may work in place
     except Exception as error:
         raise InputError(f"The model {name} cannot take a batch of shape {tuple(x.shape)}: {error}") from error
     wanted = (2, len(data.classes))
@@ -76,7 +76,7 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     for place in _unregistered(model):
         cure = "Use nn.ModuleList or nn.ModuleDict."
         warnings.warn(f"torch cannot see the layers in {place} of {name}, to train them. {cure}", stacklevel=2)
-    if not torch.allclose(output, model(x), equal_nan=True):
+    if not torch.allclose(output, model(x.clone()), equal_nan=True):
         cure = "If it calls F.dropout, pass training=self.training."
         warnings.warn(f"The model {name} draws random numbers even when it predicts. {cure}", stacklevel=2)
     elif any(_moved_by_its_neighbour(model, x, output, kept) for kept in (0, 1)):  # an RNN leaks only forwards

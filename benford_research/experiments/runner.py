@@ -173,11 +173,13 @@ def unfinished(runs: list[Run], store: Store) -> list[Run]:
     return [run for run_id, run in {run.id: run for run in runs}.items() if not is_finished(found.get(run_id))]
 
 # %% ../../nbs/experiments/runner.ipynb #c588e42d
-def reuse_notice(runs: list[Run], left: set[str], store: Store) -> tuple[str, bool]:
+def reuse_notice(runs: list[Run], left: set[str], store: Store, client: Any = None) -> tuple[str, bool]:
     "What to say of the `runs` of the user's own code, of which the ids `left` are to do, and whether any is reused."
     own = {run.id for run in runs if own_functions(run.plan)}
     reused = len(own - left)
     begun = sum(store.state_path(run_id).exists() for run_id in own & left)
+    if client and own & left:
+        begun = len(set().union(*client.run(parallel.saved_states, list(own & left)).values()))
     text = f"{reused:,} of {len(own):,} records of your own code are reused" if own else ""
     if begun:
         text += f", and {begun:,} more will go on from a saved state"
@@ -332,7 +334,7 @@ def _do_round(
     store, is_first = Store(Path(options.out).expanduser()), ranks.rank == 0
     left = set(ranks.from_first([run.id for run in unfinished(runs, store)] if is_first else []))
     todo = list({run.id: run for run in runs if run.id in left}.values())
-    notice, is_reused = reuse_notice(runs, left, store)
+    notice, is_reused = reuse_notice(runs, left, store, client)
     if notice:
         topics.append(("Reused", notice))
     if is_reused and is_first and not options.verbose:

@@ -85,6 +85,8 @@ class ScheduleCallback(Callback):
     def _follow(self) -> None:
         "Find the optimiser that steps, below any wrappers, and take on those of its rates that are the recipe's."
         self._outer = inner = self.learn.opt
+        if isinstance(inner, torch.optim.Optimizer):
+            raise InputError("A callback puts a bare torch optimiser in learn.opt. Wrap it: OptimWrapper(opt=...).")
         while hasattr(inner, "opt"):
             inner = inner.opt
         if inner is not self._optimizer:
@@ -103,6 +105,8 @@ class ScheduleCallback(Callback):
         if history.epoch >= self.table.epochs:
             raise InputError("A callback raised learn.n_epoch, but all methods train equally long. Set epochs instead.")
         history.step = max(history.step, first)  # a method may have cut the last epoch short
+        if not hasattr(self.dls.train, "set_epoch"):
+            raise InputError("A callback replaces the training loader, but all methods get the same batches.")
         self.dls.train.set_epoch(history.epoch, start=history.step - first)
         self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs
 
@@ -116,6 +120,8 @@ class ScheduleCallback(Callback):
         step = self.run_history.step
         if step >= self.table.steps:
             raise CancelTrainException
+        if step >= (self.run_history.epoch + 1) * self.table.batches:
+            raise InputError("A callback makes learn.dl longer, but all methods get the same batches.")
         # fastai's own counts would start again on a resume.
         self.learn.pct_train, self.learn.train_iter = step / self.table.steps, step
         self.learn.iter = step % self.table.batches
@@ -192,6 +198,13 @@ class HistoryCallback(Callback):
 
     def after_backward(self) -> None:  # a batch that was cancelled earlier has no loss, or none that counts
         self.unread.append(self.learn.loss.detach())
+
+    def after_cancel_step(self) -> None:
+        "A loss that is not finite does no harm if a method skips its step."
+        if self.unread and not self.unread[-1].isfinite():
+            self.unread.pop()
+
+    after_cancel_batch = after_cancel_step
 
     def after_batch(self) -> None:
         self.run_history.step += 1

@@ -9,6 +9,7 @@ __all__ = []
 import hashlib
 import io
 import math
+import re
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,13 +19,13 @@ from itertools import chain
 import cloudpickle
 import numpy as np
 import torch
-from fastai.callback.core import Callback, CancelFitException
+from fastai.callback.core import Callback, CancelFitException, event
 from fastai.learner import Learner, Recorder
 from fastai.optimizer import OptimWrapper
 from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
-from benford_research.core.own_code import NAMESPACES, _is_library, named_values
+from benford_research.core.own_code import NAMESPACES, _is_library, named_values, names_in
 from benford_research.training.isolation import settings_kept
 from benford_research.training.loop import (
     Attributes,
@@ -84,11 +85,11 @@ class TrainedWeights(Callback):
         self.attributes_of_fit: Attributes = {}
 
     def after_create(self) -> None:
-        self.made_with = self.learn.opt_func
+        self.made_with = {"opt_func": self.learn.opt_func, "splitter": self.learn.splitter}
 
     def before_fit(self) -> None:
         self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
-        self.optimiser = self.made_with, self.learn.opt
+        self.optimiser = self.learn.opt
         self.loader = dict(vars(self.learn.dls.train))
 
     def after_loss(self) -> None:
@@ -187,8 +188,11 @@ class ValidatedWeights(Callback):
                 "A callback sets do_wd, which torch's optimisers do not read. "
                 "Give those parameters a group with weight_decay=0, in an optimiser of your own."
             )
-        if self.learn.opt_func is not self.first.optimiser[0] and self.learn.opt is self.first.optimiser[1]:
-            raise InputError("A callback sets learn.opt_func, which has no effect until it calls learn.create_opt().")
+        for name, given in self.first.made_with.items():
+            if getattr(self.learn, name) is not given and self.learn.opt is self.first.optimiser:
+                raise InputError(
+                    f"A callback sets learn.{name}, which has no effect until it calls learn.create_opt()."
+                )
         for name, given in self.first.settings.items():
             held = [hypers.get(name) for hypers in self.learn.opt.hypers]
             if (value := getattr(self.learn, name)) != given and value not in held:
@@ -290,8 +294,12 @@ class ValidatedWeights(Callback):
 
 # %% ../../nbs/training/own_callbacks.ipynb #8583fb3e
 def acts_between_steps(callback: Callback) -> bool:
-    events = ["before_fit", "before_epoch", "before_train", "before_validate", "after_validate", "after_epoch"]
-    return any(hasattr(callback, event) for event in events)
+    "Whether `callback` has any event but those of a step, or reads the loaders or the record of earlier epochs."
+    of_steps = re.compile("batch|pred|loss|backward|step")
+    if any(hasattr(callback, name) for name in vars(event) if name[0] != "_" and not of_steps.search(name)):
+        return True
+    names = names_in(callback)
+    return bool(names & {"dl", "dls"}) or ("recorder" in names and bool(names & {"values", "iters", "log"}))
 
 # %% ../../nbs/training/own_callbacks.ipynb #05a89c60
 class SavedRecorder(Recorder):
@@ -345,7 +353,11 @@ def memory(
 
     held = [
         [vars(layer) | {"training": layer.training == net.training} for layer in net.modules()],
-        [(p.requires_grad, p.grad is None, vars(p), len(p._backward_hooks or ())) for p in net.parameters()],
+        [
+            (p.requires_grad, p.grad is None, vars(p), p._backward_hooks, p._post_accumulate_grad_hooks)
+            for p in net.parameters()
+        ],
+        [tuple(value.shape) for value in net.state_dict().values() if not nn.parameter.is_lazy(value)],
         [(type(callback), vars(callback) | {"learn": None}) for callback in callbacks],
         [(code, _variables(code)) for code in (*functions, *layers, *map(type, callbacks))],
         list(named_values()),

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/training/train.ipynb #20802ff7
 import math
 import time
+import traceback
 from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -97,14 +98,16 @@ class Plan:
             # The second is kept: filling a cache draws random numbers, which later runs would not.
             _check_unshared(model, model := seeded(), self.model)
         model = model.to(device)
+        if others := [name for name, value in model.state_dict().items() if not torch.is_tensor(value)]:
+            raise InputError(f"The model's {others[0]} is no tensor, so it cannot be saved. Keep it in a buffer.")
         names = [part.name for part in self.method.parts]
         generators = {name: torch.Generator().manual_seed(stream(self.seed, name)) for name in names}
         callbacks = self.method.callbacks(lambda name: Setting(model, shape, n_classes, generators[name]))
         return model, callbacks, generators
 
 # %% ../../nbs/training/train.ipynb #a5e55f20
-def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    parameters = [p for p in model.parameters() if p.requires_grad]
+def make_optimizer(model: nn.Module, recipe: Recipe, groups: Any = None) -> torch.optim.Optimizer:
+    parameters = groups or [p for p in model.parameters() if p.requires_grad]
     if not parameters:
         raise InputError("The model has no trainable parameters.")
     options: dict[str, Any] = {"lr": recipe.lr, "weight_decay": recipe.weight_decay, "foreach": True}
@@ -126,6 +129,11 @@ class _Hypers(UserDict[str, Any]):
 
 
 class _Optimizer(OptimWrapper):
+    def _set_hyper(self, name: str, values: Any) -> None:
+        if (name := self.fwd_map.get(name, name)) not in self.bwd_map:  # torch's own names will do too
+            raise InputError(f"The optimiser has no setting {name!r}. It has {', '.join(self.bwd_map)}.")
+        super()._set_hyper(name, values)
+
     @property
     def hypers(self) -> list[_Hypers]:
         return [_Hypers(*pair, self.bwd_map) for pair in zip(super().hypers, self.opt.param_groups, strict=True)]
@@ -186,8 +194,10 @@ class _Learner(Learner):
             self.opt.set_hyper("wd", decay)
 
 
-def _recipes_optimizer(model: nn.Module, recipe: Recipe, parameters: object, lr: float) -> _Optimizer:
-    return _Optimizer(opt=make_optimizer(model, replace(recipe, lr=lr)))
+def _recipes_optimizer(model: nn.Module, recipe: Recipe, parameters: Any, lr: float) -> _Optimizer:
+    "`parameters` are what the learner's splitter gives: tensors, or groups of them."
+    groups = [p if isinstance(p, torch.Tensor | dict) else {"params": list(p)} for p in parameters]
+    return _Optimizer(opt=make_optimizer(model, replace(recipe, lr=lr), groups))
 
 
 def _learner(
@@ -202,6 +212,19 @@ def _learner(
     learn.peak_lr, learn.logger = recipe.lr, lambda row: None
     learn.get_preds = learn.validate = _no_second_loop
     return learn
+
+
+def _fit(learn: Learner, epochs: int) -> None:
+    try:
+        learn.fit(epochs)
+    except IndexError as error:  # fastai trips over a callback's error that has no message, such as a MemoryError
+        if (cause := error.__context__) is None or cause.args:
+            raise
+        place = traceback.extract_tb(cause.__traceback__)[-1]
+        cause.args = (f"in {place.name}, at line {place.lineno} of {Path(place.filename).name}",)
+        raise cause from None
+    except SystemExit as error:
+        raise InputError("Your code called sys.exit. To end a run early, raise CancelFitException.") from error
 
 
 def _check(model: nn.Module, evaluate: Evaluator, parts: Split, plan: Plan) -> dict[str, float]:
@@ -279,7 +302,9 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         on_optimizer = vars(learn.opt) | {"opt": None}  # a checkpoint holds torch's state, and not fastai's
         own = vars(optimizer).keys() - {"state", "param_groups", "defaults"}
         on_optimizer |= {name: getattr(optimizer, name) for name in sorted(own) if not name.startswith("_")}
-        return memory(model, [], [kept_on(learn), on_optimizer])
+        held = (value for state in optimizer.state.values() for value in state.values())
+        has_masks = any(torch.is_tensor(value) and not value.is_floating_point() for value in held)  # loaded as floats
+        return memory(model, [], [kept_on(learn), on_optimizer, has_masks])
 
     def can_resume() -> bool:
         return schedule.sets_the_rate() and remembered() == at_first and on_learner() == learner_at_first
@@ -292,7 +317,14 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
             learn.model_dir = own_folder
         learner_at_first = on_learner()
-        learn.fit(table.epochs - history.epoch)
+        _fit(learn, table.epochs - history.epoch)
+    stepped = {id(p) for group in optimizer.param_groups for p in group["params"]}
+    if not witness and (
+        late := [k for k, p in model.named_parameters() if p.grad is not None and id(p) not in stepped]
+    ):
+        raise InputError(
+            f"{late[0]} was made or unfrozen after the optimiser, and is never trained. Do that at the start."
+        )
     with suppress(CancelFitException):
         if witness:
             witness.settle(keeper)
