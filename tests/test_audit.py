@@ -400,3 +400,19 @@ def test_what_only_resembles_a_weight_is_pointed_out():
 
 def test_a_model_beside_its_settings_is_no_optimiser(model):
     assert len(br.audit({"state": model.state_dict(), "hypers": {"lr": 0.1}})) == len(br.audit(model))
+
+
+def test_codes_whose_scale_is_in_another_shard_are_left_out(tmp_path):
+    save_file({"a.weight": WEIGHT, "q.weight": WEIGHT.to(torch.float8_e4m3fn)}, tmp_path / "m-1-of-2.safetensors")
+    save_file({"q.weight_scale": torch.ones(1)}, tmp_path / "m-2-of-2.safetensors")
+    assert br.audit(tmp_path)["name"].tolist() == ["a.weight"]
+
+
+def test_a_model_beside_an_optimisers_keys_is_read(model):
+    assert len(br.audit({"generator": model.state_dict(), **adam_state(model)})) == len(br.audit(model))
+
+
+def test_copies_from_several_epochs_are_pointed_out(model):
+    first, second = ({name: scale * value for name, value in model.state_dict().items()} for scale in (1, 2))
+    for content in ({"epoch_10": first, "epoch_20": second}, {"run": {"best": first, "last": second}}):
+        assert "the same layers" in str(br.audit(content).attrs["notes"])

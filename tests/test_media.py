@@ -215,7 +215,8 @@ def test_deep_files_are_scaled_for_a_model_of_8_bits(tmp_path):
     inputs, said = read(folder_of(tmp_path / "12", [*map(png, at_depth(GREY, 4095))], "png"), data)
     assert inputs.equal(data.inputs) and "trained on 8-bit images" in said
     inputs, said = read(folder_of(tmp_path / "16", [*map(png, GREY // 4 * 257)], "png"), data)
-    assert inputs.equal(data.inputs // 4) and not said
+    assert inputs.equal(data.inputs // 4) and said.startswith("The new samples reach about 63")
+    assert not read(tmp_path / "16" / "a", data)[1]  # a few dark pictures are no other scale
 
 
 def test_a_white_drawing_on_a_clear_ground_earns_a_warning(tmp_path):
@@ -900,3 +901,29 @@ def test_a_second_picture_in_a_pgm_file_is_not_dropped(tmp_path):
 def test_a_deep_file_anywhere_in_an_image_folder_gets_a_warning(tmp_path):
     files = [image_file(pixels.astype(np.uint8)) for pixels in GREY[:-1]] + [png(at_depth(GREY[-1], 4095))]
     assert "spoils images" in doubts(load_data(ImageFolder(folder_of(tmp_path, files, "png"))))
+
+
+@pytest.mark.parametrize("kind, subtype", [("CAF", "PCM_16"), ("WAV", "PCM_U8"), ("WAV", "ULAW"), ("AIFF", "PCM_16")])
+def test_sound_past_the_end_that_the_header_gives_gets_a_warning(tmp_path, kind, subtype):
+    content = sound_file(TONE[:8000], kind, subtype=subtype)
+    assert "stops early" in doubts(load_data(clips_with(tmp_path, content + b"B@@@" * 4000, "wav")))
+    assert not doubts(load_data(clips_with(tmp_path, content + b"ID3" + b"tag " * 400, "wav")))
+
+
+def test_files_on_two_scales_get_a_warning(tmp_path):
+    files = [image_file(np.uint8(pixels > 128) * np.uint8([1, 255][i % 2])) for i, pixels in enumerate(GREY)]
+    assert "6 of 12 samples reach at most 1" in doubts(load_data(folder_of(tmp_path, files, "png")))
+
+
+def test_a_hot_pixel_in_arrays_gets_a_warning():
+    data, hot = load_data((at_depth(GREY, 1023), LABELS)), at_depth(GREY, 1023)
+    hot[:, 3, 3] = 65535
+    assert not doubts(data) and "lone pixels reach 65535" in doubts(load_data((hot, LABELS)))
+    assert "lone pixels" in read(hot, data)[1].lower()
+
+
+def test_new_images_in_other_units_get_a_warning(tmp_path):
+    celsius = np.resize(GREY, (40, 10, 14)) / 255 + np.arange(40)[:, None, None] / 40 + 36
+    model = br.fit((celsius, np.arange(40) % 2), "mlp", epochs=1, out=tmp_path, verbose=False)
+    with pytest.warns(UserWarning, match="deviations from the training mean"):
+        model.predict(1.8 * celsius + 32)

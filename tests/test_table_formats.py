@@ -294,3 +294,10 @@ def test_tables_of_arrow_and_dictionaries_of_columns_are_read(clean):
 def test_formulas_with_no_value_are_named(tmp_path):
     FRAME.assign(twice=[f"=2*A{row}" for row in range(2, 32)]).to_excel(tmp_path / "t.xlsx", index=False)
     assert "formulas in D2, D3" in str(load_data(tmp_path / "t.xlsx").notes)
+
+
+def test_hidden_rows_are_said_to_be_read(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as writer:
+        FRAME.to_excel(writer, index=False)
+        writer.sheets["Sheet1"].row_dimensions[3].hidden = True
+    assert "hides or filters out are read too" in str(load_data(tmp_path / "t.xlsx").notes)

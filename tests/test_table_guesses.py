@@ -515,3 +515,15 @@ def test_a_first_row_with_a_rare_category_is_no_header(tmp_path):
     (path := tmp_path / "t.csv").write_text("\n".join(rows))
     assert len(load_data(path, target="column 3")) == N
     assert "though it looks like a sample" in warnings_of(load_data(path, target="ill"))
+
+
+@pytest.mark.parametrize("form", ["P{0:02}{2}", "TCGA-AB-{0:04}-01{2}-{1}R-07", "P{0:02}"])
+def test_sources_within_ids_or_among_gaps_get_a_warning(saved, form):
+    ids = [form.format(i // 4, i, "ABCD"[i % 4]) if i < 50 or "{2}" in form else "NA" for i in range(N)]
+    assert "--group" in warnings_of(load_data(saved(donor=ids, label=np.repeat(LABELS[:30], 4))))
+
+
+def test_a_first_row_of_words_that_is_taken_for_the_header_gets_a_warning(tmp_path):
+    rows = [f"{['low', 'high'][i % 3 > 0]},{'q' if i == 0 else 'xz'[i % 5 > 1]},{LABELS[i]}" for i in range(N)]
+    (path := tmp_path / "t.csv").write_text("\n".join(rows))
+    assert "though it looks like a sample" in warnings_of(load_data(path, target="ill"))

@@ -266,3 +266,34 @@ def test_new_numbers_that_name_training_files_are_said_to(lay_out):
     path.with_name("test.csv").write_text("id\n1\n2\n3\n")
     with pytest.warns(UserWarning, match="found in: train"):
         read_new(path.with_name("test.csv"), load_data(path).reading)
+
+
+def test_files_in_the_working_directory_do_not_win_over_the_tables_own(lay_out, tmp_path, monkeypatch):
+    path = lay_out("t.csv", "images/scan_{}.png", [f"{name}.png" for name in NAMES])
+    monkeypatch.chdir(path.parent / "images")
+    assert brightness(load_data(path)) == NUMBERS
+    monkeypatch.chdir(tmp_path)
+    for name in NAMES:
+        Image.new("L", (8, 8), 200).save(f"{name}.png")
+    with pytest.raises(InputError, match="could be ./scan_1.png or .*images"):
+        load_data(path)
+
+
+def test_files_that_may_be_masks_get_a_warning(lay_out):
+    lay_out("annotations/t.csv", "images/scan_{}.jpg", NAMES)
+    assert "If those are masks" in str(load_data(lay_out("annotations/t.csv", "annotations/scan_{}.png", NAMES)).notes)
+
+
+def test_the_only_other_column_is_named_as_the_labels(lay_out):
+    assert "only other column, 'label'" in str(load_data(lay_out("t.csv", "scan_{}.png", NAMES), ignore="age").notes)
+
+
+def test_patients_in_the_names_of_files_get_a_warning(tmp_path):
+    paths = [f"{'ab'[i // 3 % 2]}/P{i // 3:02}_{i}.png" for i in range(60)]
+    for number, path in enumerate(paths):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8), 100 + number).save(tmp_path / path)
+    pd.DataFrame({"file": paths, "label": [path[0] for path in paths]}).to_csv(tmp_path.parent / "t.csv", index=False)
+    for source in (tmp_path, tmp_path.parent / "t.csv"):
+        assert "which patient or source" in str(load_data(source).notes)
+        assert "which patient or source" not in str(load_data(source, group=r"P(\d+)").notes)

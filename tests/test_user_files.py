@@ -74,7 +74,7 @@ def test_messy_images_give_the_same_data_as_clean_ones(clean, tmp_path):
     expected, found = load_data(clean), load_data(tmp_path / "messy")
     assert found.inputs.equal(expected.inputs) and found.labels.equal(expected.labels)
     assert (found.classes, found.reading) == (("cat", "dog"), expected.reading)
-    assert not expected.notes
+    assert ["--group" in note.text for note in expected.notes] == [True]  # the names start with patients
     for words in "5 hidden", "as one class", "Turned 10 images", "more than 8 bits":
         assert words in " ".join(map(str, found.notes))
     assert "transparency" not in str(found.notes)  # four have an alpha channel, but no clear pixel
@@ -224,7 +224,7 @@ def test_odd_names_and_empty_folders(clean, monkeypatch):
     (clean / "dog").rename(clean / "[b]犬 =1+1")
     (clean / "bird").mkdir()
     monkeypatch.chdir(clean)
-    data = load_data(".")
+    data = load_data(".", group=r"p(\d+)_")
     assert (data.name, data.classes) == ("clean", ("[b]犬 =1+1", "cat"))
     assert data.notes == (Note("there are no images or sounds in 'bird'.", "warning"),)
 

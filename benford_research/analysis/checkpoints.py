@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import Any, Literal
 
@@ -54,6 +54,7 @@ def format_of(path: Path) -> str:
 # %% ../../nbs/analysis/checkpoints.ipynb #b3290d5f
 DTYPES = {"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16}
 DTYPES |= {"F8_E4M3": torch.float8_e4m3fn, "F8_E5M2": torch.float8_e5m2, "C64": torch.complex64}
+DTYPES |= {"F8_E4M3FNUZ": torch.float8_e4m3fnuz, "F8_E5M2FNUZ": torch.float8_e5m2fnuz}
 
 
 def safetensors_header(path: Path) -> tuple[dict[str, Any], int]:
@@ -206,6 +207,7 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(f"{key} ({len(found)})" if len(found) > 4 else ", ".join(found) for key, found in series.items())
 
 # %% ../../nbs/analysis/checkpoints.ipynb #7ea7276a
+OPTIMISER_KEYS = ("state", "param_groups", "hypers")
 AS_OPTIMISER = "as an optimiser's state"
 AS_INTEGERS = "as integers or packed numbers"
 
@@ -227,7 +229,11 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         return {name or "tensor": value}
     found: dict[str, Any] = {}
     if _is_optimiser(value):
-        skipped[name or "everything"] = AS_OPTIMISER
+        beside = {k: v for k, v in value.items() if k not in OPTIMISER_KEYS} if isinstance(value, Mapping) else {}
+        found = _leaves(beside, name, skipped)
+        skipped[f"{name}.state".lstrip(".") if found else name or "everything"] = AS_OPTIMISER
+    elif isinstance(value, bytes) and value.startswith(b"PK"):
+        skipped[name] = "as files within the file (save each as a file of its own)"
     elif isinstance(value, np.ndarray):
         skipped[name] = AS_INTEGERS
     elif isinstance(value, list) and value and isinstance(value[0], list) and set(map(type, value[0])) == {float}:
@@ -332,11 +338,11 @@ def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
 
 
 AS_OTHERS = "as other files of the folder"
-UNREAD = (".tar", ".pkl", ".pickle", ".model", ".npz", ".h5", ".keras", ".msgpack", ".onnx", ".gguf")  # only listed
+UNREAD = (".tar", ".th", ".t7", ".pkl", ".pickle", ".model", ".npz", ".h5", ".keras", ".msgpack", ".onnx", ".gguf")
 
 
 def _are_weights(name: str) -> bool:
-    return name.endswith(SUFFIXES + UNREAD) and not name.endswith(".json")
+    return name.lower().endswith(SUFFIXES + UNREAD) and not name.endswith(".json")
 
 
 def _weights_under(folder: Path) -> list[str]:
@@ -385,7 +391,7 @@ def checkpoint_files(source: str | os.PathLike[str], notes: Notes | None = None)
 
 # %% ../../nbs/analysis/checkpoints.ipynb #328ccc2c
 Kind = Literal["weight", "vector", "buffer"]
-WEIGHTS = re.compile(r"(weights?|kernel)(_(ih|hh|hr)(_l\d+)?(_reverse)?|_orig|_[gv])?$")
+WEIGHTS = re.compile(r"(\b|proj_)(weight|kernel)(_(ih|hh|hr)(_l\d+)?(_reverse)?|_orig|_[gv])?$")
 BUFFERS = re.compile(r"(running_(mean|var)|inv_freq|masked_bias|_cached|coords_table|freqs_cis|(^|\.)pe)$")
 
 
@@ -457,9 +463,8 @@ def _without_quantised(stream: Stream, names: Collection[str], notes: Notes) -> 
     for name, tensor in stream:
         stem, dot, leaf = name.rpartition(".")
         is_code = tensor is not None and tensor.dtype.is_floating_point and tensor.dtype.itemsize == 1
-        is_scale = leaf in SCALES and any(
-            stem + dot + other in names for other in ("weight", "qweight", "weight_packed")
-        )
+        codes = ("biases" if leaf == "scales" else "weight", "qweight", "weight_packed")  # any layer may have scales
+        is_scale = leaf in SCALES and any(stem + dot + other in names for other in codes)
         is_packed = any(f"{owner}.absmax" in names for owner in (name, re.sub(r"(?<=weight)\..+", "", name)))
         if is_scale or is_packed or (is_code and any(stem + dot + other in names for other in (*SCALES, "scale"))):
             notes.skipped[plain_name(name)] = AS_QUANTISED
@@ -510,17 +515,24 @@ def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
         notes.skipped |= {name: AS_OTHERS for name in _weights_under(folder) if folder / name not in paths}
     elif len(paths) == 1 and (count := _shard_count(paths[0])) > 1:
         notes.said.append(f"{paths[0].name} is only one of {count} shards. For the whole model, give their folder.")
-    for path in paths:
-        if format_of(path) == "safetensors":
-            notes.said.append(BY_NAME)
-            shapes = {name: entry["shape"] for name, entry in safetensors_header(path)[0].items()}
-            _note_absent(path, shapes, notes)
-            yield from _without_optimiser(read_safetensors(path), shapes, notes)
-        else:
-            content = load_pickled(path)
-            _note_absent(path, content if isinstance(content, Mapping) else (), notes)
-            yield from _from_nest(content, path, notes)
-            del content  # before the next one is read
+    headers = {path: safetensors_header(path)[0] for path in paths if format_of(path) == "safetensors"}
+    for path, header in headers.items():
+        notes.said.append(BY_NAME)
+        _note_absent(path, header, notes)
+    shapes = {name: entry["shape"] for header in headers.values() for name, entry in header.items()}
+    yield from _without_optimiser(chain.from_iterable(map(read_safetensors, headers)), shapes, notes)  # as one model
+    for path in (path for path in paths if path not in headers):
+        content = load_pickled(path)
+        _note_absent(path, content if isinstance(content, Mapping) else (), notes)
+        yield from _from_nest(content, path, notes)
+        del content  # before the next one is read
+
+
+def _parameters_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, nn.Module | nn.Parameter):
+        yield from value.parameters() if isinstance(value, nn.Module) else [value]
+    elif isinstance(value, dict | list | tuple):
+        yield from chain.from_iterable(map(_parameters_in, value.values() if isinstance(value, dict) else value))
 
 
 def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]:
@@ -531,9 +543,7 @@ def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]
     registered = set(map(id, known.values()))
     for prefix, module in model.named_modules():
         for key, value in vars(module).items():
-            members = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-            inner = (p for m in members for p in (m.parameters() if isinstance(m, nn.Module) else [m]))
-            if any(isinstance(p, nn.Parameter) and id(p) not in registered for p in inner):
+            if any(id(parameter) not in registered for parameter in _parameters_in(value)):
                 notes.skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, in a plain list or dictionary"
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
@@ -555,7 +565,7 @@ def _twins(parts: Mapping[str, set[tuple[str, torch.Size]]]) -> list[str]:
     "The `parts` of a checkpoint whose matrices have the names and shapes of another's, numbered blocks aside."
     alike: dict[frozenset[tuple[str, torch.Size]], list[str]] = {}
     for top, matrices in parts.items():
-        if len(matrices) > 1 and not top[-1:].isdigit():
+        if len(matrices) > 1 and (not top[-1:].isdigit() or re.search("(?i)epoch|step|iter|fold|seed", top)):
             alike.setdefault(frozenset(matrices), []).append(top)
     return [top for tops in alike.values() if len(tops) > 1 for top in tops]
 
@@ -587,8 +597,9 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         elif tensor is not None and tensor.ndim >= 2:
             has_others = True
             if not isinstance(source, nn.Module):
-                top, _, rest = plain_name(name).partition(".")
-                parts.setdefault(top, set()).add((rest, tensor.shape))
+                pieces = plain_name(name).split(".")
+                for depth in (1, 2):
+                    parts.setdefault(".".join(pieces[:depth]), set()).add((".".join(pieces[depth:]), tensor.shape))
         if tensor is not None and tensor.is_floating_point() and not average:
             marks.setdefault(_mark(tensor), []).append(plain_name(name))
         if tensor is None or not _holds_floats(tensor):

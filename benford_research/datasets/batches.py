@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/datasets/batches.ipynb #1e20f500
+import copy
 import gc
 import math
 import multiprocessing
@@ -298,6 +299,13 @@ class Batches:
     def set_epoch(self, epoch: int, start: int = 0) -> None:
         "Choose the epoch, and the number of its first batch."
         self._schedule.epoch, self._schedule.start = epoch, start
+
+    def reshuffled(self, number: int) -> "Batches":
+        "A whole pass over the same samples, in an order that no epoch has."
+        other = copy.copy(self)
+        other._loader, other._schedule = None, copy.copy(self._schedule)
+        other.set_epoch(2**32 + number)
+        return other
 
     def __len__(self) -> int:
         return len(self._schedule)

@@ -273,6 +273,8 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
     suits_files = reading.get("dtype", "uint8") == "uint8" if medium == "image" else reading["rate"] is not None
     if not suits_files:
         raise InputError("The model was trained on arrays whose scale or rate no file has. Pass it arrays like those.")
+    if reading.get("channels", 1) not in (1, 3):
+        raise InputError(f"The model takes {reading['channels']} channels, and files are read as 1 or 3. Pass arrays.")
     form = format_of(reading)
     if isinstance(form, ImageFormat):
         headers = list(each(header_of, paths, "Looking at images"))
@@ -306,7 +308,10 @@ def _names_files(source: Any) -> bool:
 def _read_tables(source: Any, reading: TableReading, say: Say, encoding: str | None) -> tuple[list[str], Tensor]:
     if isinstance(source, str | os.PathLike) and (os.path.isdir(source) or medium_of(os.fspath(source))):
         raise InputError(f"The model takes the rows of a table, and {source} is not one.")
-    if not (isinstance(source, list | tuple) and all(map(_is_table_file, source))):
+    are_files = isinstance(source, list | tuple) and all(
+        _is_table_file(item) or (isinstance(item, str | os.PathLike) and os.path.isfile(item)) for item in source
+    )
+    if not are_files:
         return read_rows(source, reading, say, encoding=encoding)
     read = [read_rows(path, reading, say, encoding=encoding) for path in source]
     names = [f"{path}:{name}" for path, (some, _) in zip(source, read, strict=True) for name in some]

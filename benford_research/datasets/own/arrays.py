@@ -210,6 +210,7 @@ def read_npz(
             found = [name for name, role in roles.items() if role[0] == part and role[1] in usual]
             if len(found) != 1:
                 cure = "Name them x and y, or train_images, train_labels and so on; or give the labels as --target."
+                cure += " Each part of a split needs its labels." if part is not None and not found else ""
                 raise InputError(f"{path.name}: cannot tell which array holds the {what}. {held} {cure}")
             names += found
         if len({arrays[name].shape[:1] for name in names} | {()}) != 2 or not arrays[names[0]].ndim:

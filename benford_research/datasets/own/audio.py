@@ -9,6 +9,7 @@ __all__ = []
 import math
 import os
 import re
+import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -40,6 +41,22 @@ def _check_size(path: str, promised: int, present: int) -> list[Note]:
     return [SHORT] if promised > present else []
 
 
+CHUNKED = {b"RIFF": (12, "<4sI"), b"FORM": (12, ">4sI"), b"caff": (8, ">4sQ")}  # where chunks start, and their headers
+
+
+def _end_of_chunks(content: bytes) -> int:
+    "Where the chunks of a file stop, once past its sound. What follows belongs to none."
+    place, layout = CHUNKED[content[:4]]
+    has_sound = False
+    while (start := place + struct.calcsize(layout)) <= len(content) and not content.startswith(b"ID3", place):
+        name, size = struct.unpack_from(layout, content, place)
+        if has_sound and (not re.fullmatch(b"[ -~]{4}", name) or name in CHUNKED or start + size > len(content)):
+            return place
+        has_sound = has_sound or name in (b"data", b"SSND")
+        place = start + size + (size % 2 if layout[-1] == "I" else 0)
+    return len(content)
+
+
 def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     if sound.format == "NIST":
         with open(path, "rb") as file:
@@ -60,7 +77,9 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
         if present + 1 < promised and not 0x7FFF0000 <= promised <= 0xFFFFFFFF:
             return _check_size(path, promised, present)
     rest = re.search(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)", log)
-    return [UNREAD] if rest and int(rest[1]) < 0.99 * os.path.getsize(path) - 128 else []
+    content = Path(path).read_bytes()
+    end = _end_of_chunks(content) if content[:4] in CHUNKED else int(rest[1]) if rest else len(content)
+    return [UNREAD] if end < 0.99 * len(content) - 128 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #89e4a4cb
 MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
@@ -102,6 +121,8 @@ def _check_mp3(path: str, sound: soundfile.SoundFile, decoded: int) -> list[Note
             start += 128
         elif header.startswith(b"APETAGEX"):  # its length leaves out this header, and counts a footer
             start += 32 + int.from_bytes(content[start + 12 : start + 16], "little")
+        elif samples and content.startswith(bytes(2048), start):
+            return [ABRUPT]
         elif header[0] == 0:  # padding
             start += 1
         elif header[0] == 0xFF and header[1] & 0xE6 == 0xE2 and (rate := kbits[header[2] >> 4]):

@@ -76,7 +76,7 @@ def memory_budget() -> int:
     return min(2**32, int(min(psutil.virtual_memory().total, memory_limit())) // 4)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
-UNCHECKED = re.compile(rb"RIFF|riff|RF64|FORM|caff|NIST|\.snd|II|MM|BM|P[56]")  # how such files start
+UNCHECKED = re.compile(rb"RIFF|riff|RF64|FORM|caff|NIST|\.snd|II|MM|BM|P[56]|(?s:.{4})ftyp")  # how such files start
 ZERO_TAIL = Note(
     "the end of {} is all zeros, as after an interrupted copy. If that is padding, no harm is done.", "warning"
 )
@@ -133,7 +133,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 9  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 10  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4}
 
@@ -214,8 +214,10 @@ def other_scales(inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> list[
     return [Note(f"{found}. If their units or bit depth differ, bring them to the same scale.", "warning")]
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #036fd124
-def mixed_scales(inputs: Tensor | Stream, limit: float) -> list[Note]:
-    "A warning, if the samples' peaks have a gap of more than the factor `limit`."
+def mixed_scales(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+    "A warning, if the samples' peaks have a wide gap."
+    is_deep = reading.get("dtype") == "float32" or reading.get("levels")
+    limit = 20 if reading["kind"] == "audio" else 3 if is_deep else 10  # a dark picture is no other scale
     samples = (inputs if isinstance(inputs, Tensor) else spread_of(inputs)).flatten(1)
     peaks = np.maximum(samples.amax(1).float().numpy(), -samples.amin(1).float().numpy())
     order = np.flatnonzero(peaks)[np.argsort(peaks[peaks > 0], kind="stable")]

@@ -19,8 +19,9 @@ from numpy.typing import ArrayLike
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.own.decoding import decode_files, other_scales, usual_peak
+from benford_research.datasets.own.decoding import decode_files, mixed_scales, other_scales, usual_peak
 from benford_research.datasets.own.files import common_medium, list_files, some
+from benford_research.datasets.own.table_columns import starts_name_sources
 from benford_research.datasets.own.table_files import fold_words
 
 # %% ../../../nbs/datasets/own/folders.ipynb #7a7bd7e6
@@ -75,6 +76,7 @@ def from_files(
     found = decode_files(files, **options)
     if parts is not None:
         notes = [*notes, *other_scales(found.inputs, np.asarray(parts), medium)]
+    notes = [*notes, *mixed_scales(found.inputs, found.reading)]
     croppable = medium == "image" and min(found.reading["size"]) >= 16
     reading = found.reading | {"peak": usual_peak(found.inputs)}
     return make_data(
@@ -191,6 +193,15 @@ def _possible_groups(rows: Rows, depth: int) -> list[Note]:
     return [Note(f"{found} If each is one patient or source, give --group '{pattern}'.", "warning")]
 
 
+def sources_in_names(paths: Sequence[str | Path], labels: Sequence[str]) -> list[Note]:
+    "A warning if files whose names start alike share their class, and there are more such starts than classes."
+    stems = [Path(path).stem for path in paths]
+    if not starts_name_sources(stems, np.unique(labels, return_inverse=True)[1]):
+        return []
+    found = f"the start of a file's name, as in {stems[0]!r}, may say which patient or source it came from."
+    return [Note(f"{found} To test on new sources, give a pattern that finds it as --group.", "warning")]
+
+
 def _masks(rows: Rows) -> list[Note]:
     "A warning if files are named as the masks of others."
     stems = {os.path.splitext(path)[0]: path for path in map("/".join, rows)}
@@ -225,7 +236,8 @@ def read_folder(
     _check_classes(folder, [row for row in rows if not parts or parts[row[0]] == TRAIN], depth)
     doubts = _empty_classes(folder, list(parts) or [""], rows) + _masks(rows)
     if group is None:
-        doubts += _second_level(rows, depth) or _possible_groups(rows, depth)
+        by_layout = _second_level(rows, depth) or _possible_groups(rows, depth)
+        doubts += by_layout or sources_in_names([row[-1] for row in rows], [row[depth] for row in rows])
     return from_files(
         [os.path.join(folder, *row) for row in rows], [row[depth] for row in rows],
         name=_plain(Path(os.path.abspath(folder)).name), parts=[parts[row[0]] for row in rows] if parts else None,

@@ -50,6 +50,7 @@ from benford_research.datasets.own.images import (
     deep_pixels,
     describe,
     extent_in,
+    extent_of,
     header_of,
     levels_for_new,
     rounded_away,
@@ -277,9 +278,16 @@ def _extremes(images: Tensor, some: Tensor) -> list[Note]:
     return [Note(f"{found}. That flattens the rest. Replace such fill values, or take logarithms.", "warning")]
 
 
-def _gap_limit(reading: dict[str, Any]) -> int:
-    is_plain = reading["kind"] == "image" and reading.get("dtype") != "float32" and not reading.get("levels")
-    return 10 if is_plain else scale_limit(reading["kind"])  # a dark picture is no other scale
+def _lone_pixels(images: Tensor | Stream) -> list[Note]:
+    "A remark on hot or dead pixels. In arrays they are not clipped, as they are in files."
+    some = spread_of(images)
+    if isinstance(images, Tensor):
+        some = torch.cat([some, images[[int(images.amax((1, 2, 3)).argmax()), int(images.amin((1, 2, 3)).argmin())]]])
+    extents = [extent_of(image) for image in some.permute(0, 2, 3, 1).numpy()]
+    low, high = min(extent.inner_low for extent in extents), max(extent.inner_high for extent in extents)
+    far = [end for end in map(float, some.aminmax()) if abs(2 * end - low - high) > 5 * (high - low) > 0]
+    cure = f"while the rest lie from {low:.4g} to {high:.4g}. If they are faults of the sensor, clip them."
+    return [Note(f"lone pixels reach {end:g}, {cure}", "warning") for end in far]
 
 
 def from_samples(
@@ -304,13 +312,13 @@ def from_samples(
     assert reading is not None
     if len(x) and reading["kind"] != "table":
         reading = reading | {"peak": usual_peak(x)}
-        notes = [*notes, *mixed_scales(x, _gap_limit(reading))]
+        notes = [*notes, *mixed_scales(x, reading)]
     augment = "none"
     if len(x) and reading["kind"] == "image":
         some = spread_of(x).float()
         if reading.get("dtype") == "float32":
             reading["signed"] = bool((some < 0).any())
-            notes = [*notes, *_extremes(x if isinstance(x, Tensor) else some, some)]
+            notes = [*notes, *(_extremes(x if isinstance(x, Tensor) else some, some) or _lone_pixels(x))]
         # As for files, unless the zeros with which `crop` pads lie far outside the values.
         if min(reading["size"]) >= 16 and ("signed" not in reading or some.mean().abs() <= 5 * some.std()):
             augment = "crop"
@@ -599,14 +607,15 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     known = reading.get("peak", 1 if is_sound and reading["rate"] else None)  # sound files run from -1 to 1
     if not known or not len(inputs):
         return []
-    if mixed := mixed_scales(inputs, _gap_limit(reading)):
+    lone = _lone_pixels(inputs) if reading.get("dtype") == "float32" else []
+    if mixed := lone + mixed_scales(inputs, reading):
         return mixed
     if reading.get("signed") and spread_of(inputs).min() >= 0:
         found = "the training images had negative values, as after Normalize, and the new ones have none."
         return [Note(f"{found} Prepare them in the same way.", "warning")]
     peak = usual_peak(inputs)
     is_bytes = not is_sound and reading.get("dtype") != "float32"
-    limit = 10 if is_bytes else scale_limit(reading["kind"])  # a dark picture is no other scale
+    limit = 10 if is_bytes and len(inputs) < 8 else scale_limit(reading["kind"])  # a dark picture is no other scale
     if is_bytes and not peak:
         return []
     # Half as bright, with the top bit never set, as 11 bits are beside 12.

@@ -146,7 +146,7 @@ def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarra
 def unit_of(cell: Cell) -> str:
     "The per cent or currency sign of a cell."
     if isinstance(cell, str):
-        return next((sign for sign in "%$€£¥" if sign in cell), "")
+        return next((sign for sign in "%$€£¥₹₩₽" if sign in cell), "")
     return "%" if isinstance(cell, Percentage) else ""
 
 
@@ -606,6 +606,8 @@ def read_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     if dropped := sorted((texts & NO_VALUE) - real - {""}):
         remark = "rows with these labels are left out. If they are classes, give --as-typed"
         table.say(remark, *map(quoted, dropped), level="warning")
+        if len(classes) < 2:
+            raise InputError(f"{table.name} has only one class, since {remark}: {some_of([*map(quoted, dropped)])}.")
     table.drop(labels < 0, "for having no label")
     labels = labels[labels >= 0]
     if len(classes) > max(10, len(labels) / 2):
@@ -680,7 +682,11 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
 # %% ../../../nbs/datasets/own/table_columns.ipynb #3b21103e
 def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarray) -> bool:
     "Whether a column may say where each row came from. `values` are its numbers, if it holds numbers."
-    present = cells != "" if values is None else ~np.isnan(values)
+    if values is None:  # the commonest text may be a mark for none, or one large source
+        commonest, count = Counter(cells.tolist()).most_common(1)[0]
+        present = (cells != "") & (cells != (commonest if count > len(cells) / 2 else ""))
+    else:
+        present = ~np.isnan(values)
     codes, distinct = pd.factorize((cells if values is None else values)[present], use_na_sentinel=False)
     counts = np.bincount(codes)
     if len(distinct) < 3 or len(codes) - len(distinct) < 5 or counts.max() > len(codes) / 2:
@@ -723,14 +729,22 @@ def is_serial(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
     return neighbours > max(0.4, 4 / np.sqrt(len(values)))
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #0aa9533e
+def starts_name_sources(names: Sequence[str], labels: np.ndarray) -> bool:
+    "Whether `names` that start alike share their label, with more such starts than the classes explain."
+    for _ in range(5):
+        names = [re.sub(r"(?<=\d)[A-Za-z]$|[-_. ][^-_. ]*$", "", name) for name in names]
+        codes, distinct = pd.factorize(np.array(names, object))
+        if len(distinct) >= max(8, 1.5 * (labels.max() + 1)) and agreement(codes, labels) > 0.4:
+            return True
+    return False
+
+
 def rows_name_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
     "Whether the row names `cells` may say where each row came from."
     texts = np.array([tidy(cell) for cell in cells.tolist()], object)
     codes, distinct = pd.factorize(texts)
     if len(distinct) == len(texts):
-        starts = np.array([re.sub(r"[-_. ][^-_. ]*$", "", text) for text in texts], object)
-        codes, distinct = pd.factorize(starts)
-        return len(distinct) >= 8 and agreement(codes, labels) > 0.4
+        return starts_name_sources(texts.tolist(), labels)
     if all(map(str.isdecimal, distinct)) and (np.diff(texts.astype(float)) == 1).mean() > 0.5:
         return agreement(codes, labels) > 0.8
     return len(distinct) > 2

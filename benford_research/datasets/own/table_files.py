@@ -424,6 +424,8 @@ def read_sheet(name: str, sheet: Any) -> Grid:
     with sheet._get_source() as source:  # openpyxl shows formulas and merged cells only in other modes
         xml = source.read()
     grid = fill_merged(to_grid(name, sheet_rows(sheet)), xml)
+    if re.search(rb'<(row|col) [^>]*hidden="(1|true)"', xml):
+        grid.notes.append("Rows or columns that the sheet hides or filters out are read too.")
     unsaved = re.findall(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f\b[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>', xml)
     if unsaved:
         found = f"the formulas in {some_of([cell.decode() for cell in unsaved])} have no value, and are read as empty"
@@ -570,7 +572,7 @@ def readings(text: str) -> dict[str, float]:
     "The value of `text` for each decimal mark under which it is a number."
     if len(text) > 64:
         return {}
-    text = re.sub(r"^([-(]?)[$€£¥] ?| ?[$€£¥](?=\)?$)", r"\1", text.translate(SIGNS))
+    text = re.sub(r"^([-(]?)[$€£¥₹₩₽] ?| ?[$€£¥₹₩₽](?=\)?$)", r"\1", text.translate(SIGNS))
     text = re.sub(r"(?<=\d)D(?=[-+]\d\d$)", "E", text)  # Fortran's exponent
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", text):
         text = "-" + (negative[1] or negative[2])

@@ -78,7 +78,7 @@ class Table:
     @property
     def separator_hint(self) -> str:
         "A sentence for an error about columns, if the file's lines may not have been cut into them."
-        if self.separator is None or len(self.columns) > 2:
+        if self.separator is None or (len(self.columns) > 2 and "headers" not in self.layout):
             return ""
         return f" The fields were cut at {self.separator!r}. If that is wrong, save the table as plain CSV."
 
@@ -265,6 +265,8 @@ def add_columns(table: Table, header: Iterable[object], columns: Iterable[np.nda
             name = f"{name} (column {position})"
             table.say("Renamed, as the name occurs twice", quoted(name))
         table.columns[name] = cells
+    if 2 <= sum(" (column " in name for name in table.columns) >= len(table.columns) / 2:
+        table.say("most names occur twice. If tables lie side by side, put one below the other.", level="warning")
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #8d8409e1
 def caption_of(row: np.ndarray) -> str:
@@ -312,7 +314,14 @@ def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) ->
     table = cut_table(grid, top, named, others)
     if not as_typed:
         warn_of_summaries(table, grid.blank)
-    if named and pattern.words and pattern.is_sample(grid.cells[top]) and not repeats_of(grid.cells, top):
+    fits = pattern.matches(grid.cells[top])
+    if (
+        named
+        and pattern.words
+        and sum(fits) > len(fits) / 2
+        and any(fits[-len(pattern.words) :])
+        and not repeats_of(grid.cells, top)
+    ):
         doubt = f"row {grid.rows[top]} is read as the names of the columns, though it looks like a sample"
         table.say(f"{doubt}. If it is one, give a target such as 'column 1'.", level="warning")
     if not named:
@@ -454,6 +463,11 @@ def name_by_position(table: Table, columns: Sequence[str], layout: Layout) -> No
         if np.mean([label_key(cell) in known for cell in table.columns[name]]) <= 0.5:
             problem = f"{quoted(name)} does not hold the labels that it held in training"
             raise InputError(f"{subject}, and {problem}. {cure} Otherwise leave out the labels.")
+        may_be_index = header[0] in columns and all(map(str.isdigit, first)) and len(set(first)) == len(first)
+        if (may_be_index and not counts_rows) or (header[-1] != name and not any(table.columns[header[-1]] != "")):
+            table.say(
+                f"{subject}, so {quoted(name)} is taken for the labels. Remove any saved index or last separator."
+            )
     if "headers" not in layout and set(columns) <= set(header) and header[-1] not in columns:
         if counts_rows and header[0] in columns:
             raise InputError(f"{subject}, and the model takes {len(columns)}. {cure}")

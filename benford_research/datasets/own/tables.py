@@ -28,7 +28,7 @@ from benford_research.core.errors import InputError
 from benford_research.datasets.data import Data, make_data
 from benford_research.datasets.own.arrays import is_npz, npz_inputs
 from benford_research.datasets.own.files import MEDIA
-from benford_research.datasets.own.folders import from_files, groups_from_paths
+from benford_research.datasets.own.folders import from_files, groups_from_paths, sources_in_names
 from benford_research.datasets.own.table_columns import (
     PARTS,
     TARGET_NAMES,
@@ -373,6 +373,11 @@ def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
         ]
         if any(found):
             break
+    if any(found) and not base.samefile(near.folder):  # the table's own folder may hold namesakes
+        below = media_near(near.folder)
+        for name, paths in zip(names, found, strict=True):
+            alike = [path for path in below.get(stem_of(name), []) if paths and path.endswith(f"{os.sep}{name}")]
+            paths += [] if any(os.path.samefile(path, paths[0]) for path in alike) else alike
     if all(found):
         return found
     literal = any(found)
@@ -545,6 +550,9 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
     return [Path(paths[0]) for paths in found]
 
 # %% ../../../nbs/datasets/own/tables.ipynb #56c3f781
+MASK_FOLDERS = re.compile(r"(?i)annotations?|labels?|masks?|trimaps|seg|segmentation\w*|gt|ground.?truth")
+
+
 def say_folders(table: Table, name: str, paths: Sequence[Path], folder: Path) -> None:
     "Say where the names in a column were found, unless they are paths from the table's `folder`."
     homes = []
@@ -559,6 +567,9 @@ def say_folders(table: Table, name: str, paths: Sequence[Path], folder: Path) ->
     counts = Counter(homes).most_common()
     if any(home not in (".", paths[0].anchor) for home, _ in counts):
         table.say("The files were found in", *(f"{home} ({count:,})" for home, count in counts))
+    if any(map(MASK_FOLDERS.fullmatch, paths[0].absolute().parts[-3:-1])):
+        cure = "If those are masks, give the folder of the images as --files."
+        table.say(f"the samples are the files in {paths[0].parent}. {cure}", level="warning")
     apart = [f"row {row} ({home})" for row, home in zip(table.rows, homes, strict=True) if home != counts[0][0]]
     if 0 < len(apart) <= min(max(2, len(homes) / 50), len(homes) / 5):
         remark = f"most files were found in {counts[0][0]}, so check that these are not namesakes of missing ones"
@@ -601,6 +612,8 @@ def file_data(
         others = [other for other in table.columns if other not in roles]
         has_label = any(" ".join(words_of(other)) in TARGET_NAMES[0] for other in others)
         target = others[0] if len(others) == 1 else None if has_label else merge_one_hot(table, others)
+        if target in others:
+            table.say(f"The labels are the only other column, {quoted(target)}.")
         target = target or evident_target(table, others)
     if others := [other for other in table.columns if other not in roles and other != target]:
         remark = f"not used, since the samples are the files in {quoted(column)}, unless you --ignore that column"
@@ -619,9 +632,8 @@ def file_data(
     unused = [*others, *({ROW_NAMES} & set(table.columns) - {column, target, by_column, *ignored})]
     warn_of_leaks(table, unused, [], labels, None if groups is None else np.asarray(groups))
     named = [classes[label] for label in labels]
-    data = from_files(
-        paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=table.notes, as_typed=True
-    )
+    notes = table.notes + (sources_in_names(paths, named) if group is None else [])
+    data = from_files(paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=notes, as_typed=True)
     return replace(data, reading=data.reading | {"file_column": column})
 
 # %% ../../../nbs/datasets/own/tables.ipynb #375922be
