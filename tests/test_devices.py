@@ -107,8 +107,8 @@ def test_a_step_reads_nothing_back(method):
     options = {"shuffle": True, "augment": "zoom-crop-flip-vflip-jitter", "device": "meta"}
     loader = batches.Batches(data, torch.arange(16), batches.Normalizer([0.0], [1.0]), 8, **options)
     assert loader._reader.inputs.is_meta
-    learn = train._learner(model, loader, None, callbacks, plan.recipe)
-    learn.opt = train._Optimizer(opt=train.make_optimizer(model, plan.recipe))
+    optimizer = train._Optimizer(opt=train.make_optimizer(model, plan.recipe))
+    learn = train._learner(model, [loader, []], callbacks, plan.recipe, optimizer)
     learn.fit(1)
     assert learn.train_iter == 2 and all(p.is_meta for p in model.parameters())
 

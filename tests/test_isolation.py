@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from operator import attrgetter
 
@@ -16,6 +17,7 @@ from one_run import record_of
 
 import benford_research as br
 from benford_research.experiments.answer import fitted_scores
+from benford_research.training.isolation import settings_kept
 
 
 def meddle():
@@ -124,3 +126,25 @@ def test_a_run_ignores_the_callers_default_dtype():
         assert loss() == plain and torch.get_default_dtype() == torch.float64
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_studies_in_threads_give_the_serial_numbers(tmp_path, no_report):
+    def losses(name):
+        options = {"seeds": 2, "epochs": 10, "jobs": 1, "verbose": False}
+        return br.compare("iris", methods=["dropout"], out=tmp_path / name, **options).runs.test_log_loss.tolist()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(losses, "ab")) == [losses("c")] * 2
+
+
+@pytest.mark.slow
+def test_workers_get_the_callers_settings_and_a_patch_gets_a_warning(tmp_path, no_report, monkeypatch):
+    def strict(model):
+        assert torch.are_deterministic_algorithms_enabled()
+        return next(model.parameters()).square().sum()
+
+    monkeypatch.setattr(torch.nn.Bilinear, "reset_parameters", lambda self: None)
+    with settings_kept(), pytest.warns(UserWarning, match="patch of Bilinear.reset_parameters"):
+        torch.use_deterministic_algorithms(True)
+        runs = br.compare("iris", methods=[strict], seeds=1, epochs=1, jobs=2, out=tmp_path, verbose=False).runs
+    assert runs.status.tolist() == ["ok", "ok"]

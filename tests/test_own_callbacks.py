@@ -707,3 +707,49 @@ def test_a_layer_that_is_made_in_the_first_pass_is_refused():
 
     with pytest.raises(br.InputError, match="head.weight was made or unfrozen after the optimiser"):
         run("l2", model=lambda shape, n: Late(4, n))
+
+
+@pytest.mark.parametrize("event", ["before_fit", "after_step", "after_fit"])
+def test_every_callback_sees_the_validation_data(event, capsys):
+    run(lambda model: Callback(**{event: lambda self: print(sum(len(y) for _, y in self.dls.valid), self.dls.valid.n)}))
+    (count,) = set(capsys.readouterr().out.split())
+    assert int(count) > 20
+
+
+def test_a_callback_draws_new_batches_and_leaves_those_that_train(capsys):
+    record = run(lambda model: Callback(after_step=lambda self: print(self.dls.one_batch()[0].sum().item())))[0]
+    assert len(set(drawn := capsys.readouterr().out.split())) == len(drawn) == record["metrics"]["steps"]
+    assert record["metrics"] == run("l2")[0]["metrics"]
+
+
+def test_a_term_that_is_only_reported_is_refused_beside_accumulation():
+    mistaken = Callback(after_loss=lambda self: setattr(self.learn, "loss", self.learn.loss + lasso(self.model)))
+    with pytest.raises(br.InputError, match="only reported"):
+        run(lambda model: [deepcopy(mistaken), GradientAccumulation(64)])
+
+
+def test_an_optimiser_that_is_set_in_after_create_holds():
+    def method(event):
+        def swap(self):
+            self.learn.opt = OptimWrapper(opt=torch.optim.SGD(self.model.parameters(), lr=0.1))
+
+        return lambda model: Callback(**{event: swap})
+
+    assert (
+        run(method("after_create"))[0]["metrics"] == run(method("before_fit"))[0]["metrics"] != run("l2")[0]["metrics"]
+    )
+
+
+def by_last_loss(self):
+    if self.training and self.train_iter:
+        self.learn.xb = (self.x * (1 + self.learn.loss.item()),)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [{"before_batch": by_last_loss}, {"after_step": lambda self: self.model.eval()}]
+    + [{"after_step": lambda self: torch.set_flush_denormal(True)}],
+    ids=["last loss", "mode", "setting"],
+)
+def test_what_a_step_leaves_to_the_next_is_not_lost_in_an_interruption(events, tmp_path):
+    test_an_interruption_does_not_change_the_result(lambda model: Callback(**events), False, tmp_path)

@@ -19,6 +19,7 @@ import runpy
 import site
 import sys
 import sysconfig
+import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -195,7 +196,7 @@ def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
         del seen[id(thing)]
 
 
-HOST_REVISION = "2"  # raise it when training would treat a user's code otherwise, so that no old record is reused
+HOST_REVISION = "3"  # raise it when training would treat a user's code otherwise, so that no old record is reused
 
 
 def source_hash(function: Callable[..., Any]) -> str:
@@ -420,6 +421,7 @@ def _was_edited(module: ModuleType) -> bool:
 
 # %% ../../nbs/core/own_code.ipynb #6906823b
 THIS_PROCESS = uuid.uuid4()
+ONE_RUN = threading.RLock()  # threads share the modules and the generators that a run sets
 # For the run that is under way, if any: the globals that its functions share, which have been thawed, and their places.
 _RUNNING: list[tuple[dict[str, dict[str, Any]], set[str], list[Place]]] = []
 
@@ -451,7 +453,8 @@ class UserFunction:
         return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values), stores=stores)
 
     def thaw(self) -> Callable[..., Any]:
-        shared, thawed, _ = _RUNNING[-1] if _RUNNING else ({}, set(), [])
+        with ONE_RUN:
+            shared, thawed, _ = _RUNNING[-1] if _RUNNING else ({}, set(), [])
         if self.digest in thawed:  # the run is being set up anew
             shared.clear()
             thawed.clear()
@@ -471,7 +474,7 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
             warnings.warn(f"{cause} To pass values between them, use a global or the model's attributes.", stacklevel=1)
     places = {place: (f, frozen) for f in functions for place, frozen in pickle.loads(f.values).items()}
     copies: dict[tuple[int, bytes], object] = {}  # what several modules imported stays one object
-    with ExitStack() as undo:
+    with ONE_RUN, ExitStack() as undo:
         _RUNNING.append(({}, set(), list(places)))
         undo.callback(_RUNNING.pop)
         for (owner, name), (function, (frozen, *memories)) in places.items():

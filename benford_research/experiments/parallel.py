@@ -17,7 +17,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ from benford_research.experiments.execute import execute, failure
 from benford_research.experiments.prepare import own_functions
 from benford_research.experiments.records import RunRecord, is_finished
 from benford_research.experiments.study import Run, Source
+from benford_research.training.isolation import plain_settings, with_settings
 from benford_research.training.loop import deferred_signals
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.train import Runtime
@@ -64,6 +65,7 @@ class Task:
     device: str = "auto"
     state: Path | None = None
     workers: int = 0  # processes that read streamed data
+    settings: list[Any] = field(default_factory=plain_settings)  # torch's, in the process that asks
 
 
 _last_read: dict[str, Data] = {}
@@ -88,7 +90,7 @@ def attempt(task: Task, report: Callable[[float], None], data: Data | None = Non
     try:
         device = choose_device(task.device)
         runtime = Runtime(device, task.run.threads, workers=task.workers, ranks=ranks, state=task.state, report=report)
-        with as_frozen(own_functions(task.run.plan)):
+        with with_settings(task.settings), as_frozen(own_functions(task.run.plan)):
             return execute(task.run, data or _data_of(task.run), runtime)[0]
     except Exception as error:
         if ranks.size > 1:

@@ -40,6 +40,7 @@ from benford_research.experiments.report import check_replaceable, write_report
 from benford_research.experiments.result import Result
 from benford_research.experiments.study import Run, Source, Study
 from benford_research.experiments.summary import cells_of, describe_run, summarize
+from benford_research.training.isolation import patched
 from benford_research.training.ranks import Ranks, joined
 from benford_research.training.train import Runtime, train
 
@@ -153,6 +154,12 @@ def worker_devices(device: torch.device, jobs: int | None, threads: int, runs: i
     return [devices[i % len(devices)] for i in range(min(jobs, runs))]
 
 # %% ../../nbs/experiments/runner.ipynb #31618b66
+def _warn_of_patches() -> None:
+    if names := patched():
+        cure = "Patch inside your model's or method's function, or use jobs=1."
+        warnings.warn(f"Your patch of {', '.join(names[:3])} does not reach other processes. {cure}", stacklevel=1)
+
+
 def _locally(
     todo: list[Run], prepared: Prepared, store: Store, jobs: int | None, on: torch.device, ranks: Ranks, watch: Watch
 ) -> Generator[RunRecord]:
@@ -161,6 +168,7 @@ def _locally(
     workers = {run.id: parallel.loader_count(prepared.work(run), run.threads, sharing) for run in todo}
     tasks = [Task(run, str(on), store.state_path(run.id), workers[run.id]) for run in todo]
     if len(devices) > 1:
+        _warn_of_patches()
         (store.folder / "state").mkdir(exist_ok=True)
         yield from parallel.on_processes(tasks, devices, watch.advance)
     else:
@@ -345,6 +353,7 @@ def _do_round(
     with Watch(asked, work, verbose=options.verbose and is_first) as watch:
         watch.announce(len({run.id for run in runs}), list(store.damaged) if opening else [], topics, plan=opening)
         if client:
+            _warn_of_patches()
             records = parallel.on_cluster([Task(run, options.device) for run in todo], work, client)
         else:
             records = _locally(todo, prepared, store, options.jobs, device, ranks, watch)

@@ -17,10 +17,13 @@ from contextlib import ExitStack, chdir, contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from operator import attrgetter
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
+
+from benford_research.core.own_code import LIBRARY_FOLDERS, ONE_RUN
 
 # %% ../../nbs/training/isolation.ipynb #f6d0c814
 Setting = tuple[Callable[[], Any], Callable[[Any], object]]
@@ -61,6 +64,8 @@ def _settings() -> Iterator[Setting]:
         lambda: (torch.is_anomaly_enabled(), torch.is_anomaly_check_nan_enabled()),
         lambda was: torch.set_anomaly_enabled(*was),
     )
+    for name in ("overwrite_module_params_on_conversion", "swap_module_params_on_conversion"):
+        yield getattr(torch.__future__, f"get_{name}"), getattr(torch.__future__, f"set_{name}")
     yield _saving_hooks, _pop_saving_hooks
     yield _flag("backends.fp32_precision")
     yield torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
@@ -116,7 +121,7 @@ def _set_autocast_depth(depth: int) -> int:
 def settings_kept(device: torch.device | None = None) -> Iterator[None]:
     "Put back the settings and the random state, and that of `device`, however the block ends."
     devices = [] if device is None or device.type == "cpu" else [device]
-    with ExitStack() as undo:
+    with ONE_RUN, ExitStack() as undo:
         undo.enter_context(torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda"))
         undo.enter_context(torch.inference_mode(False))  # which turns gradients on, and restores both modes
         undo.enter_context(np.errstate(**np.geterr()))
@@ -136,3 +141,32 @@ def isolated(device: torch.device | None = None) -> Iterator[None]:
             undo.callback(_refill, table, dict(table))
         torch.set_default_dtype(torch.float32)  # which the inputs have
         yield
+
+# %% ../../nbs/training/isolation.ipynb #63ca6b1b
+def plain_settings() -> list[Any]:
+    "The value of each setting that is a switch or a name, and `None` for the others."
+    with ONE_RUN:
+        values = [_read(get) for get, _ in _settings()]
+    return [v if isinstance(v[0] if isinstance(v, tuple) else v, bool | str | torch.dtype) else None for v in values]
+
+
+@contextmanager
+def with_settings(values: list[Any]) -> Iterator[None]:
+    with settings_kept():
+        _put_back(list(zip(_settings(), values, strict=False)))
+        yield
+
+# %% ../../nbs/training/isolation.ipynb #049d554b
+def patched() -> list[str]:
+    "The functions of the libraries' that the user has replaced or added."
+    prefixes = ("torch.nn", "torch.optim", "fastai.learner", "fastai.callback")
+    owners: list[Any] = [module for name, module in list(sys.modules.items()) if name.startswith(prefixes)]
+    classes = {c: None for m in owners for c in vars(m).values() if isinstance(c, type) and c.__module__ == m.__name__}
+    return [
+        f"{owner.__name__}.{name}"
+        for owner in (*owners, *classes)
+        for name, value in vars(owner).items()
+        if isinstance(value, FunctionType)
+        and not value.__code__.co_filename.startswith((*LIBRARY_FOLDERS, "<string", "<frozen", "<boolean"))
+        and not value.__globals__.get("__name__", "").startswith(("torch", "fast", "benford_research"))
+    ]

@@ -11,10 +11,13 @@ import io
 import math
 import re
 import sys
+import threading
+import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, count
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -26,7 +29,8 @@ from torch import Tensor, nn
 
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import NAMESPACES, _is_library, named_values, names_in
-from benford_research.training.isolation import settings_kept
+from benford_research.datasets.batches import Batches
+from benford_research.training.isolation import plain_settings, settings_kept
 from benford_research.training.loop import (
     Attributes,
     History,
@@ -44,12 +48,32 @@ def is_foreign(callback: Callback) -> bool:
         swaps_weights or "from_user" in vars(callback) or not type(callback).__module__.startswith("benford_research.")
     )
 
+# %% ../../nbs/training/own_callbacks.ipynb #52d873b7
+class Loader:
+    "`batches`, as a user's callback sees them."
 
-def reads_validation(callback: Callback) -> bool:
-    events = ["after_validate", "after_epoch"]
-    if callback.run_valid:
-        events += ["before_batch", "after_pred", "after_loss", "after_batch"]
-    return any(hasattr(callback, event) for event in events)
+    def __init__(self, batches: Batches, n_classes: int) -> None:
+        self.batches, self.c, self.bs, self.n = batches, n_classes, batches.batch_size, len(batches.indices)
+        self.set_epoch, self._passes = batches.set_epoch, count(1)
+        self.due = threading.Event()  # set where the next pass is the one that trains
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+        batches = self.batches if self.due.is_set() else self.batches.reshuffled(next(self._passes))
+        self.due.clear()
+        yield from batches
+
+    def one_batch(self) -> tuple[Tensor, Tensor]:
+        return next(iter(self))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "batches" or not hasattr(self.batches, name):
+            raise AttributeError(
+                f"A run's loaders have no {name}. They have len, n, bs, c, one_batch and their batches."
+            )
+        return getattr(self.batches, name)
 
 # %% ../../nbs/training/own_callbacks.ipynb #4c018724
 Weights = dict[str, Tensor]
@@ -67,11 +91,6 @@ def _switches(model: nn.Module) -> Attributes:
     return {place: value for place, value in attributes(model).items() if not isinstance(value, Tensor)}
 
 
-def _losses(learn: Learner) -> list[tuple[Tensor, int]]:
-    "The loss that is reported and the one that is trained on, each with torch's count of its changes in place."
-    return [(loss, getattr(loss, "_version", 0)) for loss in (learn.loss, learn.loss_grad)]
-
-
 class TrainedWeights(Callback):
     "Copies the weights as training left them."
 
@@ -86,16 +105,11 @@ class TrainedWeights(Callback):
 
     def after_create(self) -> None:
         self.made_with = {"opt_func": self.learn.opt_func, "splitter": self.learn.splitter}
+        self.optimiser = self.learn.opt
 
     def before_fit(self) -> None:
         self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
-        self.optimiser = self.learn.opt
         self.loader = dict(vars(self.learn.dls.train))
-
-    def after_loss(self) -> None:
-        self.__dict__["losses"] = _losses(self.learn)  # fastai's `__setattr__` is slow
-
-    before_backward = after_loss
 
     def after_train(self) -> None:
         self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
@@ -161,18 +175,8 @@ class ValidatedWeights(Callback):
         stepped = {id(parameter) for group in self.learn.opt.param_lists for parameter in group}
         return {name: p for name, p in self.learn.model.named_parameters() if id(p) not in stepped}
 
-    def after_loss(self) -> None:
-        pairs = zip(self.first.losses, _losses(self.learn), strict=True)
-        reported, trained = (then is not now or before != after for (then, before), (now, after) in pairs)
-        if reported and not trained and getattr(self.learn.loss, "requires_grad", False):  # else it is meant for a log
-            raise InputError(
-                "A callback changes learn.loss, which is only reported. Add its term to learn.loss_grad, "
-                "which is what fastai trains on."
-            )
-
-    before_backward = after_loss
-
     def before_train(self) -> None:
+        self.learn.dls.train.due.set()
         if len(self._unstepped()) == len(list(self.learn.model.parameters())):
             raise InputError(
                 "A callback replaced the model's tensors, so the optimiser cannot train them. "
@@ -203,6 +207,9 @@ class ValidatedWeights(Callback):
 
     def after_train(self) -> None:
         self._refuse_idle_settings()
+        if (due := self.learn.dls.train.due).is_set():
+            due.clear()
+            warnings.warn("A callback replaced learn.dl, so its batches are not the baseline's.", stacklevel=1)
         # A gradient that nobody cleared is one that nobody used.
         if idle := [name for name, p in self._unstepped().items() if p.requires_grad and p.grad is not None]:
             raise InputError(
@@ -292,6 +299,29 @@ class ValidatedWeights(Callback):
         if is_new and self._history.finite:
             keeper.end_here()
 
+# %% ../../nbs/training/own_callbacks.ipynb #337b50dc
+def _losses(learn: Learner) -> list[tuple[Tensor, int]]:
+    "The loss that is reported and the one that is trained on, each with torch's count of its changes in place."
+    return [(loss, getattr(loss, "_version", 0)) for loss in (learn.loss, learn.loss_grad)]
+
+
+def send_watched(learn: Learner, event_name: str) -> None:
+    "Send an event of the loss to each callback, and refuse a term that would not be trained on."
+    reported_only = []
+    for callback in learn.cbs.sorted("order"):
+        before = _losses(learn)
+        callback(event_name)
+        pairs = zip(before, _losses(learn), strict=True)
+        reported, trained = (then is not now or old != new for (then, old), (now, new) in pairs)
+        if reported and not trained and getattr(learn.loss, "requires_grad", False):  # else it is meant for a log
+            reported_only.append(learn.loss)
+    for loss in reported_only:  # a later callback may have passed it on
+        if torch.autograd.grad(learn.loss_grad, loss, retain_graph=True, allow_unused=True)[0] is None:
+            raise InputError(
+                "A callback changes learn.loss, which is only reported. Add its term to learn.loss_grad, "
+                "which is what fastai trains on."
+            )
+
 # %% ../../nbs/training/own_callbacks.ipynb #8583fb3e
 def acts_between_steps(callback: Callback) -> bool:
     "Whether `callback` has any event but those of a step, or reads the loaders or the record of earlier epochs."
@@ -299,6 +329,12 @@ def acts_between_steps(callback: Callback) -> bool:
     if any(hasattr(callback, name) for name in vars(event) if name[0] != "_" and not of_steps.search(name)):
         return True
     names = names_in(callback)
+    unset = {
+        "before_batch": {"pred", "loss", "loss_grad"},
+        "after_pred": {"loss", "loss_grad"},
+    }  # still the last step's
+    if any(hasattr(callback, name) and names & values for name, values in unset.items()):
+        return True
     return bool(names & {"dl", "dls"}) or ("recorder" in names and bool(names & {"values", "iters", "log"}))
 
 # %% ../../nbs/training/own_callbacks.ipynb #05a89c60
@@ -352,7 +388,8 @@ def memory(
             return "saved" if id(thing) in saved or isinstance(thing, Learner | Callback | weakref.ref) else None
 
     held = [
-        [vars(layer) | {"training": layer.training == net.training} for layer in net.modules()],
+        [vars(layer) for layer in net.modules()],
+        plain_settings(),
         [
             (p.requires_grad, p.grad is None, vars(p), p._backward_hooks, p._post_accumulate_grad_hooks)
             for p in net.parameters()

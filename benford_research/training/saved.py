@@ -30,6 +30,7 @@ from benford_research.core.parts import Choice
 from benford_research.datasets.batches import Normalizer
 from benford_research.datasets.data import Data
 from benford_research.datasets.load import read_new
+from benford_research.datasets.own.decoding import spread_of
 from benford_research.models.catalog import build_model, choose_model
 from benford_research.training.isolation import isolated
 from benford_research.training.loop import attributes
@@ -86,6 +87,14 @@ def warn_of_other_units(rows: torch.Tensor, info: ModelInfo) -> None:
         warnings.warn(f"These columns are far from their training values: {', '.join(found)}. {cure}", stacklevel=3)
 
 
+def warn_of_other_scale(samples: torch.Tensor) -> None:
+    "Warn if normalised images or sounds are far from the training data's mean of 0 and deviation of 1."
+    mean, std = float(samples.mean()), float(samples.std())
+    if abs(mean) > 3 or (len(samples) >= 8 and not 1 / 3 < std < 3):
+        found = f"lie {abs(mean):.2g} deviations from the training mean, and vary {std:.2g} times as much"
+        warnings.warn(f"The new samples {found}. If their units or gain differ, convert them.", stacklevel=3)
+
+
 @dataclass(frozen=True)
 class Classifier:
     "A trained torch `module`, with all that it takes to use it on new data."
@@ -105,6 +114,8 @@ class Classifier:
         normalize = Normalizer(**self.info["normalizer"])
         if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
             warn_of_other_units(inputs, self.info)
+        elif len(inputs) and not hasattr(self.module, "normalization"):  # a pretrained model's is not the data's
+            warn_of_other_scale(normalize(spread_of(inputs)))
         device = next(self.module.parameters()).device
         batches = torch.arange(len(inputs)).split(64)
         self.module.eval()

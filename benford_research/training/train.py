@@ -40,13 +40,14 @@ from benford_research.training.isolation import isolated
 from benford_research.training.loop import History, seed_globals, stream
 from benford_research.training.metrics import METRICS, Evaluator, at_chance, errors, log_losses, thinned, weight_state
 from benford_research.training.own_callbacks import (
+    Loader,
     SavedRecorder,
     ValidatedWeights,
     acts_between_steps,
     is_foreign,
     kept_on,
     memory,
-    reads_validation,
+    send_watched,
 )
 from benford_research.training.ranks import ALONE, Ranks
 from benford_research.training.recipe import Recipe, Timetable
@@ -183,6 +184,12 @@ def _no_second_loop(*arguments: object, **options: object) -> NoReturn:
 
 
 class _Learner(Learner):
+    def _call_one(self, event_name: str) -> None:
+        if event_name in ("after_loss", "before_backward") and isinstance(self.dls.loaders[0], Loader):
+            send_watched(self, event_name)
+        else:
+            super()._call_one(event_name)
+
     def create_opt(self) -> None:
         "A callback's new optimiser keeps the run's weight decay, where fastai would give it a default."
         decay = self.opt.hypers[0].get("wd")
@@ -201,16 +208,18 @@ def _recipes_optimizer(model: nn.Module, recipe: Recipe, parameters: Any, lr: fl
 
 
 def _learner(
-    model: nn.Module, batches: Batches, valid: Batches | None, callbacks: list[Callback], recipe: Recipe
+    model: nn.Module, loaders: list[Any], callbacks: list[Callback], recipe: Recipe, opt: _Optimizer
 ) -> Learner:
-    dls = DataLoaders(batches, valid or [])
-    dls._device = batches.device  # the setter would try to move the loaders, which are on the device already
+    dls = DataLoaders(*loaders)
+    dls._device = loaders[0].device  # the setter would try to move the loaders, which are on the device already
     loss: Any = nn.CrossEntropyLoss()
     loss.y_int = True  # so that fastai's MixUp mixes the losses, and not the class numbers
-    opt_func, callbacks = partial(_recipes_optimizer, model, recipe), [TrainEvalCallback(), *callbacks]
-    learn = _Learner(dls, model, loss, opt_func, lr=recipe.lr, cbs=callbacks, wd_bn_bias=True, default_cbs=False)
-    learn.peak_lr, learn.logger = recipe.lr, lambda row: None
+    opt_func = partial(_recipes_optimizer, model, recipe)
+    learn = _Learner(dls, model, loss, opt_func, lr=recipe.lr, wd_bn_bias=True, default_cbs=False)
+    learn.opt, learn.peak_lr, learn.logger = opt, recipe.lr, lambda row: None
     learn.get_preds = learn.validate = _no_second_loop
+    learn.add_cbs([TrainEvalCallback(), *callbacks])
+    learn("after_create")  # only now, so that nothing which a callback sets there is overwritten
     return learn
 
 
@@ -221,6 +230,8 @@ def _fit(learn: Learner, epochs: int) -> None:
         if (cause := error.__context__) is None or cause.args:
             raise
         place = traceback.extract_tb(cause.__traceback__)[-1]
+        if place.filename.endswith("tracker.py"):
+            raise InputError("In a run, a callback can monitor only train_loss or valid_loss.") from cause
         cause.args = (f"in {place.name}, at line {place.lineno} of {Path(place.filename).name}",)
         raise cause from None
     except SystemExit as error:
@@ -282,11 +293,11 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     history = loop.load_state(state, model, optimizer, ranks)
     table = Timetable(recipe, len(batches))
     check = partial(_check, model, evaluate, parts, plan)
-    valid = witness = None
+    witness, loaders = None, [batches, []]
     if foreign:
         held = thinned(data, parts.valid, recipe.eval_limit)
         held_batches = Batches(data, held, normalizer, evaluate.batch_size, device=device)
-        valid = held_batches if any(map(reads_validation, foreign)) else None
+        loaders = [Loader(batches, len(data.classes)), Loader(held_batches, len(data.classes))]
         witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0], plan.seed)
         callbacks = [witness.first, *callbacks, SavedRecorder(history), witness]
     scored = witness.scored if witness else nullcontext
@@ -312,8 +323,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     started = time.monotonic()
     with loop.deferred_signals() as received, TemporaryDirectory() as own_folder:
         callbacks += [keeper, loop.Saver(state, keeper, received, runtime.report, can_resume)]
-        learn = _learner(ranks.wrap(model), batches, valid, callbacks, recipe)
-        learn.opt = _Optimizer(opt=optimizer)
+        learn = _learner(ranks.wrap(model), loaders, callbacks, recipe, _Optimizer(opt=optimizer))
         if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
             learn.model_dir = own_folder
         learner_at_first = on_learner()
