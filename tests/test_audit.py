@@ -416,3 +416,25 @@ def test_copies_from_several_epochs_are_pointed_out(model):
     first, second = ({name: scale * value for name, value in model.state_dict().items()} for scale in (1, 2))
     for content in ({"epoch_10": first, "epoch_20": second}, {"run": {"best": first, "last": second}}):
         assert "the same layers" in str(br.audit(content).attrs["notes"])
+
+
+@pytest.mark.parametrize("name", ["m-00001-of-00002.fp16.safetensors", "model_00001-of-00002.safetensors"])
+def test_half_of_the_shards_are_refused_under_any_name(tmp_path, name):
+    save_file({"a.weight": WEIGHT}, tmp_path / name)
+    with pytest.raises(br.InputError, match="1 of 2 shards"):
+        br.audit(tmp_path)
+
+
+def test_a_hole_in_a_checkpoint_is_refused_or_pointed_out(tmp_path):
+    for save, name in [(torch.save, "m.pt"), (save_file, "m.safetensors")]:
+        save({"a.weight": torch.randn(100, 100)}, path := tmp_path / name)
+        path.write_bytes((content := path.read_bytes())[:9000] + bytes(9000) + content[18_000:])
+    assert "Long runs of zeros" in str(br.audit(path).attrs["notes"])
+    with pytest.raises(br.InputError, match="damaged"):
+        br.audit(tmp_path / "m.pt")
+
+
+def test_parts_that_were_saved_apart_are_named(model):
+    state, fisher = model.state_dict(), {"0.weight": WEIGHT**2}
+    assert "saved apart" not in str(br.audit({"G": state}).attrs["notes"])
+    assert "masks: run.G, run.fisher." in str(br.audit({"run": {"G": state, "fisher": fisher}}).attrs["notes"])

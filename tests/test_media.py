@@ -917,8 +917,8 @@ def test_files_on_two_scales_get_a_warning(tmp_path):
 
 def test_a_hot_pixel_in_arrays_gets_a_warning():
     data, hot = load_data((at_depth(GREY, 1023), LABELS)), at_depth(GREY, 1023)
-    hot[:, 3, 3] = 65535
-    assert not doubts(data) and "lone pixels reach 65535" in doubts(load_data((hot, LABELS)))
+    hot[:, 3, 3] = np.linspace(1500, 4000, 12)
+    assert not doubts(data) and "lone pixels reach 4000" in doubts(load_data((hot, LABELS)))
     assert "lone pixels" in read(hot, data)[1].lower()
 
 
@@ -927,3 +927,39 @@ def test_new_images_in_other_units_get_a_warning(tmp_path):
     model = br.fit((celsius, np.arange(40) % 2), "mlp", epochs=1, out=tmp_path, verbose=False)
     with pytest.warns(UserWarning, match="deviations from the training mean"):
         model.predict(1.8 * celsius + 32)
+
+
+def test_a_stuck_column_in_arrays_gets_a_warning():
+    stuck = at_depth(GREY, 1023)
+    stuck[:, :, 3] = 65535
+    assert "the images hold 65535" in doubts(load_data((stuck, LABELS)))
+
+
+@pytest.mark.parametrize("top", [2047, 4095, 8191])
+def test_arrays_with_one_bit_more_or_less_get_a_warning(top):
+    assert ("bit depth" in read(at_depth(GREY, top), load_data((at_depth(GREY, 4095), LABELS)))[1]) == (top != 4095)
+
+
+def test_a_photograph_with_a_preview_that_ends_in_zeros_is_refused(tmp_path):
+    pixels = np.resize(COLOUR, (64, 64, 3)).astype(np.uint8)
+    content = image_file(pixels, "MPO", save_all=True, append_images=[Image.new("RGB", (8, 8))])
+    with pytest.raises(br.InputError, match="zeros stand in its place"):
+        load_data(folder_of(tmp_path, [content[:1500].ljust(len(content), b"\0")] * 8, "jpg"))
+
+
+def test_a_clear_shade_in_a_deep_grey_image_is_laid_on_white(tmp_path):
+    files = [image_file(at_depth(pixels * (pixels > 99), 4095), transparency=0) for pixels in GREY]
+    assert gap(load_data(folder_of(tmp_path, files, "png")).inputs, np.where(GREY > 99, GREY, 255)) == 0
+
+
+def test_a_flac_file_that_states_too_little_gets_a_warning(tmp_path):
+    content = sound_file(NOISE, "FLAC")
+    assert not doubts(load_data(clips_with(tmp_path, content, "flac")))
+    assert "stops early" in doubts(
+        load_data(clips_with(tmp_path, content[:22] + (9000).to_bytes(4) + content[26:], "flac"))
+    )
+
+
+def test_an_ogg_file_that_lacks_a_page_gets_a_warning(tmp_path):
+    pages = sound_file(np.tile(NOISE, 4), "OGG").split(b"OggS")
+    assert "pages are missing" in doubts(load_data(clips_with(tmp_path, b"OggS".join(pages[:3] + pages[4:]), "ogg")))

@@ -260,3 +260,15 @@ def test_a_number_of_any_type_is_not_read_as_text(fitted, kind):
 def test_names_beside_a_new_array_are_said_to_be_unused(fitted, tmp_path):
     np.savez(tmp_path / "new.npz", x=[[4.2, 5.8]], columns=["b", "a"])
     assert "Not used: 'columns'" in fitted(table("a,b,", "5.8,4.2", "6.1,3.3"))(tmp_path / "new.npz")[1]
+
+
+def test_a_workbooks_currency_must_be_the_models(fitted, tmp_path):
+    read, book = fitted(table("price,", "$48", "$12")), openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "price", 48
+    book.active["A2"].number_format = '"$"0'
+    book.save(tmp_path / "new.xlsx")
+    assert read(tmp_path / "new.xlsx")[0] == [[48]]
+    book.active["A2"].number_format = "0 [$€-407]"
+    book.save(tmp_path / "new.xlsx")
+    with pytest.raises(InputError, match="has the sign €"):
+        read(tmp_path / "new.xlsx")

@@ -527,3 +527,21 @@ def test_a_first_row_of_words_that_is_taken_for_the_header_gets_a_warning(tmp_pa
     rows = [f"{['low', 'high'][i % 3 > 0]},{'q' if i == 0 else 'xz'[i % 5 > 1]},{LABELS[i]}" for i in range(N)]
     (path := tmp_path / "t.csv").write_text("\n".join(rows))
     assert "though it looks like a sample" in warnings_of(load_data(path, target="ill"))
+
+
+@pytest.mark.parametrize("form", ["S{0:02}/take{1}", "{1}_S{0:02}", "S{0:02}T{1:03}"])
+def test_a_source_anywhere_in_an_id_gets_a_warning(saved, form):
+    ids = [form.format(i // 4, i) for i in range(N)]
+    assert "--group" in warnings_of(load_data(saved(recording=ids, label=np.repeat(LABELS[:30], 4))))
+
+
+def test_sources_as_a_column_each_get_a_warning(saved):
+    flags = pd.get_dummies(np.arange(N) // 4, prefix="subject")
+    assert "together name each sample's source" in warnings_of(
+        load_data(saved(label=np.repeat(LABELS[:30], 4), **flags))
+    )
+
+
+@pytest.mark.parametrize("name", ["train", "is_training_image", "Train or Test", "holdout", "is_val"])
+def test_a_flag_that_may_give_a_split_gets_a_warning(saved, name):
+    assert "may give a split" in warnings_of(load_data(saved(**{name: random().choice(["T", "F"], N)})))

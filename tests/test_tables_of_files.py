@@ -297,3 +297,14 @@ def test_patients_in_the_names_of_files_get_a_warning(tmp_path):
     for source in (tmp_path, tmp_path.parent / "t.csv"):
         assert "which patient or source" in str(load_data(source).notes)
         assert "which patient or source" not in str(load_data(source, group=r"P(\d+)").notes)
+
+
+def test_ids_that_repeat_do_not_hide_the_files(lay_out):
+    assert "are not used" in str(load_data(lay_out("t.csv", "images/{}.png", np.repeat(NUMBERS[:6], 2), "scan")).notes)
+
+
+def test_numbers_beside_packed_images_get_a_warning(lay_out):
+    (path := lay_out("t.csv", "{}.bmp.png", [4700 + number for number in NUMBERS], "case")).with_name(
+        "images.zip"
+    ).touch()
+    assert "images.zip are not used" in str(load_data(path).notes)

@@ -20,6 +20,7 @@ from dataclasses import dataclass, field
 from io import BufferedReader
 from itertools import chain, filterfalse
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -109,7 +110,7 @@ class Inert:
 def holds_tensors(value: Any) -> bool:
     if isinstance(value, Mapping | list | tuple | deque):
         return any(map(holds_tensors, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, Tensor | nn.Module) or (isinstance(value, Inert) and value.has_tensors)
+    return isinstance(value, Tensor | nn.Module) or (isinstance(value, Inert) and (value.has_tensors or value.is_array))
 
 
 def _stand_in(name: str) -> tuple[type, str]:
@@ -136,6 +137,8 @@ def load_pickled(path: Path) -> Any:
         if zipped and any(name.endswith("/constants.pkl") for name in _members(path)):
             line = f'torch.save(torch.jit.load({str(path)!r}).state_dict(), "weights.pt")'
             raise InputError(f"{path} is a TorchScript program. If you trust it, convert it with:\n  {line}")
+        if zipped and not _matches_its_checksums(path):
+            raise damaged(path)
         foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipped else []
         with torch.serialization.safe_globals([_stand_in(name) for name in foreign]), warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -174,6 +177,12 @@ def _pickles_are_whole(path: Path) -> bool:
             return all(list(pickletools.genops(file)) for _ in range(5) if file.peek(1))
         except ValueError:
             return False
+
+
+def _matches_its_checksums(path: Path) -> bool:
+    "torch does not check them, and may be told to write zeros in their place."
+    with zipfile.ZipFile(path) as archive:
+        return not any(member.CRC for member in archive.infolist()) or archive.testzip() is None
 
 
 def _members(path: Path) -> list[str]:
@@ -259,6 +268,22 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
 WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network", "weights", "params")
 
 
+def _separate_parts(content: Any, above: str = "") -> list[str]:
+    "The names at the first level where a nest of dictionaries branches. One state dict has no such level."
+    items = (
+        content.items()
+        if isinstance(content, Mapping)
+        else enumerate(content)
+        if isinstance(content, list | tuple)
+        else ()
+    )
+    held = {f"{above}{key}": item for key, item in items if _leaves(item, "", {})}
+    if not any(isinstance(item, Mapping | list | nn.Module) for item in held.values()):
+        return []
+    name, *others = held
+    return list(held) if others else _separate_parts(held[name], f"{name}.")
+
+
 def unwrap(content: Any, notes: Notes) -> dict[str, Any]:
     "The model's tensors in a checkpoint's `content`."
     for key in WRAPPERS if isinstance(content, Mapping) else ():
@@ -267,6 +292,9 @@ def unwrap(content: Any, notes: Notes) -> dict[str, Any]:
                 if other != key and _leaves(value, str(other), notes.skipped):
                     notes.skipped[str(other)] = f"as lying beside the model in {key!r}"
             return unwrap(content[key], notes)
+    if len(parts := _separate_parts(content)) > 1:
+        doubt = "Read together, though saved apart, as a model is from its copies, gradients or masks"
+        notes.said.append(f"{doubt}: {_listed(parts)}. To judge one, pass it alone.")
     return _leaves(content, "", notes.skipped)
 
 # %% ../../nbs/analysis/checkpoints.ipynb #cdc310c8
@@ -296,7 +324,7 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
 SUFFIXES = (".safetensors.index.json", ".safetensors", ".bin.index.json", ".bin", ".pt", ".pth", ".ckpt")
 USUAL = ("model", "pytorch_model", "weights", "diffusion_pytorch_model", "adapter_model")
 NOT_WEIGHTS = re.compile(r"optimizer|scheduler|scaler|training_args|rng_state")
-SHARD = re.compile(r"-(\d+)-of-(\d+)(?=\.\w+$)")
+SHARD = re.compile(r"[-_.](\d+)[-_]of[-_](\d+)(?=\.)")
 
 
 def choose_files(names: list[str], place: str) -> list[str]:
@@ -509,10 +537,17 @@ def _note_absent(path: Path, held: Collection[str], notes: Notes) -> None:
                 notes.said.append(f"{path.name} lacks tensors that {index.name} lists: {_listed(absent)}.")
 
 
+def _is_checkpoint(path: Path) -> bool:
+    with suppress(InputError):
+        return path.is_file() and path.suffix != ".json" and bool(format_of(path))
+    return False
+
+
 def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
     paths = checkpoint_files(source, notes)
     if (folder := Path(source).expanduser()).is_dir():
-        notes.skipped |= {name: AS_OTHERS for name in _weights_under(folder) if folder / name not in paths}
+        others = {*_weights_under(folder), *(path.name for path in folder.iterdir() if _is_checkpoint(path))}
+        notes.skipped |= {name: AS_OTHERS for name in sorted(others) if folder / name not in paths}
     elif len(paths) == 1 and (count := _shard_count(paths[0])) > 1:
         notes.said.append(f"{paths[0].name} is only one of {count} shards. For the whole model, give their folder.")
     headers = {path: safetensors_header(path)[0] for path in paths if format_of(path) == "safetensors"}
@@ -531,6 +566,8 @@ def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
 def _parameters_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, nn.Module | nn.Parameter):
         yield from value.parameters() if isinstance(value, nn.Module) else [value]
+    elif isinstance(value, SimpleNamespace):
+        yield from _parameters_in(vars(value))
     elif isinstance(value, dict | list | tuple):
         yield from chain.from_iterable(map(_parameters_in, value.values() if isinstance(value, dict) else value))
 
@@ -561,6 +598,17 @@ def _mark(tensor: Tensor) -> object:
     return (tensor.shape, ends) if len(set(ends)) > 2 else object()
 
 
+def _has_hole(tensor: Tensor) -> bool:
+    "Whether a matrix has 4 KB of zeros in a row, or nothing else."
+    if nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_quantized or not tensor.data_ptr():
+        return False
+    if not tensor.is_contiguous():
+        return False
+    raw = tensor.detach().flatten().view(torch.uint8).numpy()
+    size = min(4096, len(raw))
+    return not raw[: len(raw) // size * size].reshape(-1, size).max(axis=1).all()
+
+
 def _twins(parts: Mapping[str, set[tuple[str, torch.Size]]]) -> list[str]:
     "The `parts` of a checkpoint whose matrices have the names and shapes of another's, numbered blocks aside."
     alike: dict[frozenset[tuple[str, torch.Size]], list[str]] = {}
@@ -585,7 +633,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         raise InputError(
             f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
         )
-    by_name, unsure, factors, averages = [], [], [], []
+    by_name, unsure, factors, averages, holed = [], [], [], [], []
     has_others = False
     marks: dict[object, list[str]] = {}
     parts: dict[str, set[tuple[str, torch.Size]]] = {}
@@ -609,12 +657,16 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
                 by_name.append(plain_name(name))
             elif kind == "weight" and not WEIGHTS.search(name):
                 unsure.append(plain_name(name))
+            if kind == "weight" and isinstance(source, str | os.PathLike) and _has_hole(tensor):
+                holed.append(plain_name(name))
             yield plain_name(name), kind, tensor
         elif isinstance(tensor, nn.Parameter):
             yield plain_name(name), "weight" if tensor.ndim >= 2 else "vector", tensor
         else:
             yield plain_name(name), "buffer", tensor
         del tensor  # before the next one is read
+    if holed:
+        notes.said.append(f"Long runs of zeros, as after pruning or an interrupted download: {_listed(holed)}.")
     if factors:
         notes.said.append(f"Read as stored, though the model computes its weights from them: {_listed(factors)}.")
     if averages and has_others:

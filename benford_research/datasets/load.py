@@ -141,7 +141,9 @@ def _from_frame(frame: pd.DataFrame, target: Any, group: Any, image_size: int | 
 
 
 def _from_python(source: Any, target: Any, group: Any, image_size: int | None, options: TableOptions) -> Data:
-    source = pd.DataFrame(source) if isinstance(source, dict) and isinstance(target, str) else as_frame(source)
+    has_names = isinstance(source, dict) or getattr(getattr(source, "dtype", None), "names", None)
+    has_names = has_names or (isinstance(source, list) and source and isinstance(source[0], dict))
+    source = pd.DataFrame(source) if has_names and isinstance(target, str) else as_frame(source)
     if options == NO_OPTIONS:
         return from_object(source, target=target, group=group, image_size=image_size)
     if isinstance(source, pd.DataFrame):

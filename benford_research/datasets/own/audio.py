@@ -27,6 +27,7 @@ from benford_research.datasets.own.files import counted, each, refuse_foreign
 CONVERT = "Convert such files to WAV: ffmpeg -i in.mp3 out.wav"
 SHORT = Note("Read {} whose header promises slightly more than the file holds.")
 ABRUPT = Note("the sound of {} ends abruptly, and may be cut off.", "warning")
+GAPS = Note("pages are missing from {}, and their sound with them.", "warning")
 UNREAD = Note(f"the decoder stops early in {{}}, so sound may be missing. {CONVERT}", "warning")
 UNCHECKED = Note(f"not all of {{}} is MP3 of one sample rate, so sound may be missing. {CONVERT}", "warning")
 
@@ -57,16 +58,28 @@ def _end_of_chunks(content: bytes) -> int:
     return len(content)
 
 
+def _has_more_frames(content: bytes, samples: int) -> bool:
+    "Whether a FLAC file has a frame after the last that its count of `samples` needs. Each frame states its number."
+    block, at = re.search(b"(?s)fLaC.{6}(..)", content), re.search(b"(?s)\xff\xf8(..)\0", content)
+    if not block or not at or samples > 2**62:
+        return False
+    first = -(-samples // int.from_bytes(block[1]))
+    numbers = (chr(min(first + step, 0x10FFFF)).encode(errors="surrogatepass") for step in (0, 1))  # coded as UTF-8 is
+    return all(re.search(b"(?s)\xff\xf8" + re.escape(at[1][:1]) + b"." + re.escape(n), content) for n in numbers)
+
+
 def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     if sound.format == "NIST":
         with open(path, "rb") as file:
             count = re.search(rb"sample_count -i (\d+)", file.read(1024))
+        if count and sound.frames > 1.01 * int(count[1]) + 256:
+            return [Note("the header of {} gives less sound than is read, as when files were joined.", "warning")]
         return _check_size(path, int(count[1]), sound.frames) if count else []
     start = {"FLAC": b"fLaC\0\0\0\x22", "CAF": b"caff\0\1\0\0desc"}.get(sound.format)
     if start and Path(path).read_bytes().count(start) > 1:  # files that were joined end to end
         return [UNREAD]
     if sound.format == "FLAC":
-        return []
+        return [UNREAD] if _has_more_frames(Path(path).read_bytes(), sound.frames) else []
     if sound.format == "AU" and (size := re.search(r"Data Size +: (\d+)\n", sound.extra_info)):
         return [UNREAD] if int(size[1]) < 0.99 * os.path.getsize(path) - 1024 else []
     log = sound.extra_info
@@ -93,15 +106,17 @@ def _is_intact(page: bytes) -> bool:
 
 def _check_ogg(path: str) -> list[Note]:
     content = Path(path).read_bytes()
-    start = 0
+    start, numbers = 0, set()
     while content.startswith(b"OggS", start):
         header = content[start : start + 27]
+        numbers.add(int.from_bytes(header[18:22], "little"))
         end = start + 27 + header[-1]  # past the lengths of the page's segments
         end += sum(content[start + 27 : end])
         if end > len(content) or not _is_intact(content[start:end]):
             raise cut_off(path)
         if header[5] & 4:  # the last page
-            return [UNREAD] if content.startswith(b"OggS", end) else []
+            gaps = [GAPS] if max(numbers) >= len(numbers) else []
+            return [UNREAD] if content.startswith(b"OggS", end) else gaps
         start = end
     return [ABRUPT]
 
@@ -190,23 +205,24 @@ PARTLY_CANCELLED = Note(
 )
 
 
-def _cancelled(channels: np.ndarray, left: float) -> float:
-    "The share of the energy that lies at frequencies of which the mix leaves less than `left`."
+def _cancelled(channels: np.ndarray, left: Sequence[float]) -> np.ndarray:
+    "For each of `left`, the share of the energy that lies at frequencies of which the mix leaves less than that."
     spectra = np.fft.rfft(channels - channels.mean(axis=0), axis=0)
     apart, mixed = (np.abs(spectra) ** 2).sum(axis=1), np.abs(spectra.sum(axis=1)) ** 2  # alike if they are unrelated
-    return apart[mixed < left * apart].sum() / (apart.sum() or 1)
+    return np.array([apart[mixed < limit * apart].sum() for limit in left]) / (apart.sum() or 1)
 
 
 def mixing_loss(channels: np.ndarray) -> list[Note]:
     "A remark, if the mean of `channels` erases some of their sound."
-    # Two microphones that stand apart lose half as much by chance.
-    is_lost = channels.shape[1] > 1 and (_cancelled(channels, 1e-4) > 0.01 or _cancelled(channels, 0.01) > 0.09)
+    left = [1e-4, 1e-3, 0.01, 0.03]
+    by_chance = np.sqrt(2 * np.array(left)) / np.pi  # as between two microphones that stand apart
+    is_lost = channels.shape[1] > 1 and (_cancelled(channels, left) > 0.005 + 1.4 * by_chance).any()
     return [PARTLY_CANCELLED] if is_lost else []
 
 
 def lone_channel(channels: np.ndarray) -> int | None:
     "The one to take of `channels`, of shape `(T, C)`, if their mean would lose the sound."
-    if channels.shape[1] == 1 or _cancelled(channels, 0.1) <= 0.25:
+    if channels.shape[1] == 1 or _cancelled(channels, [0.1])[0] <= 0.25:
         return None
     return int((np.abs(np.fft.rfft(channels - channels.mean(axis=0), axis=0)) ** 2).sum(axis=0).argmax())
 

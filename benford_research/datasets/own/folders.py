@@ -198,7 +198,7 @@ def sources_in_names(paths: Sequence[str | Path], labels: Sequence[str]) -> list
     stems = [Path(path).stem for path in paths]
     if not starts_name_sources(stems, np.unique(labels, return_inverse=True)[1]):
         return []
-    found = f"the start of a file's name, as in {stems[0]!r}, may say which patient or source it came from."
+    found = f"part of a file's name, as in {stems[0]!r}, may say which patient or source it came from."
     return [Note(f"{found} To test on new sources, give a pattern that finds it as --group.", "warning")]
 
 

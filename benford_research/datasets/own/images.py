@@ -40,7 +40,7 @@ def _open(file: BinaryIO) -> Image.Image:
         return image
 
 
-END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND"}
+END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND"}
 
 
 def _ends_in_zeros(file: BinaryIO, marker: bytes) -> bool:
@@ -102,7 +102,7 @@ def opened(path: str) -> Iterator[Image.Image]:
         cause = getattr(error, "strerror", None) or error
         if isinstance(error, UnidentifiedImageError) or "raw mode" in str(error):
             kinds = "several grey bands, colour or 64-bit floats, or a JPEG of 12 bits"
-            cause = f"it holds no image, or a kind that Pillow cannot read, such as {kinds}"
+            cause = f"it holds no image, a damaged one, or a kind that Pillow cannot read, such as {kinds}"
         raise InputError(f"Cannot read {path}: {cause}. Replace it with a PNG, or remove it.") from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
@@ -171,6 +171,8 @@ def deep_pixels(image: Any) -> Deep | None:
         values = np.asarray(image)
         if tags and values.dtype == np.int32 and 2 not in tags.get(ExifTags.Base.SampleFormat, ()):
             values = values.view(np.uint32)  # Pillow has no unsigned mode
+        if "transparency" in image.info:  # one shade stands for clear
+            return Deep(values, 65535 * (values != image.info["transparency"]))
         return Deep(values, inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0)
     if image.mode == "L" and tags.get(ExifTags.Base.SampleFormat) == (2,):  # signed bytes, which Pillow wraps round
         return Deep(np.asarray(image).view(np.int8).astype(np.int16))
@@ -366,7 +368,7 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     remarks += bands
     if image.mode == "P" and len(image.getcolors() or ()) > 1 and image.convert("RGBA").getcolors(1):
         remarks.append(ONE_SHADE)
-    if image.format == "JPEG" and _is_filler(image, image.height - 1) and not _is_filler(image, 0):
+    if image.format in ("JPEG", "MPO") and _is_filler(image, image.height - 1) and not _is_filler(image, 0):
         remarks.append(GREY_END)
     if turn is None:
         remarks.append(BAD_EXIF)

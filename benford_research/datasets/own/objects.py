@@ -271,11 +271,18 @@ def _extremes(images: Tensor, some: Tensor) -> list[Note]:
     "A remark on values so far from those of `some` images that they would rule the mean and the deviation."
     distinct = np.unique(some.numpy())
     low, high = np.quantile(distinct.astype(float), [0.05, 0.95])
-    far = [end for end in map(float, images.aminmax()) if abs(end - low) > 100 * (high - low)]
+    ends = [*map(float, images.aminmax())]
+    far = [end for end in ends if abs(end - low) > 100 * (high - low)]
+    if np.diff(np.union1d(distinct, ends)).max(initial=0) > 0.75 * (ends[1] - ends[0]):  # beyond a wide gap
+        far = far or [end for end in ends if abs(end - low) > 4 * (high - low)]
     if len(distinct) < 40 or not far:
         return []
     found = f"the images hold {far[0]:g}, while most values lie from {low:.4g} to {high:.4g}"
-    return [Note(f"{found}. That flattens the rest. Replace such fill values, or take logarithms.", "warning")]
+    return [
+        Note(
+            f"{found}. That flattens the rest. Replace such fill values or stuck pixels, or take logarithms.", "warning"
+        )
+    ]
 
 
 def _lone_pixels(images: Tensor | Stream) -> list[Note]:
@@ -288,6 +295,11 @@ def _lone_pixels(images: Tensor | Stream) -> list[Note]:
     far = [end for end in map(float, some.aminmax()) if abs(2 * end - low - high) > 5 * (high - low) > 0]
     cure = f"while the rest lie from {low:.4g} to {high:.4g}. If they are faults of the sensor, clip them."
     return [Note(f"lone pixels reach {end:g}, {cure}", "warning") for end in far]
+
+
+def _outliers(images: Tensor | Stream) -> list[Note]:
+    some = spread_of(images)
+    return _extremes(images if isinstance(images, Tensor) else some, some) or _lone_pixels(images)
 
 
 def from_samples(
@@ -318,7 +330,7 @@ def from_samples(
         some = spread_of(x).float()
         if reading.get("dtype") == "float32":
             reading["signed"] = bool((some < 0).any())
-            notes = [*notes, *(_extremes(x if isinstance(x, Tensor) else some, some) or _lone_pixels(x))]
+            notes = [*notes, *_outliers(x)]
         # As for files, unless the zeros with which `crop` pads lie far outside the values.
         if min(reading["size"]) >= 16 and ("signed" not in reading or some.mean().abs() <= 5 * some.std()):
             augment = "crop"
@@ -607,7 +619,7 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     known = reading.get("peak", 1 if is_sound and reading["rate"] else None)  # sound files run from -1 to 1
     if not known or not len(inputs):
         return []
-    lone = _lone_pixels(inputs) if reading.get("dtype") == "float32" else []
+    lone = _outliers(inputs) if reading.get("dtype") == "float32" else []
     if mixed := lone + mixed_scales(inputs, reading):
         return mixed
     if reading.get("signed") and spread_of(inputs).min() >= 0:
@@ -615,7 +627,11 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
         return [Note(f"{found} Prepare them in the same way.", "warning")]
     peak = usual_peak(inputs)
     is_bytes = not is_sound and reading.get("dtype") != "float32"
-    limit = 10 if is_bytes and len(inputs) < 8 else scale_limit(reading["kind"])  # a dark picture is no other scale
+    limit: float = (
+        10 if is_bytes and len(inputs) < 8 else scale_limit(reading["kind"])
+    )  # a dark picture is no other scale
+    if not is_sound and len(inputs) >= 8 and (not is_bytes or reading.get("levels")):
+        limit = 1.8  # one bit more or less
     if is_bytes and not peak:
         return []
     # Half as bright, with the top bit never set, as 11 bits are beside 12.

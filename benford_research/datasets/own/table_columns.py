@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../../nbs/datasets/own/table_columns.ipynb #8e2b5000
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal, NotRequired, TypedDict
 
@@ -23,6 +23,7 @@ from benford_research.datasets.own.table_files import (
     NO_NUMBER,
     NO_VALUE,
     Cell,
+    Money,
     Percentage,
     decimal_marks,
     is_number,
@@ -147,14 +148,14 @@ def unit_of(cell: Cell) -> str:
     "The per cent or currency sign of a cell."
     if isinstance(cell, str):
         return next((sign for sign in "%$€£¥₹₩₽" if sign in cell), "")
-    return "%" if isinstance(cell, Percentage) else ""
+    return "%" if isinstance(cell, Percentage) else cell.sign if isinstance(cell, Money) else ""
 
 
 def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None = None) -> str:
     "The one unit of a column's `values`. It must be the one that a model was `trained` with."
     cells = table.columns[name].tolist()
     shares = [abs(cell) for cell in cells if type(cell) is Percentage]
-    signed = shares or unit_of("".join([cell for cell in cells if isinstance(cell, str)]))
+    signed = shares or Money in map(type, cells) or unit_of("".join([cell for cell in cells if isinstance(cell, str)]))
     if not signed and trained != "%":
         return ""
     # Among a sheet's percentages, a bare 0.12 has only lost its format. A bare 12 may be on another scale.
@@ -400,11 +401,11 @@ def plan_words(table: Table, name: str) -> Plan | None:
     return plan
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #cdc7793d
-def looks_grouped(cells: np.ndarray) -> bool:
+def looks_grouped(cells: np.ndarray, digits: int = 3) -> bool:
     "Whether `cells` are like 471 and 4.583: another column's decimal points do not settle those."
     if not all(isinstance(cell, str) and re.fullmatch(r"(-?[1-9]\d{0,2}(\.\d{3})?|0)?", cell) for cell in cells):
         return False
-    return any("." in cell for cell in cells) and any(len(cell) == 3 and cell.isdigit() for cell in cells)
+    return any("." in cell for cell in cells) and any(len(cell) >= digits and cell.isdigit() for cell in cells)
 
 
 def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = False) -> Plan:
@@ -415,7 +416,7 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     marks = marks_for(table, texts)
     unsettled = not marks and any("." in text for text in texts)
     is_doubtful = unsettled and (table.separator == ";" or any(map(str.isdigit, texts)))
-    if is_doubtful or (table.marks != {","} and looks_grouped(table.columns[name])):
+    if is_doubtful or (table.marks != {","} and looks_grouped(table.columns[name], 1 if table.separator == ";" else 3)):
         remark = "points are read as decimal points. If they mark thousands, save the numbers without them"
         table.say(remark, quoted(name), level="warning")
     for decimal, other in [(".", ","), (",", ".")]:
@@ -564,7 +565,8 @@ def numeric_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
         )
     if len(numbers) > 20 or not whole:
         table.say(f"The {len(numbers):,} numbers in {quoted(name)} are read as classes, with no order among them.")
-    return labels, [tidy(float(number)) if whole else f"{number:.7g}" for number in numbers]
+    short = [f"{number:.7g}" for number in numbers]
+    return labels, [tidy(float(number)) for number in numbers] if whole or len(set(short)) < len(short) else short
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #931479bc
 def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tuple[np.ndarray, list[str]]:
@@ -654,6 +656,17 @@ def tells_label(table: Table, name: str, labels: np.ndarray) -> bool:
     return agreement(np.arange(len(labels)) // 2, labels[np.argsort(values, kind="stable")]) > 0.95
 
 
+def flag_families(table: Table, names: Sequence[str]) -> Iterator[tuple[list[str], np.ndarray]]:
+    "The names and values of each set of 0/1 columns whose names differ only at the end, as those of `get_dummies` do."
+    families: dict[str, dict[str, np.ndarray]] = {}
+    for name in names:
+        if set(map(key_of, (cells := table.columns[name])[:20].tolist())) <= {"0", "1", "false", "true"}:
+            codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+            ones = np.array([key_of(cell) in ("1", "true") for cell in distinct.tolist()], np.int8)[codes]
+            families.setdefault(re.sub(r"[_=.][^_=.]*$|\d+$", "", name), {})[name] = ones
+    return ((list(family), np.array([*family.values()])) for family in families.values() if len(family) > 1)
+
+
 def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> None:
     "Say which of the columns `names` divide the rows as the labels do."
     outer = {*names[:1000], *names[-1000:]}
@@ -667,13 +680,7 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
         elif name in outer and name not in table.kept and tells_label(table, name, labels):
             remark = "one column alone nearly tells the label. If it is a copy, a time or a source, give --ignore"
             table.say(remark, quoted(name), level="warning")
-    families: dict[str, list[str]] = {}
-    for name in names:  # the label may also come as 0/1 columns, or be one of them
-        if (values := plain_numbers(table, table.columns[name][:100])) is not None and np.isin(values, (0, 1)).all():
-            families.setdefault(re.sub(r"[_=.][^_=.]*$", "", name), []).append(name)
-    for family in (family for family in families.values() if len(family) > 1):
-        flags = [plain_numbers(table, table.columns[name]) for name in family]
-        ones = np.array([flag for flag in flags if flag is not None])
+    for family, ones in flag_families(table, names):  # the label may also come as 0/1 columns, or be one of them
         views = ones.sum(axis=0), ones.argmax(axis=0) + ones.max(axis=0)  # whether a row has a 1, and where
         if any(np.array_equal(pd.factorize(view)[0], pattern) for view in views):
             remark = "the label can be read off these columns together. If they are its other classes, give --ignore"
@@ -730,12 +737,15 @@ def is_serial(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #0aa9533e
 def starts_name_sources(names: Sequence[str], labels: np.ndarray) -> bool:
-    "Whether `names` that start alike share their label, with more such starts than the classes explain."
-    for _ in range(5):
-        names = [re.sub(r"(?<=\d)[A-Za-z]$|[-_. ][^-_. ]*$", "", name) for name in names]
-        codes, distinct = pd.factorize(np.array(names, object))
-        if len(distinct) >= max(8, 1.5 * (labels.max() + 1)) and agreement(codes, labels) > 0.4:
-            return True
+    "Whether `names` that start alike, or have a part in common, share their label more than the classes explain."
+    rows = np.random.default_rng(0).permutation(len(names))[:20_000]
+    pieces = [re.findall(r"[^\W\d_]*\d+|[^\W\d_]+", names[row]) for row in rows]
+    for count in range(1, min(max(map(len, pieces)), 9)):
+        for view in (slice(-count), slice(count), slice(count, count + 1)):
+            keys = np.array([" ".join(parts[view] or parts) for parts in pieces], object)
+            codes, distinct = pd.factorize(keys)
+            if len(distinct) >= max(8, 1.5 * (labels.max() + 1)) and agreement(codes, labels[rows]) > 0.4:
+                return True
     return False
 
 
@@ -764,6 +774,11 @@ def warn_of_leaks(
         table.say(
             f"{remark}. To test on new sources, put them in a named column and give it as --group.", level="warning"
         )
+    for family, ones in flag_families(table, [name for name in names if name in used and name not in table.kept]):
+        which = (ones.argmax(axis=0) + ones.max(axis=0))[rows].astype(str).astype(object)
+        if len(family) >= 8 and ones.sum(axis=0).max() == 1 and names_sources(which, None, labels[rows]):
+            remark = "these columns may together name each sample's source. To test on new sources, make one column"
+            table.say(f"{remark} of them and give it as --group", *map(quoted, family), level="warning")
     for name in names:
         if name in table.kept or name.startswith(ROW_NAMES) or (name in numeric and name not in outer):
             continue
@@ -780,7 +795,7 @@ def warn_of_leaks(
             remark = "a column may name each sample's source. To test on new sources, give it as --group"
             table.say(remark + (", or else --ignore or --keep" if name in used else ""), quoted(name), level="warning")
         elif name not in used and len(set(cells[rows])) == len(rows) and rows_name_sources(cells[rows], labels[rows]):
-            remark = "the start of an id may name each sample's source. To test on new sources, copy it to a column"
+            remark = "part of an id may name each sample's source. To test on new sources, copy it to a column"
             table.say(f"{remark} and give that as --group", quoted(name), level="warning")
         elif name in numeric and values is not None and is_serial(name, values, labels):
             remark = "a feature may be a serial number or a time stamp. If so give --ignore, and if not --keep"
@@ -839,8 +854,9 @@ def may_split(table: Table, name: str) -> bool:
     if len(set(cells[:50].tolist())) > 20 or not 2 <= len(values := set(cells.tolist())) <= 20:
         return False
     keys = set(map(key_of, values))
-    has_both = all(any(word in key for key in keys) for word in ("train", "test")) or {"tr", "te"} <= keys
-    return has_both or bool(SPLIT_NAME.fullmatch(" ".join(words_of(name))))
+    has_both = all(any(re.search(part, key) for key in keys) for part in ("train|^tr$", "test|val|dev|^te$"))
+    is_flag = keys <= {*"012tfyn", "true", "false", "yes", "no"} and bool(PARTS.keys() & set(words_of(name)))
+    return has_both or is_flag or bool(SPLIT_NAME.fullmatch(" ".join(words_of(name))))
 
 
 def find_split(table: Table, names: Sequence[str]) -> str | None:

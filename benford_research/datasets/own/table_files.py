@@ -210,6 +210,9 @@ TEXT_FORMATS = {
     rb"(?i)<(!doctype html|html|table)\b": ("an HTML page", AS_CSV),
     rb"<\?xml": ("an XML file", AS_CSV),
     rb"(?i)(%[^\n]*\n\s*)*+@relation\s": ("an ARFF file", AS_CSV),
+    rb"##fileformat=VCF": ("a VCF file", AS_CSV),
+    rb">[^\n]*\n[A-Za-z]{20}": ("a FASTA file", AS_CSV),
+    rb"---\r?\n|%YAML|- \w+: ": ("a YAML file", AS_CSV),
     rb"%%MatrixMarket": ("a Matrix Market file", AS_NPZ),
     rb"(?i)(#[^\n]*\n\s*)*+@problemName\s": ("a file of time series (.ts)", AS_NPZ),
     rb"[-+]?[\d.]+( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
@@ -377,6 +380,12 @@ class Percentage(float):
     "A number that a workbook shows with a per cent sign: 0.12 for 12%."
 
 
+class Money(float):
+    "A number that a workbook shows with a currency's `sign`."
+
+    sign = ""
+
+
 def plain_cell(value: Any) -> Cell:
     "A number as it is, nothing as an empty text, and all else as stripped text."
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and np.isnan(value)):
@@ -388,6 +397,9 @@ def plain_cell(value: Any) -> Cell:
 
 def sheet_cell(cell: Any) -> Cell:
     value = plain_cell(cell.value)
+    if not isinstance(value, str) and (sign := re.search(r"(?<!\[)[$€£¥₹₩₽]", cell.number_format)):
+        (money := Money(value)).sign = sign[0]
+        return money
     if isinstance(value, str) or "%" not in cell.number_format:
         return value
     # A format has a part for each sign. What is quoted, escaped or follows an underscore is only shown.

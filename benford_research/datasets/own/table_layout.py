@@ -281,8 +281,10 @@ def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r:
         raise InputError(f"{grid.name} has no rows of data below the column names in row {grid.rows[top]}.")
     notes = [note if isinstance(note, Note) else Note(note) for note in grid.notes]
     table = Table(grid.name, {}, grid.rows[samples], {note: {} for note in notes}, separator=grid.separator)
+    is_long = list(others.values()).count("below the table") > 5  # more than footnotes usually take
     for i, what in sorted(others.items()):
-        table.say(f"Skipped {what}", f"row {grid.rows[i]} ({quoted(next(c for c in grid.cells[i] if c != ''))})")
+        row = f"row {grid.rows[i]} ({quoted(next(c for c in grid.cells[i] if c != ''))})"
+        table.say(f"Skipped {what}", row, level="warning" if what == "below the table" and is_long else "info")
     header: Iterable[object] = check_widths(table, grid, top, samples, from_r and named)
     if not named:
         header = [f"column {j}" for j in range(1, grid.cells.shape[1] + 1)]

@@ -439,8 +439,6 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
             if plainly != ANY_NUMBERS:  # bare numbers may match by chance
                 raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
             table.say(f"{problem}, which are not used. To use them, write their whole names.", level="warning")
-    if plainly == ANY_NUMBERS:
-        return
     listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
     unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
     if len(named := {unread[stem] for stem in map(stem_of, cells) if stem in unread}) > max(2, len(set(cells)) / 2):
@@ -452,7 +450,7 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
     are_codes = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d\S*", cell) for cell in cells)
     is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
-    if (beside := packed or paths) and is_id and (packed or partly or len(paths) >= len(cells) / 2):
+    if (beside := packed or paths) and (packed or (is_id and (partly or len(paths) >= len(cells) / 2))):
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
         table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
     elif is_id or plainly == CALLED_FILES:  # no search can rule out every place
@@ -464,7 +462,7 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
     ends = dict.fromkeys([*names[:10], *names[-10:], *file_columns(table, names)])
     columns = [(quoted(name), table.columns[name]) for name in ends] + [("the index", level) for level in table.index]
     for name, cells in columns:
-        if len(set(cells[:100].tolist())) > 0.9 * len(cells[:100]) and (folder := near.folder_with(cells)):
+        if len(set(cells[:1000].tolist())) > 4 and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
 
@@ -655,7 +653,9 @@ def listed_files(
     if fitted and not same and not files and len(table.columns) > 1:
         say(f"{table.name} lacks the column {quoted(fitted)}, so the files in {quoted(found[0])} are read.")
     paths = single_paths(table, *found)
-    if not files and (paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):  # these have namesakes
+    is_inside = Path(os.path.abspath(paths[0])).is_relative_to(os.path.abspath(folder))
+    if not files and (not is_inside or paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):
+        # These may be the training files, and namesakes of those that were meant.
         say_folders(table, found[0], paths, folder)
     for note in table.notes:
         say(str(note))
