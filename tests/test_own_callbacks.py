@@ -220,9 +220,7 @@ def test_a_cancelled_batch_adds_no_loss():
         def before_batch(self):
             if self.train_iter not in (0, 1):
                 raise CancelBatchException
-
-        def after_loss(self):
-            self.learn.loss = torch.tensor(1.0 + self.train_iter)
+            self.learn.loss_func = lambda logits, y: 0 * logits.sum() + 1 + self.train_iter
 
     assert run(lambda model: SkipsMost())[0]["curves"]["train_loss"] == [1.5]
     assert len(run(lambda model: GradientAccumulation(64))[0]["curves"]["train_loss"]) == 3
@@ -753,3 +751,37 @@ def by_last_loss(self):
 )
 def test_what_a_step_leaves_to_the_next_is_not_lost_in_an_interruption(events, tmp_path):
     test_an_interruption_does_not_change_the_result(lambda model: Callback(**events), False, tmp_path)
+
+
+def test_a_penalty_that_is_also_reported_is_no_part_of_the_training_loss():
+    def reports(self):
+        self.learn.loss, self.learn.loss_grad = self.learn.loss + 100, self.learn.loss_grad + 100
+
+    assert run(lambda model: Callback(after_loss=reports))[0]["curves"] == run("l2")[0]["curves"]
+
+
+def test_the_memory_of_a_callback_within_another_is_not_lost(tmp_path):
+    class Inner(Callback):
+        steps = 0
+
+    class Outer(Callback):
+        def __init__(self):
+            self.inner = Inner()
+
+        def before_backward(self):
+            self.inner.steps += 1
+            self.learn.loss_grad = self.learn.loss_grad / self.inner.steps
+
+    test_an_interruption_does_not_change_the_result(lambda model: Outer(), False, tmp_path)
+
+
+def test_rates_by_layer_keep_their_ratio():
+    def swap(self):
+        first, *others = self.model.parameters()
+        groups = [{"params": [first], "lr": 0.01}, {"params": others}]
+        self.learn.opt = OptimWrapper(opt=torch.optim.SGD(groups, lr=self.learn.lr))
+
+    def check(self):
+        assert [hypers["lr"] for hypers in self.opt.hypers] == [0.01, 0.1]
+
+    assert run(lambda model: Callback(before_fit=swap, after_fit=check))[0]["status"] == "ok"

@@ -525,3 +525,75 @@ def test_a_network_in_a_module_that_a_run_changes_gets_a_warning(tmp_path, monke
     function = UserFunction.of(importlib.import_module("has_teacher").step)
     with pytest.warns(UserWarning, match="changed has_teacher.T"), as_frozen([function]):
         function.thaw()()
+
+
+REMEMBERS = """
+from fastai.callback.core import Callback
+from torch import nn
+SCALE = 1.0
+class Config:
+    class Penalty:
+        strength = 0.001
+class Base(Callback):
+    steps = 0
+class Ramp(Base):
+    def after_step(self):
+        type(self).steps += 1
+        next(self.model.parameters()).data *= 1 - self.steps / 1000
+class Scaled(nn.Linear):
+    def forward(self, x):
+        return super().forward(SCALE * x)
+def anneal(self):
+    global SCALE
+    SCALE = 0.2
+def net(shape, n):
+    return Scaled(shape[0], n)
+def ramp(model):
+    return Ramp()
+def annealed(model):
+    return Callback(before_fit=anneal)
+def strength():
+    return Config.Penalty.strength
+"""
+
+
+@pytest.fixture
+def remembers(tmp_path, monkeypatch):
+    (tmp_path / "has_memory.py").write_text(REMEMBERS)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "has_memory", raising=False)
+    return importlib.import_module("has_memory")
+
+
+@pytest.mark.parametrize("in_script", [False, True])
+def test_an_attribute_that_a_run_adds_to_a_class_ends_with_it(remembers, tmp_path, in_script):
+    method = f"{remembers.__file__}:ramp" if in_script else remembers.ramp
+    options = {"methods": [method], "epochs": 3, "jobs": 1, "verbose": False}
+    both = br.compare("iris", seeds=2, out=tmp_path / "a", **options).runs
+    alone = br.compare("iris", seeds=1, first_seed=1, out=tmp_path / "b", **options).runs
+    assert both[both.seed == 1].test_log_loss.tolist() == alone.test_log_loss.tolist()
+
+
+def test_a_value_in_a_nested_class_is_frozen(remembers):
+    remembers.Config.Penalty.strength = 5
+    function = UserFunction.of(remembers.strength)
+    remembers.Config.Penalty.strength = 0.001
+    with as_frozen([function]):
+        assert function.thaw()() == 5
+
+
+def test_fit_warns_where_the_model_reads_a_global_that_training_changed(remembers, tmp_path):
+    with pytest.warns(UserWarning, match="does not build it as training left it"):
+        br.fit("iris", remembers.net, method=remembers.annealed, epochs=2, out=tmp_path / "m", verbose=False)
+
+
+def test_a_methods_patch_of_torch_does_not_reach_the_baseline(tmp_path):
+    def patches(model):
+        nn.ReLU.forward = lambda self, x: x.tanh()
+        return 0 * next(model.parameters()).sum()
+
+    options = {"seeds": 2, "epochs": 2, "jobs": 1, "verbose": False}
+    clean = br.compare("iris", methods=["dropout"], out=tmp_path / "a", **options).runs
+    runs = br.compare("iris", methods=[patches], out=tmp_path / "b", **options).runs
+    baseline, other = (runs[runs.method == name].test_log_loss.tolist() for name in ("l2", "patches"))
+    assert clean[clean.method == "l2"].test_log_loss.tolist() == baseline != other

@@ -25,7 +25,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import _lru_cache_wrapper, cached_property, partial
+from functools import _lru_cache_wrapper, cached_property, partial, reduce
 from importlib.machinery import ModuleSpec
 from itertools import combinations
 from pathlib import Path
@@ -251,12 +251,26 @@ def _from_file(text: str) -> Callable[..., Any]:
     return names[name]
 
 # %% ../../nbs/core/own_code.ipynb #097b113e
+def _remove_new(owner: object, known: set[str]) -> None:
+    "Delete the attributes that a run gave to a class or a module."
+    for name in vars(owner).keys() - known:
+        if not name.startswith("__") and not isinstance(vars(owner)[name], ModuleType):
+            delattr(owner, name)
+
+
+def _fill_afresh(fill: Callable[[type, object], object], kind: Any, state: object) -> None:
+    fill(kind, state)
+    kind.__first_names__ = vars(kind).get("__first_names__", tuple(vars(kind)))
+    _remove_new(kind, set(kind.__first_names__))
+
+
 class _Freezer(cloudpickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
         reduced = super().reducer_override(thing)
         if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
-            make, (*arguments, _, extra), *state = reduced  # the last but one is what the class is filed under
-            return make, (*arguments, f"{thing.__module__}.{thing.__qualname__} {source_hash(thing)}", extra), *state
+            make, (*arguments, _, extra), *state, fill = reduced  # the last but one is what the class is filed under
+            key = f"{thing.__module__}.{thing.__qualname__} {source_hash(thing)}"
+            return make, (*arguments, key, extra), *state, partial(_fill_afresh, fill)
         return reduced
 
 
@@ -270,7 +284,8 @@ def _is_imported(thing: object) -> bool:
     "Is `thing` a user's module, or a class that can be imported from one?"
     if isinstance(thing, type):
         module = sys.modules.get(thing.__module__)
-        return _is_imported(module) and getattr(module, thing.__qualname__, None) is thing
+        found = reduce(lambda owner, name: getattr(owner, name, None), thing.__qualname__.split("."), module)
+        return _is_imported(module) and found is thing
     is_module = isinstance(thing, ModuleType) and sys.modules.get(thing.__name__) is thing
     return is_module and thing is not sys.modules["__main__"] and not _is_library(thing)
 
@@ -468,6 +483,8 @@ class UserFunction:
 @contextmanager
 def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
     "Within the block, the user's modules hold the values that they had when `functions` were frozen."
+    from benford_research.training.isolation import patches_undone  # which imports torch
+
     for first, second in combinations(functions, 2):
         if first.stores & second.stores:
             cause = f"{first} and {second} share an object or an enclosed variable, and each gets a copy of its own."
@@ -477,6 +494,10 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
     with ONE_RUN, ExitStack() as undo:
         _RUNNING.append(({}, set(), list(places)))
         undo.callback(_RUNNING.pop)
+        if functions:
+            undo.enter_context(patches_undone())
+        for owner in {owner for owner, _ in places}:
+            undo.callback(_remove_new, owner, set(vars(owner)))
         for (owner, name), (function, (frozen, *memories)) in places.items():
             title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
             found = _snapshot(value)

@@ -12,6 +12,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
@@ -54,6 +55,7 @@ from benford_research.training.saved import (
     Training,
     check_replaceable,
     classifier_of,
+    probe,
     save_model,
 )
 from benford_research.training.train import Runtime
@@ -361,19 +363,22 @@ def fit_model(
             runtime = Runtime(where, run.threads, loaders, report=partial(watch.advance, run))
             with as_frozen(own_functions(run.plan)):
                 record, trained = execute(run, data, runtime, parts if keep_test else _without_test(parts))
+                answers = None
+                with suppress(Exception):  # taken now, while the user's globals are as training left them
+                    answers = probe(trained.model.cpu(), data.shape) if own_functions(run.plan) else None
             watch.finish(record)
             if record["status"] == "ok" and (best is None or validation_loss(record) < validation_loss(best[0])):
-                best = record, trained
+                best = record, trained, answers
     if best is None:
         return None
-    record, trained = best
+    record, trained, answers = best
     kept = ("train_error", "valid_score", "epoch", "steps", *(("test", "gap") if keep_test else ()))
     scores = {name: value for name, value in record["metrics"].items() if name.startswith(kept)}
     sizes = record["data"]["sizes"] | ({} if keep_test else {"test": 0})
     training: Training = {"spec": record["spec"], "sizes": sizes, "metrics": scores, "versions": record["versions"]}
     if data.reading.get("kind") == "features":
         return with_body(trained.model, data, trained.evaluate.normalizer, training)
-    return classifier_of(trained.model, run.plan.model, data, trained.evaluate.normalizer, training)
+    return classifier_of(trained.model, run.plan.model, data, trained.evaluate.normalizer, training, answers)
 
 # %% ../../nbs/experiments/compare.ipynb #7de412b9
 def model_folder(out: str | Path, overwrite: bool) -> Path:

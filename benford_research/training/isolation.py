@@ -157,16 +157,36 @@ def with_settings(values: list[Any]) -> Iterator[None]:
         yield
 
 # %% ../../nbs/training/isolation.ipynb #049d554b
-def patched() -> list[str]:
-    "The functions of the libraries' that the user has replaced or added."
+def _patchable() -> list[Any]:
     prefixes = ("torch.nn", "torch.optim", "fastai.learner", "fastai.callback")
-    owners: list[Any] = [module for name, module in list(sys.modules.items()) if name.startswith(prefixes)]
-    classes = {c: None for m in owners for c in vars(m).values() if isinstance(c, type) and c.__module__ == m.__name__}
-    return [
-        f"{owner.__name__}.{name}"
-        for owner in (*owners, *classes)
-        for name, value in vars(owner).items()
-        if isinstance(value, FunctionType)
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith(prefixes)]
+    classes = {c: None for m in modules for c in vars(m).values() if isinstance(c, type) and c.__module__ == m.__name__}
+    return [*modules, *classes]
+
+
+def _is_patch(value: object) -> bool:
+    value = value.func if isinstance(value, partial) else value
+    return (
+        isinstance(value, FunctionType)
         and not value.__code__.co_filename.startswith((*LIBRARY_FOLDERS, "<string", "<frozen", "<boolean"))
         and not value.__globals__.get("__name__", "").startswith(("torch", "fast", "benford_research"))
-    ]
+    )
+
+
+def patched() -> list[str]:
+    "The functions of the libraries' that the user has replaced or added."
+    return [f"{owner.__name__}.{name}" for owner in _patchable() for name, v in vars(owner).items() if _is_patch(v)]
+
+
+@contextmanager
+def patches_undone() -> Iterator[None]:
+    before = {owner: dict(vars(owner)) for owner in _patchable()}
+    try:
+        yield
+    finally:
+        for owner, old in before.items():
+            for name in [name for name, v in vars(owner).items() if v is not old.get(name) and _is_patch(v)]:
+                if name in old:
+                    setattr(owner, name, old[name])
+                else:
+                    delattr(owner, name)

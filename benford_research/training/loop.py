@@ -91,9 +91,10 @@ class ScheduleCallback(Callback):
             inner = inner.opt
         if inner is not self._optimizer:
             self._optimizer = inner
-            for group in self._groups():
-                if group["lr"] == self.table.recipe.lr:
-                    group["lr"] = self._rate
+            if all(hypers["lr"] == self.table.recipe.lr for hypers in self._outer.hypers):  # else their ratios hold
+                for group in self._groups():
+                    if group["lr"] == self.table.recipe.lr:
+                        group["lr"] = self._rate
 
     def _groups(self) -> list[dict[str, Any]]:
         if not isinstance(self._optimizer, torch.optim.Optimizer):
@@ -197,7 +198,7 @@ class HistoryCallback(Callback):
         self.best_attributes = attributes(net)  # a run is saved only while they are as they were built
 
     def after_backward(self) -> None:  # a batch that was cancelled earlier has no loss, or none that counts
-        self.unread.append(self.learn.loss.detach())
+        self.unread.append(vars(self.learn).get("data_loss", self.learn.loss).detach())
 
     def after_cancel_step(self) -> None:
         "A loss that is not finite does no harm if a method skips its step."

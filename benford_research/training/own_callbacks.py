@@ -308,11 +308,15 @@ def _losses(learn: Learner) -> list[tuple[Tensor, int]]:
 def send_watched(learn: Learner, event_name: str) -> None:
     "Send an event of the loss to each callback, and refuse a term that would not be trained on."
     reported_only = []
+    if event_name == "after_loss":
+        learn.data_loss = learn.loss.detach().clone()  # a penalty that is reported must not pass for divergence
     for callback in learn.cbs.sorted("order"):
         before = _losses(learn)
         callback(event_name)
         pairs = zip(before, _losses(learn), strict=True)
         reported, trained = (then is not now or old != new for (then, old), (now, new) in pairs)
+        if reported and not is_foreign(callback):  # as PatchMix, whose loss is its own
+            learn.data_loss = learn.loss.detach().clone()
         if reported and not trained and getattr(learn.loss, "requires_grad", False):  # else it is meant for a log
             reported_only.append(learn.loss)
     for loss in reported_only:  # a later callback may have passed it on
@@ -367,7 +371,7 @@ def _variables(code: object) -> list[object]:
 
 # What fastai sets anew on the learner at each step, or a run when it resumes.
 RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
-RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "smooth_loss", "final_record"}
+RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "data_loss", "smooth_loss", "final_record"}
 RENEWED |= {"one_batch", "scaler", "scales", "lock"}
 
 
@@ -377,15 +381,15 @@ def kept_on(learn: Learner) -> dict[str, object]:
 
 
 def memory(
-    net: nn.Module, callbacks: list[Callback], functions: Sequence[object], streams: Iterable[object] = ()
+    net: nn.Module, callbacks: list[Callback], functions: Sequence[object], apart: Iterable[object] = ()
 ) -> object:
-    "A value that changes when anything does that a checkpoint lacks. The `streams` are seeded anew at each step."
-    saved = {id(thing) for thing in (*net.modules(), *net.state_dict(keep_vars=True).values(), *streams)}
+    "A value that changes when anything does that a checkpoint lacks. What is `apart` is not looked into."
+    saved = {id(thing) for thing in (*net.modules(), *net.state_dict(keep_vars=True).values(), *callbacks, *apart)}
     layers = [kind for kind in dict.fromkeys(map(type, net.modules())) if not _is_library(kind)]
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, thing: object) -> str | None:
-            return "saved" if id(thing) in saved or isinstance(thing, Learner | Callback | weakref.ref) else None
+            return "saved" if id(thing) in saved or isinstance(thing, Learner | weakref.ref) else None
 
     held = [
         [vars(layer) for layer in net.modules()],

@@ -120,7 +120,7 @@ class Classifier:
         batches = torch.arange(len(inputs)).split(64)
         self.module.eval()
         with torch.no_grad():
-            logits = [self.module(normalize(inputs[batch].to(device))).cpu() for batch in batches]
+            logits = [self.module(normalize(inputs[batch].to(device))).detach().cpu() for batch in batches]
         logits = [torch.atleast_2d(batch) for batch in logits]  # a model may squeeze a batch of one
         return pd.DataFrame(torch.cat(logits).double().softmax(1).numpy(), pd.Index(names, name="sample"), self.classes)
 
@@ -169,7 +169,7 @@ def _try_loading(module: nn.Module, model: Choice | UserFunction, info: ModelInf
         cause = f" It ended with {', '.join(changed)[:300]}." if changed else ""
         warnings.warn(
             f"load_model will refuse this model, since {model.name} does not build it as training left it.{cause} "
-            "Give load_model a function that does, or keep what changes in a buffer.",
+            "Keep what changes, be it a global's value, in a buffer, or give load_model a function that builds it so.",
             stacklevel=5,
         )
 
@@ -179,7 +179,12 @@ def _stored_choice(stored: Architecture) -> Choice | UserFunction:
 
 
 def classifier_of(
-    module: nn.Module, model: Choice | UserFunction, data: Data, normalizer: Normalizer, training: Training
+    module: nn.Module,
+    model: Choice | UserFunction,
+    data: Data,
+    normalizer: Normalizer,
+    training: Training,
+    answers: np.ndarray | None = None,  # to the probe, as training left them
 ) -> Classifier:
     architecture: Architecture = {"name": model.name, "own": isinstance(model, UserFunction)}
     if isinstance(model, Choice):
@@ -196,7 +201,7 @@ def classifier_of(
     }
     module.cpu()
     with suppress(Exception):  # a model that refuses made-up inputs is still worth saving
-        info["probe"] = probe(module, data.shape).tolist()
+        info["probe"] = (probe(module, data.shape) if answers is None else answers).tolist()
     info = json.loads(to_json(info))
     if isinstance(model, Choice):
         model = _stored_choice(architecture)

@@ -315,7 +315,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         on_optimizer |= {name: getattr(optimizer, name) for name in sorted(own) if not name.startswith("_")}
         held = (value for state in optimizer.state.values() for value in state.values())
         has_masks = any(torch.is_tensor(value) and not value.is_floating_point() for value in held)  # loaded as floats
-        return memory(model, [], [kept_on(learn), on_optimizer, has_masks])
+        return memory(model, [], [kept_on(learn), on_optimizer, has_masks], apart=learn.cbs)
 
     def can_resume() -> bool:
         return schedule.sets_the_rate() and remembered() == at_first and on_learner() == learner_at_first
