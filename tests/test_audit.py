@@ -438,3 +438,14 @@ def test_parts_that_were_saved_apart_are_named(model):
     state, fisher = model.state_dict(), {"0.weight": WEIGHT**2}
     assert "saved apart" not in str(br.audit({"G": state}).attrs["notes"])
     assert "masks: run.G, run.fisher." in str(br.audit({"run": {"G": state, "fisher": fisher}}).attrs["notes"])
+
+
+@pytest.mark.parametrize("ours, other", [("model.", "optimizer.state.mu."), ("model/", "copy/"), ("", "shadow.")])
+def test_a_copy_under_any_prefix_is_pointed_out(model, ours, other):
+    state = {name: value for name, value in model.state_dict().items() if value.is_floating_point()}
+    flat = {prefix + name: scale * value for scale, prefix in [(1, ours), (2, other)] for name, value in state.items()}
+    assert "the same layers" in str(br.audit(flat).attrs["notes"])
+
+
+def test_what_a_trainer_holds_beside_its_model_is_listed(model):
+    assert "dictionary: head." in str(br.audit(argparse.Namespace(model=model, head=nn.Linear(2, 2))).attrs["notes"])

@@ -963,3 +963,36 @@ def test_a_flac_file_that_states_too_little_gets_a_warning(tmp_path):
 def test_an_ogg_file_that_lacks_a_page_gets_a_warning(tmp_path):
     pages = sound_file(np.tile(NOISE, 4), "OGG").split(b"OggS")
     assert "pages are missing" in doubts(load_data(clips_with(tmp_path, b"OggS".join(pages[:3] + pages[4:]), "ogg")))
+
+
+@pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "colour"])
+def test_a_loader_that_spoils_deep_files_is_seen_through_any_wrapper(tmp_path, pixels):
+    from fastai.vision.data import ImageDataLoaders
+
+    folder = folder_of(tmp_path, [*map(png, at_depth(pixels, 4095))], "png")
+    loaders = ImageDataLoaders.from_folder(folder, valid_pct=0.3, seed=0, bs=2, num_workers=0)
+    for source in (loaders, ImageFolder(folder) + ImageFolder(folder)):
+        assert "spoils images" in doubts(load_data(source))
+    assert "spoils images" not in doubts(load_data(ImageFolder(folder, loader=Image.open)))
+
+
+def test_an_opened_tiff_is_read_as_its_file(tmp_path):
+    stored = [image_file(np.rot90(pixels).astype(np.uint8), "TIFF", tiffinfo={274: 6}) for pixels in GREY]
+    paths = sorted(folder_of(tmp_path, stored, "tif").glob("*/*"))
+    assert gap(load_data(([*map(Image.open, paths)], LABELS)).inputs, GREY) == 0
+
+
+def test_folders_of_one_part_are_said_to_be_pooled(tmp_path):
+    for top in ("train", "train_masks", "test"):
+        folder_of(tmp_path / top, [*map(image_file, GREY.astype(np.uint8))], "png")
+    assert "pooled: 'train', 'train_masks'" in doubts(load_data(tmp_path))
+
+
+def test_a_dark_frame_in_a_list_is_not_brightened(tmp_path):
+    data = load_data(folder_of(tmp_path, [*map(image_file, GREY.astype(np.uint8))], "png"))
+    assert read([GREY[0] * 1.0, GREY[1] % 2 * 1.0], data)[0][1].max() == 1
+
+
+def test_new_clips_of_a_lower_rate_get_a_warning(tmp_path):
+    data = load_data(folder_of(tmp_path / "old", [sound_file(NOISE)] * 8, "wav"))
+    assert "above 4,000 Hz" in read(folder_of(tmp_path / "new", [sound_file(NOISE[::2], rate=8000)], "wav"), data)[1]

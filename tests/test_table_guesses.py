@@ -545,3 +545,34 @@ def test_sources_as_a_column_each_get_a_warning(saved):
 @pytest.mark.parametrize("name", ["train", "is_training_image", "Train or Test", "holdout", "is_val"])
 def test_a_flag_that_may_give_a_split_gets_a_warning(saved, name):
     assert "may give a split" in warnings_of(load_data(saved(**{name: random().choice(["T", "F"], N)})))
+
+
+def test_a_column_that_tells_a_rare_label_is_pointed_out():
+    died = np.arange(5000) % 50 == 0
+    frame = pd.DataFrame({"left": np.where(died, "expired", random().choice(["home", "care"], 5000)), "label": died})
+    assert "nearly tells the label" in warnings_of(load_data(frame))
+
+
+def test_a_month_in_another_column_does_not_settle_the_thousands(tmp_path):
+    (path := tmp_path / "t.csv").write_text(
+        "price;month;label\n" + "21.745;03.2023;a\n18.250;04.2023;b\n30.100;05.2023;b\n" * 9
+    )
+    assert "If they mark thousands" in warnings_of(load_data(path, ignore="month"))
+
+
+def test_a_number_as_the_target_does_not_make_a_sample_the_header_in_silence(tmp_path):
+    np.savetxt(path := tmp_path / "t.data", [[i % 2, 63 + i % 7, i % 3, 145, 23] for i in range(1, N)], "%d", ",")
+    assert "though it looks like a sample" in warnings_of(load_data(path, target="1"))
+
+
+def test_a_last_row_with_a_word_for_its_id_is_pointed_out(saved):
+    path = saved()
+    pd.read_csv(path).set_axis([*(f"s{i}" for i in range(N - 1)), "Mediaan"]).rename_axis("sample").to_csv(path)
+    assert "row 121 ('Mediaan')" in warnings_of(load_data(path))
+
+
+def test_long_ids_with_a_gap_in_parquet_stay_apart(tmp_path):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    ids = [None, *(10**17 + i // 6 for i in range(1, N))]
+    parquet.write_table(pyarrow.table({"x": random().random(N), "g": ids, "label": LABELS}), tmp_path / "t.parquet")
+    assert len(set(load_data(tmp_path / "t.parquet", group="g").groups)) == 21

@@ -102,7 +102,11 @@ def test_messy_sounds_give_the_same_data_as_clean_ones(clips):
     soundfile.write(clips / "c0" / "d.aiff", np.stack([resample_poly(wave, 2, 1)] * 2, 1), 16_000)
     data = load_data(clips)
     assert data.shape == (1, 4000) and np.abs(data.inputs[8:12, 0].numpy() - wave).max() < 2e-3
-    assert data.notes == (Note("Mixed 2 clips down to mono."), Note("Resampled 2 clips to 8,000 Hz."))
+    assert data.notes == (
+        Note("Mixed 2 clips down to mono, which drops what differs between the channels."),
+        Note("Resampled 2 clips to 8,000 Hz."),
+        Note("That removes any sound above 4,000 Hz from 2 clips."),
+    )
     assert load_data(f"{clips}:rate=4000:seconds=2").shape == (1, 8000)
 
 

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from io import BufferedReader
 from itertools import chain, filterfalse
 from pathlib import Path
-from types import SimpleNamespace
+from types import FunctionType, ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -132,12 +132,12 @@ def pickled_model(path: Path | str) -> InputError:
 # %% ../../nbs/analysis/checkpoints.ipynb #ebd07259
 def load_pickled(path: Path) -> Any:
     "The contents of a PyTorch file. The tensors of a zip stay on the disk until they are read."
-    zipped = format_of(path) == "zip"
+    zipped, is_whole = format_of(path) == "zip", False
     try:
         if zipped and any(name.endswith("/constants.pkl") for name in _members(path)):
             line = f'torch.save(torch.jit.load({str(path)!r}).state_dict(), "weights.pt")'
             raise InputError(f"{path} is a TorchScript program. If you trust it, convert it with:\n  {line}")
-        if zipped and not _matches_its_checksums(path):
+        if zipped and not (is_whole := _matches_its_checksums(path)):
             raise damaged(path)
         foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipped else []
         with torch.serialization.safe_globals([_stand_in(name) for name in foreign]), warnings.catch_warnings():
@@ -148,7 +148,7 @@ def load_pickled(path: Path) -> Any:
     except pickle.UnpicklingError:
         raise _refusal(path, zipped) from None
     except Exception:  # a cut can fall anywhere, and torch has no one exception for it
-        raise damaged(path) from None
+        raise (pickled_model if is_whole else damaged)(path) from None
 
 
 def _refusal(path: Path, zipped: bool) -> InputError:
@@ -233,7 +233,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     if isinstance(value, nn.Module):
         value = value.state_dict()
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-        value = torch.from_numpy(value.copy())
+        value = torch.from_numpy(value.astype(value.dtype.newbyteorder("=")))
     if isinstance(value, Tensor) or (isinstance(value, Inert) and value.is_model):
         return {name or "tensor": value}
     found: dict[str, Any] = {}
@@ -563,13 +563,22 @@ def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
         del content  # before the next one is read
 
 
-def _parameters_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, nn.Module | nn.Parameter):
-        yield from value.parameters() if isinstance(value, nn.Module) else [value]
-    elif isinstance(value, SimpleNamespace):
-        yield from _parameters_in(vars(value))
-    elif isinstance(value, dict | list | tuple):
-        yield from chain.from_iterable(map(_parameters_in, value.values() if isinstance(value, dict) else value))
+def _parameters_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
+    if isinstance(value, nn.Module):
+        yield from value.parameters()
+    elif isinstance(value, Tensor):
+        yield from [value] if isinstance(value, nn.Parameter) or (value.requires_grad and value.is_leaf) else []
+    elif depth and not isinstance(value, type | ModuleType | FunctionType):
+        value = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _parameters_in(member, depth - 1)
+
+
+def _note_outside(owner: object, prefix: str, known: set[int], notes: Notes) -> None:
+    "List the attributes of `owner` that hold parameters whose identities are not `known`."
+    for key, value in getattr(owner, "__dict__", {}).items():
+        if any(id(parameter) not in known for parameter in _parameters_in(value)):
+            notes.skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, such as in a plain list or dictionary"
 
 
 def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]:
@@ -579,9 +588,7 @@ def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]
             notes.skipped[name] = "as neither parameters nor buffers (pass the state dict to include them)"
     registered = set(map(id, known.values()))
     for prefix, module in model.named_modules():
-        for key, value in vars(module).items():
-            if any(id(parameter) not in registered for parameter in _parameters_in(value)):
-                notes.skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, in a plain list or dictionary"
+        _note_outside(module, prefix, registered, notes)
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
 
@@ -609,18 +616,27 @@ def _has_hole(tensor: Tensor) -> bool:
     return not raw[: len(raw) // size * size].reshape(-1, size).max(axis=1).all()
 
 
-def _twins(parts: Mapping[str, set[tuple[str, torch.Size]]]) -> list[str]:
-    "The `parts` of a checkpoint whose matrices have the names and shapes of another's, numbered blocks aside."
-    alike: dict[frozenset[tuple[str, torch.Size]], list[str]] = {}
+def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
+    "The large parts of a checkpoint whose matrices have the names and `shapes` of another's, numbered blocks aside."
+    parts: dict[str, set[tuple[str, torch.Size]]] = {}
+    for name, shape in shapes.items():
+        for mark in re.finditer("[./]", name):
+            parts.setdefault(name[: mark.start()], set()).add((name[mark.end() :], shape))
+    large = sum(shape.numel() for shape in shapes.values()) / 7
+    alike: dict[frozenset[tuple[str, torch.Size]], dict[str, str]] = {}
     for top, matrices in parts.items():
-        if len(matrices) > 1 and (not top[-1:].isdigit() or re.search("(?i)epoch|step|iter|fold|seed", top)):
-            alike.setdefault(frozenset(matrices), []).append(top)
-    return [top for tops in alike.values() if len(tops) > 1 for top in tops]
+        if len(matrices) > 1 and sum(shape.numel() for _, shape in matrices) > large:
+            series = top if re.search("(?i)epoch|step|iter|fold|seed", top) else re.sub(r"\d+", "*", top)
+            alike.setdefault(frozenset(matrices), {}).setdefault(series, top)
+    copies = (tops for matrices, tops in alike.items() if len(tops) > 1 or matrices <= shapes.items())
+    return [top for tops in copies for top in tops.values()]
 
 
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
-    source = source if isinstance(source, nn.Module | Mapping) else getattr(source, "model", source)  # a Learner
+    if not isinstance(source, nn.Module | Mapping) and hasattr(source, "model"):  # a Learner, or another trainer
+        _note_outside(source, "", set(map(id, _parameters_in(source.model))), notes)
+        source = source.model
     stream: Stream
     if isinstance(source, nn.Module):
         tensors = dict(_from_module(source, notes))
@@ -636,18 +652,16 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     by_name, unsure, factors, averages, holed = [], [], [], [], []
     has_others = False
     marks: dict[object, list[str]] = {}
-    parts: dict[str, set[tuple[str, torch.Size]]] = {}
+    matrices: dict[str, torch.Size] = {}
     for name, tensor in stream:
         if re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name):
             factors.append(plain_name(name))
-        if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^.]*)\.", plain_name(name)):
+        if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^./]*)[./]", plain_name(name)):
             averages.append(average[1])
         elif tensor is not None and tensor.ndim >= 2:
             has_others = True
             if not isinstance(source, nn.Module):
-                pieces = plain_name(name).split(".")
-                for depth in (1, 2):
-                    parts.setdefault(".".join(pieces[:depth]), set()).add((".".join(pieces[depth:]), tensor.shape))
+                matrices[plain_name(name)] = tensor.shape
         if tensor is not None and tensor.is_floating_point() and not average:
             marks.setdefault(_mark(tensor), []).append(plain_name(name))
         if tensor is None or not _holds_floats(tensor):
@@ -672,7 +686,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     if averages and has_others:
         twice = "Read with the rest, though named like an averaged copy of it"
         notes.said.append(f"{twice}: {_listed(list(dict.fromkeys(averages)))}. To judge one copy, pass it alone.")
-    if twins := _twins(parts):
+    if twins := _twins(matrices):
         doubt = "Read together, though they have the same layers, as a model has with its copy, masks or gradients"
         notes.said.append(f"{doubt}: {_listed(twins)}. To judge one, pass it alone.")
     if copies := [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]:

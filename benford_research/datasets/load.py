@@ -295,7 +295,11 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
     _say_warnings(found.notes, say)
     if isinstance(form, AudioFormat):
         seconds = form.length / form.rate
-        if cut := sum(soundfile.info(os.fsencode(path)).duration > seconds for path in paths):
+        clips = [soundfile.info(os.fsencode(path)) for path in paths]
+        if slow := [clip.samplerate for clip in clips if clip.samplerate < form.rate]:
+            lacking = f"lack the model's sound above {min(slow) // 2:,} Hz"
+            say(f"Resampled {counted(len(slow), 'clip')} up to {form.rate:,} Hz. They may {lacking}.")
+        if cut := sum(clip.duration > seconds for clip in clips):
             say(f"Cut {counted(cut, 'clip')} to the loudest {seconds:g} s.")
     _say_warnings(other_scale(found.inputs, reading), say)
     return found.inputs

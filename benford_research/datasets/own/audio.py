@@ -42,7 +42,8 @@ def _check_size(path: str, promised: int, present: int) -> list[Note]:
     return [SHORT] if promised > present else []
 
 
-CHUNKED = {b"RIFF": (12, "<4sI"), b"FORM": (12, ">4sI"), b"caff": (8, ">4sQ")}  # where chunks start, and their headers
+# Where the chunks start, and the layout of their headers.
+CHUNKED = {b"RIFF": (12, "<4sI"), b"RIFX": (12, ">4sI"), b"FORM": (12, ">4sI"), b"caff": (8, ">4sQ")}
 
 
 def _end_of_chunks(content: bytes) -> int:
@@ -116,7 +117,7 @@ def _check_ogg(path: str) -> list[Note]:
             raise cut_off(path)
         if header[5] & 4:  # the last page
             gaps = [GAPS] if max(numbers) >= len(numbers) else []
-            return [UNREAD] if content.startswith(b"OggS", end) else gaps
+            return [UNREAD] if b"OggS" in content[end:] else gaps
         start = end
     return [ABRUPT]
 
@@ -308,8 +309,9 @@ def survey_audio(
     seconds = seconds or min(30, math.ceil(4 * np.quantile(frames / rates, 0.95, method="higher")) / 4)
     length, lengths = round(rate * seconds), np.ceil(frames * rate / rates)
     counts = {
-        "Mixed {} down to mono.": channels > 1,
+        "Mixed {} down to mono, which drops what differs between the channels.": channels > 1,
         f"Resampled {{}} to {rate:,} Hz.": rates != rate,
+        f"That removes any sound above {rate // 2:,} Hz from {{}}.": rates > rate,
         f"Padded {{}} with silence to {seconds:g} s.": lengths < length,
         f"Cut {{}} to the loudest {seconds:g} s.": lengths > length,
     }

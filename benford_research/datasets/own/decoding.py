@@ -76,7 +76,7 @@ def memory_budget() -> int:
     return min(2**32, int(min(psutil.virtual_memory().total, memory_limit())) // 4)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #526f528a
-UNCHECKED = re.compile(rb"RIFF|riff|RF64|FORM|caff|NIST|\.snd|II|MM|BM|P[56]|(?s:.{4})ftyp")  # how such files start
+UNCHECKED = re.compile(rb"RIF[FX]|riff|RF64|FORM|caff|NIST|\.snd|II|MM|BM|P[56]|(?s:.{4})ftyp")  # how such files start
 ZERO_TAIL = Note(
     "the end of {} is all zeros, as after an interrupted copy. If that is padding, no harm is done.", "warning"
 )
@@ -133,7 +133,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 11  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 12  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4}
 

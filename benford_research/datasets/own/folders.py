@@ -228,6 +228,7 @@ def read_folder(
         raise InputError(" ".join([f"{folder} has no images or sounds.", *skipped, hint]))
     rows = [path.removeprefix(os.path.join(folder, "")).split(os.sep) for path in paths]
     parts, unlabelled = _parts(folder, rows)
+    shared = [top for top, part in parts.items() if list(parts.values()).count(part) > 1]
     depth = 1 if parts else 0
     rows = [row for row in rows if not parts or len(row) == 1 or row[0] in parts]
     if loose := ["/".join(row) for row in rows if len(row) < depth + 2]:
@@ -235,6 +236,8 @@ def read_folder(
     rows.sort(key=lambda row: (parts.get(row[0]), [_plain(os.path.splitext(p)[0]).casefold() for p in row[depth:]]))
     _check_classes(folder, [row for row in rows if not parts or parts[row[0]] == TRAIN], depth)
     doubts = _empty_classes(folder, list(parts) or [""], rows) + _masks(rows)
+    if shared:
+        doubts.append(Note(f"folders of one part are pooled: {some(shared, 6)}. Move any of masks away.", "warning"))
     if group is None:
         by_layout = _second_level(rows, depth) or _possible_groups(rows, depth)
         doubts += by_layout or sources_in_names([row[-1] for row in rows], [row[depth] for row in rows])

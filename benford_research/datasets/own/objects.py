@@ -19,6 +19,7 @@ from numbers import Integral
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
+from unittest.mock import patch
 
 import cloudpickle
 import numpy as np
@@ -51,7 +52,6 @@ from benford_research.datasets.own.images import (
     describe,
     extent_in,
     extent_of,
-    header_of,
     levels_for_new,
     rounded_away,
     scaling_note,
@@ -76,13 +76,16 @@ Input = np.ndarray | Image.Image
 
 
 def _fresh(picture: Any) -> Image.Image:
-    "`picture`, opened again if decoding it would drop its lower bits for good."
-    return Image.open(picture.fp) if byte_order(picture) else picture
+    "`picture`, opened again if it is still unread and Pillow's own way to decode it may spoil it."
+    is_unread = picture.format in ("TIFF", "PPM", "JPEG2000", "AVIF") and picture.tile and picture.fp
+    return Image.open(picture.fp) if byte_order(picture) or (is_unread and not picture.tell()) else picture
 
 
 def as_input(x: Any) -> Input:
-    if not isinstance(x, Image.Image) or x.mode in ("I", "F"):
+    if not isinstance(x, Image.Image):
         return to_array(x)
+    if x.mode in ("I", "F") and (deep := deep_pixels(_fresh(x))):
+        return deep.values
     _fresh(x).load()  # meets a damaged file here
     return x
 
@@ -91,7 +94,10 @@ def as_array(x: Input, levels: Levels | None = None) -> tuple[np.ndarray, list[N
     "The values of one input, and remarks on what was lost."
     if isinstance(x, Image.Image):
         header = describe(_fresh(x), "A picture")
-        return ImageFormat(3 if header.colour else 1, header.size, levels).read_open(_fresh(x))
+        pixels, remarks = ImageFormat(3 if header.colour else 1, header.size, levels).read_open(_fresh(x))
+        if getattr(x, "is_animated", False) and x.format != "MPO":
+            remarks = [*remarks, Note("only the current frame of {} is read, of several.", "warning")]
+        return pixels, remarks
     if x.ndim == 2 and min(x.shape) == 2 and x.dtype.kind in "iuf":
         channels = x if x.shape[1] < x.shape[0] else x.T
         if (lone := lone_channel(channels)) is not None:
@@ -123,12 +129,22 @@ def samples_of(dataset: Any) -> Iterator[tuple[Input, Any]]:
     return (sample_at(dataset, index) for index in range(len(dataset)))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #44628694
+def _indices(dataset: Any, count: int) -> list[int]:
+    return np.linspace(0, len(dataset) - 1, count, dtype=int).tolist() if len(dataset) else []
+
+
+def _some_items(dataset: Any, count: int) -> Iterator[Any]:
+    if isinstance(dataset, IterableDataset):
+        return islice(dataset, count)
+    return (dataset[index] for index in _indices(dataset, count))
+
+
 def probe(dataset: Any, count: int = 24) -> list[np.ndarray]:
     "Some inputs of `dataset`, each as a batch of one."
     if isinstance(dataset, IterableDataset):
         first, second = ([as_array(x)[0] for x, _ in islice(samples_of(dataset), count)] for _ in range(2))
     else:
-        indices = np.linspace(0, len(dataset) - 1, count, dtype=int).tolist() if len(dataset) else []
+        indices = _indices(dataset, count)
         first, second = ([as_array(sample_at(dataset, index)[0])[0] for index in indices] for _ in range(2))
     if not first:
         raise InputError("The data set has no samples.")
@@ -186,7 +202,7 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
     "The inputs and labels of a data set of images or sound. At most `held` bytes stay in memory."
     kept, digests, labels, remarks, extents, size = [], [], [], [], [], 0
     for index, (x, label) in enumerate(samples_of(dataset)):
-        if isinstance(x, Image.Image) and (extent := extent_in(deep_pixels(x), f"Sample {index}")):
+        if isinstance(x, Image.Image) and (extent := extent_in(deep_pixels(_fresh(x)), f"Sample {index}")):
             extents.append(extent)
         values, said = as_array(x, reading.get("levels"))
         sample = conform(values[None], reading, index)
@@ -459,14 +475,23 @@ def check_same_classes(datasets: Sequence[Any]) -> None:
 
 # %% ../../../nbs/datasets/own/objects.ipynb #695d4c11
 def _cut_by_loader(dataset: Any) -> list[Note]:
-    loader = getattr(getattr(dataset, "loader", None), "__name__", None)
-    if loader not in ("default_loader", "pil_loader") or not getattr(dataset, "samples", None):
-        return []
-    for path, *_ in dataset.samples:
-        with suppress(InputError):  # the loader may read what we refuse, such as a first frame
-            if header_of(os.fspath(path)).deep:
-                cure = "Pass the folder's path instead."
-                return [Note(f"torchvision's loader spoils images of more than 8 bits. {cure}", "warning")]
+    "A warning, if the data set is seen to make bytes of deep files, however it is wrapped."
+    open_file, convert = Image.open, Image.Image.convert
+    in_colour, in_grey = [], []
+
+    def opens(*arguments: Any, **options: Any) -> Image.Image:
+        in_colour.append(byte_order(image := open_file(*arguments, **options)))
+        return image
+
+    def converts(image: Image.Image, mode: str | None = None, *arguments: Any, **options: Any) -> Image.Image:
+        in_grey.append(image.mode[0] in "IF" and mode in ("L", "RGB", "RGBA"))
+        return convert(image, mode, *arguments, **options)
+
+    with patch.object(Image, "open", opens), patch.object(Image.Image, "convert", converts), suppress(OSError):
+        kept = [isinstance(item[0], Image.Image) and byte_order(item[0]) for item in _some_items(dataset, 64)]
+        if any(in_grey) or (any(in_colour) and not any(kept)):
+            cure = "Pass the path of their folder instead."
+            return [Note(f"the data set's loader spoils images of more than 8 bits. {cure}", "warning")]
     return []
 
 
@@ -475,7 +500,7 @@ def _loader_of(dataset: Any, reading: dict[str, Any]) -> Literal["same", "other"
     if not (hasattr(dataset, "loader") and getattr(dataset, "samples", None)) or reading.get("dtype") == "float32":
         return "unknown"
     with suppress(InputError, TypeError, KeyError):  # a class of the user's may keep anything there
-        for index in np.linspace(0, len(dataset) - 1, 24, dtype=int).tolist():
+        for index in _indices(dataset, 24):
             theirs = conform(as_array(sample_at(dataset, index)[0])[0][None], reading)[0].int().numpy()
             if np.abs(format_of(reading)(os.fspath(dataset.samples[index][0])) - theirs).mean() > 1:
                 return "other"
@@ -496,7 +521,7 @@ def from_dataset(dataset: Any, group: Any, image_size: int | None, name: str, **
         names, doubts = checked_names(owner, names, y)
         return from_pair(x, y, group, image_size, name, names=names, notes=doubts, **known)
     reading, note = array_reading(some, image_size)
-    notes = [Note(note), *_cut_by_loader(whole)]
+    notes = [Note(note), *_cut_by_loader(dataset)]
     found = read_samples(dataset, reading)
     if levels := choose_levels(found.extents):
         reading |= {"levels": list(levels)}
@@ -681,6 +706,8 @@ def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor
     elif isinstance(source, Image.Image | list | tuple):
         items = [source] if isinstance(source, Image.Image) else source
         items = [item if isinstance(item, Image.Image) else np.atleast_2d(to_array(item)) for item in items]
+        if any(isinstance(item, np.ndarray) and item.size and item.max() > 1 for item in items):
+            reading["fitted"] = 1  # so a dark frame among them is no share of 255
         inputs, notes = _read_new_samples([(item, 0) for item in items], reading)
     else:
         batch, doubts = (_as_clips if reading["kind"] == "audio" else _as_images)(to_array(source), reading)

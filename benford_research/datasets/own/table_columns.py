@@ -272,7 +272,7 @@ def type_of_numbers(table: Table, name: str, values: np.ndarray) -> ColumnType:
     if not len(values):
         return "nothing"
     if values.min() >= 36_526 and values.max() < 51_136:  # the years 2000 to 2039
-        if {"date", "datum", "time", "timestamp"} & set(words_of(name)):
+        if {"date", "datum", "time", "timestamp"} & (words := set(words_of(name))) and not words & {"ms", "s", "sec"}:
             return "dates"
         if (values == np.floor(values)).all():
             table.say("Used as numbers, though they could be a spreadsheet's dates", quoted(name))
@@ -408,6 +408,14 @@ def looks_grouped(cells: np.ndarray, digits: int = 3) -> bool:
     return any("." in cell for cell in cells) and any(len(cell) >= digits and cell.isdigit() for cell in cells)
 
 
+def borrows_mark(table: Table, name: str, mark: str) -> bool:
+    "Whether only other columns, which may hold dates or codes, say that `mark` is the decimal mark in this one."
+    if table.marks != {mark} or table.columns[name].dtype != object:
+        return False
+    texts = [cell for cell in table.columns[name][:1000].tolist() if isinstance(cell, str)]
+    return not decimal_marks(texts) and any(len(set(readings(text).values())) > 1 for text in texts if mark in text)
+
+
 def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = False) -> Plan:
     "The plan for a column with these `values`. `plain` cells have no thousands marks."
     plan = Plan(name=name, gaps=bool(np.isnan(values).any()), unit=check_unit(table, name, values))
@@ -416,6 +424,10 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     marks = marks_for(table, texts)
     unsettled = not marks and any("." in text for text in texts)
     is_doubtful = unsettled and (table.separator == ";" or any(map(str.isdigit, texts)))
+    if table.separator == "," and borrows_mark(table, name, ","):
+        remark = "commas are read as decimal marks. If they mark thousands, save the numbers without them"
+        table.say(remark, quoted(name), level="warning")
+    is_doubtful = is_doubtful or (table.separator == ";" and borrows_mark(table, name, "."))
     if is_doubtful or (table.marks != {","} and looks_grouped(table.columns[name], 1 if table.separator == ";" else 3)):
         remark = "points are read as decimal points. If they mark thousands, save the numbers without them"
         table.say(remark, quoted(name), level="warning")
@@ -517,6 +529,8 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
             return encode_words(table, plan)
         values = read_numbers(table, plan["name"], plan)
         check_unit(table, plan["name"], values, plan.get("unit"))
+        if plan.get("fractions") is False and any(borrows_mark(table, plan["name"], mark) for mark in ".,"):
+            table.say("Read as fractions, though the training table had whole numbers", quoted(plan["name"]))
         warn_of_fill_values(table, plan["name"], values)
         return encode_numbers(table, plan, values)
 
@@ -554,12 +568,13 @@ def numeric_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     values = read_numbers(table, name)
     labels, numbers = pd.factorize(values, sort=True)
     whole = all(number.is_integer() for number in numbers)
-    rare = np.bincount(labels[labels >= 0]).min() < 3
+    rare = (counts := np.bincount(labels[labels >= 0])).min() < 3
     is_measurement = (len(numbers) > 20 and rare) if whole else (len(numbers) > 10 or rare)
     if is_measurement:
         raise InputError(
             f"{table.name}: {quoted(name)} has {len(numbers):,} different numbers, from {numbers[0]:g} to "
-            f"{numbers[-1]:g}. Predicting such a number is regression, and this package only classifies. "
+            f"{numbers[-1]:g}, the rarest in row {table.rows[labels == counts.argmin()][-1]}. "
+            "Predicting such a number is regression, and this package only classifies. "
             "Choose another target or cut this one into ranges; if these are classes, write them as words. "
             'For a regression, see "Beyond classification" in the guide to torch loops (guides/torch).'
         )
@@ -643,11 +658,9 @@ def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
     return float(((alike[fellows > 0] / fellows[fellows > 0]).mean() - chance) / (1 - chance))
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #1cf80e37
-def tells_label(table: Table, name: str, labels: np.ndarray) -> bool:
+def tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
     "Whether rows that have equal or neighbouring values in a column nearly always share their label."
-    rows = np.random.default_rng(0).permutation(len(labels))[:500]  # the file's own order may be that of the labels
-    cells, labels = table.columns[name][rows], labels[rows]
-    if len(labels) - np.bincount(labels).max() < 20:
+    if len(labels) - np.bincount(labels).max() < 10:
         return False
     codes = pd.factorize(cells, use_na_sentinel=False)[0]
     if codes.max() < len(codes) / 4:
@@ -670,6 +683,8 @@ def flag_families(table: Table, names: Sequence[str]) -> Iterator[tuple[list[str
 def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> None:
     "Say which of the columns `names` divide the rows as the labels do."
     outer = {*names[:1000], *names[-1000:]}
+    some = np.random.default_rng(0).permutation(len(labels))  # the file's own order may be that of the labels
+    some = some[pd.Series(labels[some]).groupby(labels[some]).cumcount() < max(10, 500 // (labels.max() + 1))]
     pattern = pd.factorize(labels)[0]
     for name in names:
         cells = table.columns[name]
@@ -677,7 +692,7 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
             table.say(
                 "the label can be read off a column. If it is a copy, give --ignore", quoted(name), level="warning"
             )
-        elif name in outer and name not in table.kept and tells_label(table, name, labels):
+        elif name in outer and name not in table.kept and tells_label(cells[some], labels[some]):
             remark = "one column alone nearly tells the label. If it is a copy, a time or a source, give --ignore"
             table.say(remark, quoted(name), level="warning")
     for family, ones in flag_families(table, names):  # the label may also come as 0/1 columns, or be one of them
@@ -689,11 +704,10 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
 # %% ../../../nbs/datasets/own/table_columns.ipynb #3b21103e
 def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarray) -> bool:
     "Whether a column may say where each row came from. `values` are its numbers, if it holds numbers."
-    if values is None:  # the commonest text may be a mark for none, or one large source
-        commonest, count = Counter(cells.tolist()).most_common(1)[0]
-        present = (cells != "") & (cells != (commonest if count > len(cells) / 2 else ""))
-    else:
-        present = ~np.isnan(values)
+    present = cells != "" if values is None else ~np.isnan(values)
+    commonest, count = Counter((cells if values is None else values).tolist()).most_common(1)[0]
+    if count > len(cells) / 2 and commonest != 0:  # a mark for none, or one large source; but amounts are often 0
+        present &= (cells if values is None else values) != commonest
     codes, distinct = pd.factorize((cells if values is None else values)[present], use_na_sentinel=False)
     counts = np.bincount(codes)
     if len(distinct) < 3 or len(codes) - len(distinct) < 5 or counts.max() > len(codes) / 2:
@@ -838,7 +852,7 @@ def read_parts(table: Table, name: str) -> np.ndarray | None:
     if not flag and VALID in given:
         words = PARTS if TEST in given else PARTS | dict.fromkeys(EVAL, TEST)
     parts = np.array([words.get(key_of(cell), -1) for cell in distinct.tolist()])[codes]
-    if (parts >= 0).mean() < 0.8 or len(set(parts) - {-1}) < 2:
+    if (parts >= 0).mean() < 0.8 or len(set(parts) - {-1}) < 2 or TRAIN not in parts:
         return None
     if (parts < 0).any():
         raise table.error(name, int(parts.argmin()), f"is no part of a split. Write one of {', '.join(words)}.")

@@ -497,7 +497,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
     with opening(path, "Parquet"):
         stored = parquet.read_metadata(path)
         check_size(path.name, stored.num_rows, stored.num_columns)
-        return pd.read_parquet(path)
+        return parquet.read_table(path).to_pandas(integer_object_nulls=True)  # floats would round long ids
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #5291f891
 COMPRESSED: dict[bytes, tuple[str, Any]] = {

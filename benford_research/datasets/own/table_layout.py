@@ -302,6 +302,10 @@ def warn_of_summaries(table: Table, blank: Sequence[int]) -> None:
         named = [i for i, cell in enumerate(cells) if isinstance(cell, str) and SUMMARY.fullmatch(cell)]
         if 0 < len(named) < few and len(set(cells)) > len(cells) / 2:  # among categories, "average" is a grade
             found += [f"row {table.rows[i]} ({quoted(cells[i])})" for i in named]
+    names = [tidy(cell) for cell in next(iter(table.columns.values()), np.array([])).tolist()]
+    plain = [i for i, name in enumerate(names) if key_of(name) not in NO_NUMBER and not re.search(r"\d", name)]
+    if plain and len(plain) < few and plain[0] == len(names) - len(plain):  # words, below names that all have numbers
+        found += [f"row {table.rows[i]} ({quoted(names[i])})" for i in plain]
     if found:
         table.say("these rows are read as samples. If they sum up others, remove them", *found, level="warning")
 
@@ -317,13 +321,8 @@ def from_grid(grid: Grid, wanted: Sequence[str] = (), as_typed: bool = False) ->
     if not as_typed:
         warn_of_summaries(table, grid.blank)
     fits = pattern.matches(grid.cells[top])
-    if (
-        named
-        and pattern.words
-        and sum(fits) > len(fits) / 2
-        and any(fits[-len(pattern.words) :])
-        and not repeats_of(grid.cells, top)
-    ):
+    has_words = bool(pattern.words) and sum(fits) > len(fits) / 2 and any(fits[-len(pattern.words) :])
+    if named and (has_words or pattern.is_sample(grid.cells[top])) and not repeats_of(grid.cells, top):
         doubt = f"row {grid.rows[top]} is read as the names of the columns, though it looks like a sample"
         table.say(f"{doubt}. If it is one, give a target such as 'column 1'.", level="warning")
     if not named:

@@ -440,8 +440,9 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
                 raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
             table.say(f"{problem}, which are not used. To use them, write their whole names.", level="warning")
     listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
+    stems = {stem_of(text) for cell in cells for text in (cell, os.path.splitext(cell)[0])}
     unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
-    if len(named := {unread[stem] for stem in map(stem_of, cells) if stem in unread}) > max(2, len(set(cells)) / 2):
+    if len(named := {unread[stem] for stem in stems if stem in unread}) > max(2, len(set(cells)) / 2):
         problem = f"files such as {min(named)} are not used, since they are neither images nor sounds"
         cure = "To learn from them, convert them, or save them in one .npz with their labels. A column names them"
         table.say(f"{problem}. {cure}", quoted(name), level="warning")
@@ -508,7 +509,8 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
             f"{table.name}: {problem}. Give --files {listed} to learn from those, or else --keep {listed}."
         )
     is_named = present and set(words_of(present[0])) <= FILE_WORDS | {"name", "id", "code"}
-    if present and not is_named and locate(np.array(present, object), near)[0]:
+    forms = [re.sub(r"\d+", "0", tidy(cell)) for name in present for cell in (name, table.columns[name][0])]
+    if present and not is_named and (forms[0] == forms[1] or locate(np.array(present, object), near)[0]):
         cure = "Put a row of column names above it."
         raise InputError(f"{table.name} has no header: its first row names a file, {listed}. {cure}")
     return (present[0], located[present[0]]) if present else None
