@@ -148,3 +148,14 @@ def test_workers_get_the_callers_settings_and_a_patch_gets_a_warning(tmp_path, n
         torch.use_deterministic_algorithms(True)
         runs = br.compare("iris", methods=[strict], seeds=1, epochs=1, jobs=2, out=tmp_path, verbose=False).runs
     assert runs.status.tolist() == ["ok", "ok"]
+
+
+def test_a_mode_that_was_never_left_ends_with_the_run():
+    class Doubles(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            return 2 * function(*arguments) if function is torch.ones else function(*arguments, **options or {})
+
+    with settings_kept():
+        Doubles().__enter__()
+        assert torch.ones(1) == 2
+    assert torch.ones(1) == 1

@@ -785,3 +785,44 @@ def test_rates_by_layer_keep_their_ratio():
         assert [hypers["lr"] for hypers in self.opt.hypers] == [0.01, 0.1]
 
     assert run(lambda model: Callback(before_fit=swap, after_fit=check))[0]["status"] == "ok"
+
+
+def test_a_loss_function_that_changes_is_no_divergence():
+    def ramp(self):
+        self.learn.loss_func = nn.CrossEntropyLoss(reduction="sum" if self.epoch > 2 else "mean")
+
+    assert run(lambda model: Callback(before_epoch=ramp), lr=1e-9, seed=1)[0]["status"] == "ok"
+
+
+@pytest.mark.parametrize("is_added", [False, True])
+def test_a_head_that_nothing_trains_gets_a_warning(is_added, recwarn):
+    def with_head(model):
+        head = nn.Linear(3, 1)
+        model.register_parameter("extra", head.weight if is_added else None)
+        head.bias.requires_grad_(False)
+        return Callback(
+            after_loss=lambda self: setattr(self.learn, "loss_grad", self.loss_grad + head(self.pred).mean())
+        )
+
+    run(with_head)
+    assert any("that nothing trains" in str(found.message) for found in recwarn) != is_added
+
+
+def test_a_rate_that_is_set_in_after_create_holds():
+    def method(event):
+        return lambda model: Callback(**{event: lambda self: self.opt.set_hyper("lr", 0.3)})
+
+    assert run(method("after_create"))[0]["metrics"] == run(method("before_fit"))[0]["metrics"]
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda self: self.train_iter or self.opt.opt.register_step_post_hook(lambda *arguments: halve(self)),
+        lambda self: self.train_iter or nn.modules.module.register_module_forward_hook(lambda m, x, y: y / 2),
+        lambda self: self.epoch and self.learn.final_record[-1] > 0 and halve(self),
+    ],
+    ids=["optimiser's hook", "global hook", "last record"],
+)
+def test_hooks_and_the_last_record_are_not_lost_in_an_interruption(act, tmp_path):
+    test_an_interruption_does_not_change_the_result(lambda model: Callback(after_step=act), False, tmp_path)

@@ -22,6 +22,7 @@ from torch import nn
 import benford_research as br
 from benford_research.core.own_code import UserFunction, as_frozen, source_hash
 from benford_research.experiments.records import Store
+from benford_research.training.isolation import patched
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -597,3 +598,11 @@ def test_a_methods_patch_of_torch_does_not_reach_the_baseline(tmp_path):
     runs = br.compare("iris", methods=[patches], out=tmp_path / "b", **options).runs
     baseline, other = (runs[runs.method == name].test_log_loss.tolist() for name in ("l2", "patches"))
     assert clean[clean.method == "l2"].test_log_loss.tolist() == baseline != other
+
+
+def test_a_swap_for_another_of_torchs_functions_ends_with_the_run():
+    relu, function = nn.functional.relu, UserFunction.of(lambda: setattr(nn.functional, "relu", nn.functional.silu))
+    with as_frozen([function]):
+        function.thaw()()
+        assert patched() == ["torch.nn.functional.relu"]
+    assert nn.functional.relu is relu and not patched()

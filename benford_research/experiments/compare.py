@@ -426,7 +426,7 @@ def fit(
     folder = model_folder(out, overwrite)
     if (classifier := fit_model(prepared, device, keep_test=not no_test, verbose=verbose)) is None:
         raise Diverged("Training diverged, so nothing was saved. Try a lower --lr, or a weaker method.")
-    save_model(classifier, folder)
+    save_model(classifier, model_folder(out, overwrite))  # again, since another fit may have finished first
     return classifier
 
 

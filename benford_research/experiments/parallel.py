@@ -27,7 +27,7 @@ import torch
 
 from benford_research.core.errors import InputError, require
 from benford_research.core.io import cache_folder, keep_freed_memory
-from benford_research.core.own_code import as_frozen
+from benford_research.core.own_code import ONE_RUN, as_frozen
 from benford_research.datasets.data import Data
 from benford_research.experiments.execute import execute, failure
 from benford_research.experiments.prepare import own_functions
@@ -265,9 +265,6 @@ def shard_of(runs: list[Run], shard: str | None) -> list[Run]:
     return [runs[i] for i in sorted(i for compared in mine for i in compared)]
 
 # %% ../../nbs/experiments/parallel.ipynb #93ce0bf4
-_one_at_a_time = threading.Lock()
-
-
 def _state_on_worker(run_id: str) -> Path:
     return cache_folder() / "state" / f"{run_id}.pt"
 
@@ -284,21 +281,23 @@ def forget_states(ids: list[str]) -> None:
 
 
 def _attempt_on_worker(task: Task) -> RunRecord:
-    with _one_at_a_time:
+    with ONE_RUN:
         record = attempt(replace(task, state=_state_on_worker(task.run.id)), lambda share: None)
         if is_finished(record):
             forget_states([task.run.id])
     return record
 
 # %% ../../nbs/experiments/parallel.ipynb #6840bea2
-def _on_dask(task: Task, work: int) -> tuple[RunRecord, str]:
-    "The record, and the address of the worker that made it."
+def _on_dask(task: Task, work: int) -> tuple[RunRecord, str, list[str]]:
+    "The record, the address of the worker that made it, and the warnings that would stay in that worker's log."
     from distributed import get_client, get_worker
     from distributed.comm import get_address_host
 
     address = get_worker().address
     sharing = sum(get_address_host(other) == get_address_host(address) for other in get_client().nthreads())
-    return _attempt_on_worker(replace(task, workers=loader_count(work, task.run.threads, max(sharing, 1)))), address
+    with ONE_RUN, warnings.catch_warnings(record=True) as caught:
+        record = _attempt_on_worker(replace(task, workers=loader_count(work, task.run.threads, max(sharing, 1))))
+    return record, address, [*dict.fromkeys(str(found.message) for found in caught if found.category is UserWarning)]
 
 
 @contextmanager
@@ -325,10 +324,12 @@ def on_cluster(tasks: list[Task], work: dict[str, int], client: Any) -> Generato
         task = futures.pop(future)
         failed = failures[task.run.id]
         try:
-            record, address = future.result()
+            record, address, said = future.result()
         except Exception as error:
             yield failure(task.run, f"{type(error).__name__}: {error}")
             continue
+        for text in said:
+            warnings.warn(text, stacklevel=1)
         if is_finished(record):
             for other, cause in failed.items():
                 warnings.warn(f"Runs that failed on {other} ({cause}) were done on another worker.", stacklevel=1)

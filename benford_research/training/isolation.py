@@ -108,6 +108,14 @@ def _refill(table: MutableMapping[Any, Any], entries: dict[Any, Any]) -> None:
     table.update({key: value for key, value in entries.items() if table.get(key) != value})
 
 
+def _leave_modes(functions: int, dispatches: int) -> None:
+    "Leave all but that many of torch's modes, which intercept each operation."
+    while torch._C._len_torch_function_stack() > functions:
+        torch._C._pop_torch_function_stack()
+    while torch._C._len_torch_dispatch_stack() > dispatches:
+        torch._C._pop_torch_dispatch_stack(None)
+
+
 def _set_autocast_depth(depth: int) -> int:
     "Returns the depth that it found, which torch has no other way to tell."
     found = now = torch.autocast_increment_nesting()
@@ -125,6 +133,7 @@ def settings_kept(device: torch.device | None = None) -> Iterator[None]:
         undo.enter_context(torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda"))
         undo.enter_context(torch.inference_mode(False))  # which turns gradients on, and restores both modes
         undo.enter_context(np.errstate(**np.geterr()))
+        undo.callback(_leave_modes, torch._C._len_torch_function_stack(), torch._C._len_torch_dispatch_stack())
         undo.callback(np.random.set_state, np.random.get_state())
         undo.callback(_put_back, [(setting, _read(setting[0])) for setting in _settings()])
         undo.callback(_set_autocast_depth, _set_autocast_depth(0))
@@ -164,8 +173,13 @@ def _patchable() -> list[Any]:
     return [*modules, *classes]
 
 
-def _is_patch(value: object) -> bool:
-    value = value.func if isinstance(value, partial) else value
+def _is_patch(owner: object, name: str, value: object) -> bool:
+    if owner in (torch.nn, torch.nn.functional) and callable(value) and name[0] != "_":
+        is_sibling = (own := getattr(value, "__name__", name)).lstrip("_") != name and getattr(
+            owner, own, None
+        ) is value
+        if is_sibling or isinstance(value, partial):  # as after F.relu = F.silu
+            return True
     return (
         isinstance(value, FunctionType)
         and not value.__code__.co_filename.startswith((*LIBRARY_FOLDERS, "<string", "<frozen", "<boolean"))
@@ -173,9 +187,16 @@ def _is_patch(value: object) -> bool:
     )
 
 
+def _is_swap(old: object, new: object) -> bool:
+    "torch wraps some of its own functions on first use, which is none."
+    is_wrapper = isinstance(new, FunctionType) and "<locals>" in new.__code__.co_qualname
+    return callable(old) and callable(new) and not is_wrapper
+
+
 def patched() -> list[str]:
     "The functions of the libraries' that the user has replaced or added."
-    return [f"{owner.__name__}.{name}" for owner in _patchable() for name, v in vars(owner).items() if _is_patch(v)]
+    members = ((owner, name, value) for owner in _patchable() for name, value in vars(owner).items())
+    return [f"{owner.__name__}.{name}" for owner, name, value in members if _is_patch(owner, name, value)]
 
 
 @contextmanager
@@ -185,7 +206,8 @@ def patches_undone() -> Iterator[None]:
         yield
     finally:
         for owner, old in before.items():
-            for name in [name for name, v in vars(owner).items() if v is not old.get(name) and _is_patch(v)]:
+            changed = [(name, value) for name, value in vars(owner).items() if value is not old.get(name)]
+            for name in (name for name, v in changed if _is_patch(owner, name, v) or _is_swap(old.get(name), v)):
                 if name in old:
                     setattr(owner, name, old[name])
                 else:

@@ -56,6 +56,7 @@ class History:
     first_loss: float = math.nan
     peak_loss: float = 0.0
     finite: bool = True
+    has_one_loss: bool = True  # false if a user's callback changed the loss function, so that epochs do not compare
     curves: dict[str, list[float]] = field(default_factory=dict)
     best_loss: float = math.inf  # the validation metric, signed so that lower is better
     best_epoch: int = 0

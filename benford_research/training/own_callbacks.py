@@ -30,7 +30,7 @@ from torch import Tensor, nn
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import NAMESPACES, _is_library, named_values, names_in
 from benford_research.datasets.batches import Batches
-from benford_research.training.isolation import plain_settings, settings_kept
+from benford_research.training.isolation import _tables, plain_settings, settings_kept
 from benford_research.training.loop import (
     Attributes,
     History,
@@ -112,6 +112,8 @@ class TrainedWeights(Callback):
         self.loader = dict(vars(self.learn.dls.train))
 
     def after_train(self) -> None:
+        loss = self.learn.loss_func
+        self.is_plain = type(loss) is nn.CrossEntropyLoss and loss.weight is None and loss.reduction == "mean"
         self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
 
     def after_fit(self) -> None:
@@ -139,7 +141,7 @@ class ValidatedWeights(Callback):
         self.first = TrainedWeights(net)
         self._swapped: Weights = {}
         self._switched: Attributes = {}
-        self._validated_at = -1
+        self._validated_at, self.trains_a_copy = -1, False
         self._validated: tuple[Weights, Attributes, Tensor] | None = None
 
     def _shown(self) -> nn.Module:
@@ -177,6 +179,7 @@ class ValidatedWeights(Callback):
 
     def before_train(self) -> None:
         self.learn.dls.train.due.set()
+        self.trains_a_copy |= self._net not in set(self.learn.model.modules())
         if len(self._unstepped()) == len(list(self.learn.model.parameters())):
             raise InputError(
                 "A callback replaced the model's tensors, so the optimiser cannot train them. "
@@ -207,6 +210,8 @@ class ValidatedWeights(Callback):
 
     def after_train(self) -> None:
         self._refuse_idle_settings()
+        if not self.first.is_plain and any("from_user" in vars(other) for other in self.learn.cbs):
+            self._history.has_one_loss = False
         if (due := self.learn.dls.train.due).is_set():
             due.clear()
             warnings.warn("A callback replaced learn.dl, so its batches are not the baseline's.", stacklevel=1)
@@ -263,7 +268,7 @@ class ValidatedWeights(Callback):
 
     def after_cancel_epoch(self) -> None:
         "fastai skips validation here, but a check may follow."
-        if self._history.finite and self._validated_at != self._history.step:
+        if self._history.finite and self._history.step not in (0, self._validated_at):
             self.first.after_train()
             self.after_train()
             self.learn._do_epoch_validate()
@@ -326,6 +331,36 @@ def send_watched(learn: Learner, event_name: str) -> None:
                 "which is what fastai trains on."
             )
 
+# %% ../../nbs/training/own_callbacks.ipynb #1ce92b3c
+def _leaves(loss: Tensor) -> Iterator[Tensor]:
+    waiting, seen = [loss.grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [parent for parent, _ in node.next_functions]
+            yield from [node.variable] if hasattr(node, "variable") else []
+
+
+class IdleParameters(Callback):
+    "Warns of parameters outside the model that the loss uses, and that never move."
+
+    order, run_valid = math.inf, False
+
+    def before_fit(self) -> None:
+        self._first: dict[Tensor, Tensor] = {}
+
+    def before_backward(self) -> None:
+        if self.learn.iter == 0:
+            known = set(self.learn.model.parameters())
+            for leaf in _leaves(self.learn.loss_grad):
+                if isinstance(leaf, nn.Parameter) and leaf not in known:
+                    self._first.setdefault(leaf, leaf.detach().clone())
+
+    def after_fit(self) -> None:
+        if idle := [tuple(p.shape) for p, then in self._first.items() if p.grad is not None and p.equal(then)]:
+            found = f"The loss uses parameters outside the model, such as one of shape {idle[0]}, that nothing trains."
+            warnings.warn(f"{found} Add them to the model in the method's function, or freeze them.", stacklevel=1)
+
 # %% ../../nbs/training/own_callbacks.ipynb #8583fb3e
 def acts_between_steps(callback: Callback) -> bool:
     "Whether `callback` has any event but those of a step, or reads the loaders or the record of earlier epochs."
@@ -339,7 +374,9 @@ def acts_between_steps(callback: Callback) -> bool:
     }  # still the last step's
     if any(hasattr(callback, name) and names & values for name, values in unset.items()):
         return True
-    return bool(names & {"dl", "dls"}) or ("recorder" in names and bool(names & {"values", "iters", "log"}))
+    return bool(
+        names & {"dl", "dls", "final_record"} or ("recorder" in names and names & {"values", "iters", "log", "value"})
+    )
 
 # %% ../../nbs/training/own_callbacks.ipynb #05a89c60
 class SavedRecorder(Recorder):
@@ -393,7 +430,7 @@ def memory(
 
     held = [
         [vars(layer) for layer in net.modules()],
-        plain_settings(),
+        [plain_settings(), *map(len, _tables())],
         [
             (p.requires_grad, p.grad is None, vars(p), p._backward_hooks, p._post_accumulate_grad_hooks)
             for p in net.parameters()

@@ -9,6 +9,7 @@ __all__ = []
 import math
 import time
 import traceback
+import warnings
 from collections import UserDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -40,6 +41,7 @@ from benford_research.training.isolation import isolated
 from benford_research.training.loop import History, seed_globals, stream
 from benford_research.training.metrics import METRICS, Evaluator, at_chance, errors, log_losses, thinned, weight_state
 from benford_research.training.own_callbacks import (
+    IdleParameters,
     Loader,
     SavedRecorder,
     ValidatedWeights,
@@ -223,9 +225,10 @@ def _learner(
     return learn
 
 
-def _fit(learn: Learner, epochs: int) -> None:
+def _fit(learn: Learner, epochs: int, is_fresh: bool) -> None:
+    rates = [hypers["lr"] for hypers in learn.opt.hypers]  # which a callback may have set in `after_create`
     try:
-        learn.fit(epochs)
+        learn.fit(epochs, rates if is_fresh else None)
     except IndexError as error:  # fastai trips over a callback's error that has no message, such as a MemoryError
         if (cause := error.__context__) is None or cause.args:
             raise
@@ -300,6 +303,8 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         loaders = [Loader(batches, len(data.classes)), Loader(held_batches, len(data.classes))]
         witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0], plan.seed)
         callbacks = [witness.first, *callbacks, SavedRecorder(history), witness]
+    if any(isinstance(part, UserFunction) for part in plan.method.parts):
+        callbacks.append(IdleParameters())
     scored = witness.scored if witness else nullcontext
     keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks, scored)
     schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)
@@ -313,6 +318,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         on_optimizer = vars(learn.opt) | {"opt": None}  # a checkpoint holds torch's state, and not fastai's
         own = vars(optimizer).keys() - {"state", "param_groups", "defaults"}
         on_optimizer |= {name: getattr(optimizer, name) for name in sorted(own) if not name.startswith("_")}
+        on_optimizer |= {name: len(hooks) for name, hooks in vars(optimizer).items() if name.endswith("_hooks")}
         held = (value for state in optimizer.state.values() for value in state.values())
         has_masks = any(torch.is_tensor(value) and not value.is_floating_point() for value in held)  # loaded as floats
         return memory(model, [], [kept_on(learn), on_optimizer, has_masks], apart=learn.cbs)
@@ -327,7 +333,12 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
             learn.model_dir = own_folder
         learner_at_first = on_learner()
-        _fit(learn, table.epochs - history.epoch)
+        _fit(learn, table.epochs - history.epoch, is_fresh=not history.step)
+    if witness and witness.trains_a_copy and len(plan.method.parts) > 1:
+        cause = (
+            f"A callback of {plan.method} trains a copy of the model, and the other parts may still act on the first."
+        )
+        warnings.warn(f"{cause} Change the model in place instead.", stacklevel=1)
     stepped = {id(p) for group in optimizer.param_groups for p in group["params"]}
     if not witness and (
         late := [k for k, p in model.named_parameters() if p.grad is not None and id(p) not in stepped]
@@ -354,6 +365,8 @@ def breakdown(history: History, p: np.ndarray, y: np.ndarray) -> str | None:
         return NOT_FINITE
     if not at_chance(p, y):
         return None
+    if not history.has_one_loss:
+        return "The model gives one answer to every input." if np.ptp(p, axis=0).max() < 1e-6 else None
     losses = history.curves["train_loss"]  # each over an epoch or more, since one batch's may be large by luck
     if max(losses) > 3 * max(history.first_loss, math.log(p.shape[1])):
         return "The loss blew up, and the model ended at chance."
