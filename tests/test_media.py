@@ -996,3 +996,24 @@ def test_a_dark_frame_in_a_list_is_not_brightened(tmp_path):
 def test_new_clips_of_a_lower_rate_get_a_warning(tmp_path):
     data = load_data(folder_of(tmp_path / "old", [sound_file(NOISE)] * 8, "wav"))
     assert "above 4,000 Hz" in read(folder_of(tmp_path / "new", [sound_file(NOISE[::2], rate=8000)], "wav"), data)[1]
+
+
+def test_channels_that_cancel_for_a_while_get_a_warning(tmp_path):
+    stereo = np.stack([NOISE, NOISE * np.where(np.arange(32_000) < 24_000, 1, -1)], axis=1)
+    assert "cancel" in doubts(load_data(clips_with(tmp_path, sound_file(stereo), "wav")))
+
+
+def test_new_floats_with_negative_values_get_a_warning():
+    assert "have negative values" in read(GREY / 128.3 - 1, load_data((GREY / 256.7, LABELS)))[1]
+
+
+def test_whole_numbers_with_a_huge_offset_keep_their_shades(tmp_path):
+    files = [image_file((pixels + 2_000_000_000).astype(np.int32), "TIFF") for pixels in GREY]
+    assert gap(load_data(folder_of(tmp_path, files, "tif")).inputs, GREY) == 0
+    assert "too little for float32" in doubts(load_data((GREY + 2_000_000_000, LABELS)))
+
+
+def test_a_second_view_of_full_size_gets_a_warning(tmp_path):
+    left, right = COLOUR[:2].astype(np.uint8)
+    content = image_file(left, "MPO", save_all=True, append_images=[Image.fromarray(right)])
+    assert "only the first view" in doubts(load_data(folder_of(tmp_path, [content] * 8, "jpg")))

@@ -576,3 +576,16 @@ def test_long_ids_with_a_gap_in_parquet_stay_apart(tmp_path):
     ids = [None, *(10**17 + i // 6 for i in range(1, N))]
     parquet.write_table(pyarrow.table({"x": random().random(N), "g": ids, "label": LABELS}), tmp_path / "t.parquet")
     assert len(set(load_data(tmp_path / "t.parquet", group="g").groups)) == 21
+
+
+def test_a_repeated_header_of_numbers_is_no_sample(tmp_path):
+    half = pd.DataFrame(np.c_[random().normal(size=(60, 4)), np.arange(60) % 5]).to_csv(index=False)
+    (tmp_path / "t.csv").write_text(2 * half)
+    assert len(load_data(tmp_path / "t.csv", target="4")) == 120
+
+
+def test_a_given_test_set_in_other_units_gets_a_warning(saved):
+    part = np.repeat(["train", "test"], N // 2)
+    assert "same scale" in warnings_of(
+        load_data(saved(part=part, x=random().random(N) * np.where(part == "test", 1000, 1)))
+    )

@@ -308,3 +308,17 @@ def test_numbers_beside_packed_images_get_a_warning(lay_out):
         "images.zip"
     ).touch()
     assert "images.zip are not used" in str(load_data(path).notes)
+
+
+@pytest.mark.parametrize(
+    "images, ids", [("{:05}/T1/a/1.png", NUMBERS), ("Acer_{}.png", [f"Acer {n}" for n in NUMBERS])]
+)
+def test_as_many_files_as_rows_are_never_passed_over(lay_out, images, ids):
+    assert "are not used" in str(load_data(lay_out("t.csv", images, ids, "case")).notes)
+
+
+def test_namesakes_of_new_files_are_pointed_out(lay_out):
+    lay_out("t.csv", "cropped/scan_{}.png", NAMES)
+    path = lay_out("t.csv", "scan_{}.png", [f"{name}.png" for name in NAMES])
+    with pytest.warns(UserWarning, match="not namesakes such as .*cropped"):
+        read_new(path, load_data(path, files="cropped").reading)

@@ -245,7 +245,12 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         skipped[name] = "as files within the file (save each as a file of its own)"
     elif isinstance(value, np.ndarray):
         skipped[name] = AS_INTEGERS
-    elif isinstance(value, list) and value and isinstance(value[0], list) and set(map(type, value[0])) == {float}:
+    elif (
+        isinstance(value, list | tuple)
+        and value
+        and isinstance(value[0], list | tuple)
+        and {*map(type, value[0])} == {float}
+    ):
         skipped[name] = "as lists of numbers (save them as tensors to include them)"
     elif isinstance(value, Inert) and value.is_array:
         skipped[name] = "as NumPy arrays (save them as tensors to include them)"
@@ -253,7 +258,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         skipped[name] = "as objects that only their own code could load"
     elif holds_tensors(getattr(value, "__dict__", None)) and not (isinstance(value, Mapping) and value):
         skipped[name or "everything"] = "as objects that keep their tensors in attributes (save a plain dictionary)"
-    elif isinstance(value, Mapping | list | tuple | deque):
+    elif isinstance(value, Mapping | list | tuple | deque | set):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{name}.{key}" if name else str(key)
             inner = _leaves(item, path, skipped)
@@ -567,9 +572,9 @@ def _parameters_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
     if isinstance(value, nn.Module):
         yield from value.parameters()
     elif isinstance(value, Tensor):
-        yield from [value] if isinstance(value, nn.Parameter) or (value.requires_grad and value.is_leaf) else []
+        yield from [value] if isinstance(value, nn.Parameter) or value.requires_grad else []
     elif depth and not isinstance(value, type | ModuleType | FunctionType):
-        value = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", ())
+        value = value if isinstance(value, dict | list | tuple | set | deque) else getattr(value, "__dict__", ())
         for member in value.values() if isinstance(value, dict) else value:
             yield from _parameters_in(member, depth - 1)
 

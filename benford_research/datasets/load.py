@@ -108,6 +108,8 @@ def _from_folder(text: str, target: str | None, group: Any, image_size: int | No
         if re.search(r"[./\\]", folder):
             raise InputError(f"There is no file or folder {text}.")
         raise InputError(f"{unknown('data set', folder, DATASETS)} There is no file or folder of that name either.")
+    if folder.rstrip("/").endswith(".parquet"):
+        raise InputError(f"{folder} is a Parquet data set in parts. Pass pandas.read_parquet(path), or one file.")
     if target is not None:
         cure = "For a table, name one file, or pass a DataFrame from Python."
         raise InputError(f"The labels of {folder} are the names of its folders, so it takes no target column. {cure}")

@@ -229,6 +229,9 @@ def choose_levels(extents: Sequence[Extent]) -> Levels | None:
     return (low, high) if 0 < 8 * (high - low) < white - black and not lossless else (black, white)
 
 # %% ../../../nbs/datasets/own/images.ipynb #88629a63
+FAR = Note("Took a large constant off the values of {}.")
+
+
 def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
     shades = np.flatnonzero(np.bincount(pixels.ravel()))
     return bool(4 * len(shades) < np.ptp(shades) and len(np.unique(values)) >= 1.5 * len(shades))
@@ -236,17 +239,19 @@ def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
 
 def _is_flattened(values: np.ndarray, pixels: np.ndarray) -> bool:
     commonest = values[pixels == np.bincount(pixels.ravel()).argmax()]
-    return commonest.size > 0.3 * values.size and len(np.unique(commonest)) >= 16
+    return commonest.size > 0.3 * values.size and len(np.unique(commonest)) >= (16 if np.ptp(pixels) else 4)
 
 
 def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
     "`values` as bytes, and remarks on what that loses."
     black, white = levels
-    scaled = (values.astype(np.float32) - black) * (255 / (white - black))
+    is_far = values.dtype.kind != "f" and abs(black) > 2**24  # where float32 no longer holds each whole number
+    floats: np.ndarray = values.astype(np.float64 if is_far else np.float32)
+    scaled = (floats - black) * (255 / (white - black))
     pixels = scaled.round().clip(0, 255).astype(np.uint8)
     extent = extent_of(values)
     used = f"the range from {black:g} to {white:g}"
-    remarks = []
+    remarks = [FAR] if is_far else []
     if extent.low < black or extent.high > white:
         remarks.append(Note(f"some pixels of {{}} lie outside {used}, and were clipped.", "warning"))
     lossless = extent.whole and white - black <= 255
@@ -345,6 +350,12 @@ def _lost_bits(image: Any) -> list[Note]:
 
 def _lost_bands(image: Any) -> list[Note]:
     tags = getattr(image, "tag_v2", {})
+    views = [entry["Size"] for entry in getattr(image, "mpinfo", {}).get(0xB002, ())]  # an MPO file's pictures
+    if views[1:] and max(views[1:]) > views[0] / 2:
+        return [Note("only the first view in {} is read, of several.", "warning")]
+    is_unusual = tags.get(ExifTags.Base.PhotometricInterpretation) == 0 or image.mode[0] in "IF"
+    if tags.get(ExifTags.Base.PlanarConfiguration) == 2 and image.info.get("compression") == "raw" and is_unusual:
+        return [Note("Pillow may misread the grey planes of {}. Save them with compression, or as PNG.", "warning")]
     if tags.get(ExifTags.Base.NewSubfileType, 0) & 1:
         return [PREVIEW]
     if tags.get(ExifTags.Base.SamplesPerPixel, 0) > len(image.getbands()):
@@ -379,7 +390,8 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), clear).convert("RGB")
         if np.asarray(clear)[..., 3].min() < 255:
             remarks.append(LAID)
-        if np.asarray(image).min() > 240 and np.ptp(np.asarray(clear), axis=(0, 1)).max() > 64:
+        spread = np.ptp(np.asarray(clear), axis=(0, 1)).max()
+        if np.asarray(image).min() > 240 and spread > min(64, 4 * int(np.ptp(np.asarray(image))) + 4):
             remarks.append(BLANK)
     return image if image.mode in ("L", "RGB") else image.convert("RGB"), remarks
 

@@ -409,7 +409,11 @@ def from_pair(x: Any, y: Any, group: Any, image_size: int | None, name: str = "a
         return from_samples(name, x, y, group, **known)
     reading, note = array_reading([x], image_size)
     inputs, notes = read_array(x, reading)
-    if x.dtype == np.float64 and 0 < np.ptp(x[:32]) < 100 * np.spacing(np.float32(np.abs(x[:32]).max())):
+    if (
+        x.dtype != np.float32
+        and x.itemsize >= 4
+        and 0 < np.ptp(x[:32]) < 100 * np.spacing(np.float32(np.abs(x[:32]).max()))
+    ):
         notes.append(Note("the values differ too little for float32. Subtract their mean, or rescale.", "warning"))
     return from_samples(name, inputs, y, group, reading, [note, *notes], **known)
 
@@ -649,6 +653,9 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
         return mixed
     if reading.get("signed") and spread_of(inputs).min() >= 0:
         found = "the training images had negative values, as after Normalize, and the new ones have none."
+        return [Note(f"{found} Prepare them in the same way.", "warning")]
+    if reading.get("signed") is False and spread_of(inputs).min() < -known / 4:
+        found = "the new images have negative values, as after Normalize, and the training images had none."
         return [Note(f"{found} Prepare them in the same way.", "warning")]
     peak = usual_peak(inputs)
     is_bytes = not is_sound and reading.get("dtype") != "float32"

@@ -724,7 +724,7 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
         quartiles = np.searchsorted(np.quantile(values[present], [0.25, 0.5, 0.75]), values[present])
         is_erratic = kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4
         if is_whole:
-            is_count = distinct.min() in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
+            is_count = distinct.min() % 100 in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
             is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
             return is_erratic or kappa > 0.95 or bool(is_count and is_flat and kappa > 0.4)
         return is_erratic and kappa > 0.95 and len(codes) >= 3 * len(distinct)

@@ -380,8 +380,11 @@ class Percentage(float):
     "A number that a workbook shows with a per cent sign: 0.12 for 12%."
 
 
+UNIT = re.compile(r'(?<!\[)[$€£¥₹₩₽]|(?<=\[\$)[A-Z]{3}|(?<=") ?[^\W\d_]+(?="(;|$))')  # in a cell's format
+
+
 class Money(float):
-    "A number that a workbook shows with a currency's `sign`."
+    "A number that a workbook shows with the `sign` of a currency, or of another unit."
 
     sign = ""
 
@@ -397,8 +400,8 @@ def plain_cell(value: Any) -> Cell:
 
 def sheet_cell(cell: Any) -> Cell:
     value = plain_cell(cell.value)
-    if not isinstance(value, str) and (sign := re.search(r"(?<!\[)[$€£¥₹₩₽]", cell.number_format)):
-        (money := Money(value)).sign = sign[0]
+    if not isinstance(value, str) and (sign := UNIT.search(cell.number_format)):
+        (money := Money(value)).sign = sign[0].strip()
         return money
     if isinstance(value, str) or "%" not in cell.number_format:
         return value

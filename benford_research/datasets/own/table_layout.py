@@ -184,7 +184,7 @@ def is_footer(row: np.ndarray, pattern: Pattern, table_width: int) -> bool:
 # %% ../../../nbs/datasets/own/table_layout.ipynb #81236963
 def repeats_of(cells: np.ndarray, top: int) -> dict[int, str]:
     "The rows that repeat the header in row `top`."
-    if all(map(is_number, cells[top])):
+    if all(map(is_number, cells[top])) and len(set(cells[top])) < max(4, cells.shape[1]):  # a sample may equal it
         return {}
     alike = np.flatnonzero(cells[:, -1] == cells[top, -1]).tolist()
     header = [*map(tidy, cells[top])]  # a file that was appended may bring its byte-order mark
@@ -424,6 +424,9 @@ def without_numbering(grid: Grid) -> Grid:
     indexed = first[0] == "" and all(below[:, 0] != "") and len(set(below[:, 0])) == len(below)
     names = first[indexed:]
     in_order = [str(j) for j in range(len(names) + 1) if str(j) in names]  # the label's number may be absent
+    if len(below) and len(names) > 2 and names != in_order and sorted(names) == sorted(in_order):
+        note = f"Row {grid.rows[0]} is read as a sample. If it numbers the columns, put them in their order."
+        return replace(grid, notes=[*grid.notes, note])
     if not len(below) or len(names) < 2 or names != in_order:
         return grid
     unlike = len(names) > 3 or not all(tidy(cell).isdigit() for cell in below[:200].ravel())

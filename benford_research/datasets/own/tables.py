@@ -27,6 +27,7 @@ from torch import Tensor
 from benford_research.core.errors import InputError
 from benford_research.datasets.data import Data, make_data
 from benford_research.datasets.own.arrays import is_npz, npz_inputs
+from benford_research.datasets.own.decoding import other_scales
 from benford_research.datasets.own.files import MEDIA
 from benford_research.datasets.own.folders import from_files, groups_from_paths, sources_in_names
 from benford_research.datasets.own.table_columns import (
@@ -168,9 +169,10 @@ def feature_data(
     warn_of_leaks(table, candidates, plans, labels, groups)
     reading = settled_reading(table, plans, target, others)
     parts = read_parts(table, split) if split else None
+    notes = table.notes + ([] if parts is None else other_scales(torch.from_numpy(inputs), parts, "table"))
     return make_data(
         name, "table", torch.from_numpy(inputs), labels, classes,
-        reading=dict(reading), groups=groups, parts=parts, notes=table.notes,
+        reading=dict(reading), groups=groups, parts=parts, notes=notes,
     )  # fmt: skip
 
 # %% ../../../nbs/datasets/own/tables.ipynb #a00c42af
@@ -203,6 +205,8 @@ def open_rows(
             source = list(map(dict, source))
     elif isinstance(source, pd.DataFrame) and list(source.columns) == list(range(len(columns))):
         source = source.set_axis(columns, axis=1)
+    elif hasattr(source, "schema"):
+        say("The model was trained on columns with no names, so the new ones are taken in their order.")
     if isinstance(source, pd.DataFrame):
         return open_table(source)
     if isinstance(source, pd.Series):
@@ -451,10 +455,10 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
     are_codes = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d\S*", cell) for cell in cells)
     is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
-    if (beside := packed or paths) and (packed or (is_id and (partly or len(paths) >= len(cells) / 2))):
+    if (beside := packed or paths) and (packed or (is_id and partly) or len(paths) >= len(cells) / 2):
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
         table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
-    elif is_id or plainly == CALLED_FILES:  # no search can rule out every place
+    elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES):  # no search can rule out every place
         table.say("If these name images or sounds that are kept elsewhere, give that folder as --files", quoted(name))
 
 
@@ -655,6 +659,9 @@ def listed_files(
     if fitted and not same and not files and len(table.columns) > 1:
         say(f"{table.name} lacks the column {quoted(fitted)}, so the files in {quoted(found[0])} are read.")
     paths = single_paths(table, *found)
+    below = {} if files or isinstance(source, pd.DataFrame) else media_near(folder)
+    if others := [path for path in below.get(stem_of(paths[0].name), []) if not os.path.samefile(path, paths[0])]:
+        say(f"Read files such as {paths[0]}, and not namesakes such as {others[0]}. Give --files to choose.")
     is_inside = Path(os.path.abspath(paths[0])).is_relative_to(os.path.abspath(folder))
     if not files and (not is_inside or paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):
         # These may be the training files, and namesakes of those that were meant.
