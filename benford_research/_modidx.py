@@ -487,6 +487,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'benford_research/core/own_code.py'),
                                                 'benford_research.core.own_code._function_parts': ( 'core/own_code.html#_function_parts',
                                                                                                     'benford_research/core/own_code.py'),
+                                                'benford_research.core.own_code._handlers': ( 'core/own_code.html#_handlers',
+                                                                                              'benford_research/core/own_code.py'),
                                                 'benford_research.core.own_code._holds_settings': ( 'core/own_code.html#_holds_settings',
                                                                                                     'benford_research/core/own_code.py'),
                                                 'benford_research.core.own_code._imports': ( 'core/own_code.html#_imports',

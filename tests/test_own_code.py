@@ -4,15 +4,17 @@ import copy
 import importlib
 import os
 import sys
+from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial, partialmethod, singledispatch, wraps
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from fastai.optimizer import OptimWrapper
 from one_run import record_of
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
@@ -606,3 +608,31 @@ def test_a_swap_for_another_of_torchs_functions_ends_with_the_run():
         function.thaw()()
         assert patched() == ["torch.nn.functional.relu"]
     assert nn.functional.relu is relu and not patched()
+
+
+@pytest.mark.parametrize(
+    "owner, name, value",
+    [(nn.Dropout, "forward", partialmethod(nn.Dropout.forward)), (torch, "relu", torch.tanh)]
+    + [(torch.Tensor, "backward", lambda self: None), (OptimWrapper, "step", lambda self: None)],
+)
+def test_a_patch_of_any_kind_ends_with_the_run(owner, name, value):
+    before = vars(owner).get(name)
+    with as_frozen([UserFunction.of(lambda: None)]):
+        setattr(owner, name, value)
+        assert len(patched()) == 1
+    assert vars(owner).get(name) is before
+
+
+def test_slots_factories_and_handlers_are_hashed():
+    class Slotted:
+        __slots__ = ("strength",)
+
+    def holders(strength):
+        (slotted := Slotted()).strength = strength
+        cost = singledispatch(lambda layer: 0)
+        cost.register(nn.Linear, lambda layer: strength)
+        return slotted, defaultdict(lambda: strength), cost
+
+    for weak, again, strong in zip(holders(1), holders(1), holders(2), strict=True):
+        assert source_hash(partial(print, weak)) == source_hash(partial(print, again))
+        assert source_hash(partial(print, weak)) != source_hash(partial(print, strong))

@@ -22,6 +22,7 @@ import sysconfig
 import threading
 import uuid
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -130,7 +131,9 @@ NAMESPACES = (SimpleNamespace, argparse.Namespace)
 def _parts(thing: object) -> list[object] | None:
     "What `thing` is made of, or `None` where it is a plain value."
     if isinstance(thing, dict):
-        return list(thing.items())
+        extras = [thing.default_factory] if isinstance(thing, defaultdict) else []
+        own = vars(thing) if type(thing).__dictoffset__ and vars(thing) is not thing else {}
+        return [*thing.items(), *extras, *own.items()]
     if isinstance(thing, list | tuple):
         return list(thing)
     if isinstance(thing, set | frozenset):
@@ -160,15 +163,24 @@ def _parts(thing: object) -> list[object] | None:
         return [str(getattr(thing, "dtype", "")), pickle.dumps(thing.tolist())]
     if hasattr(type(thing), "bit_generator"):  # numpy's random generator
         return [thing.bit_generator.state]  # type: ignore[attr-defined]
+    if not hasattr(thing, "__dict__") and hasattr(thing, "__slots__") and not _is_library(type(thing)):
+        return [type(thing), object.__getstate__(thing)]
     has_state = hasattr(thing, "__dict__") and (callable(thing) or not _is_library(type(thing)))
     return [type(thing), vars(thing)] if has_state else None
+
+
+def _handlers(thing: object) -> dict[type, object]:
+    "What has been registered with a user's `singledispatch` function."
+    is_dispatch = isinstance(thing, FunctionType) and {"dispatch", "registry"} <= vars(thing).keys()
+    return dict(vars(thing)["registry"]) if is_dispatch else {}
 
 
 def _code_parts(thing: FunctionType | type | ModuleType) -> list[object]:
     if _is_library(thing):
         name = getattr(thing, "__qualname__", thing.__name__)
         cells = getattr(thing, "__closure__", None) if "<locals>" in name else None  # made to order, as a schedule is
-        return [name, getattr(thing, "__wrapped__", None), *(cell.cell_contents for cell in cells or ())]
+        handlers = _handlers(thing).items()
+        return [name, getattr(thing, "__wrapped__", None), *handlers, *(cell.cell_contents for cell in cells or ())]
     if isinstance(thing, FunctionType):
         return _function_parts(thing)
     own = {key: value for key, value in vars(thing).items() if callable(value) or not key.startswith(("__", "_abc_"))}
@@ -360,7 +372,8 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
 def _snapshot(value: object) -> bytes | str:
     "A copy of `value`, or else a mark by which to know it."
     if isinstance(value, FunctionType):
-        return value.__qualname__ if _is_library(value) else " ".join(_words(_text(value), {}))
+        text = [value.__qualname__] if _is_library(value) else _words(_text(value), {})
+        return " ".join([*text, *(kind.__qualname__ for kind in _handlers(value))])
     try:
         return _freeze(value)
     except Exception:  # it is or holds a lock or an open file, say, of which a worker has its own

@@ -14,7 +14,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from functools import partial
+from functools import partial, partialmethod
 from importlib import import_module
 from operator import attrgetter
 from types import FunctionType
@@ -167,14 +167,17 @@ def with_settings(values: list[Any]) -> Iterator[None]:
 
 # %% ../../nbs/training/isolation.ipynb #049d554b
 def _patchable() -> list[Any]:
-    prefixes = ("torch.nn", "torch.optim", "fastai.learner", "fastai.callback")
-    modules = [module for name, module in list(sys.modules.items()) if name.startswith(prefixes)]
+    prefixes = ("torch.nn", "torch.optim", "torch.autograd", "fastai.")
+    modules = [torch, *(module for name, module in list(sys.modules.items()) if name.startswith(prefixes))]
     classes = {c: None for m in modules for c in vars(m).values() if isinstance(c, type) and c.__module__ == m.__name__}
     return [*modules, *classes]
 
 
-def _is_patch(owner: object, name: str, value: object) -> bool:
-    if owner in (torch.nn, torch.nn.functional) and callable(value) and name[0] != "_":
+def _is_patch(owner: Any, name: str, value: object) -> bool:
+    if isinstance(value, partialmethod):
+        return owner.__module__.startswith("torch.") or _is_patch(owner, name, value.func)
+    has_no_aliases = owner in (torch.nn, torch.nn.functional) or (owner is torch and not isinstance(value, type))
+    if has_no_aliases and callable(value) and name[0] != "_":
         is_sibling = (own := getattr(value, "__name__", name)).lstrip("_") != name and getattr(
             owner, own, None
         ) is value
@@ -196,7 +199,8 @@ def _is_swap(old: object, new: object) -> bool:
 def patched() -> list[str]:
     "The functions of the libraries' that the user has replaced or added."
     members = ((owner, name, value) for owner in _patchable() for name, value in vars(owner).items())
-    return [f"{owner.__name__}.{name}" for owner, name, value in members if _is_patch(owner, name, value)]
+    hooks = ["torch's global hooks"] if any(table for table in _tables() if table is not os.environ) else []
+    return [f"{owner.__name__}.{name}" for owner, name, value in members if _is_patch(owner, name, value)] + hooks
 
 
 @contextmanager
