@@ -1017,3 +1017,21 @@ def test_a_second_view_of_full_size_gets_a_warning(tmp_path):
     left, right = COLOUR[:2].astype(np.uint8)
     content = image_file(left, "MPO", save_all=True, append_images=[Image.fromarray(right)])
     assert "only the first view" in doubts(load_data(folder_of(tmp_path, [content] * 8, "jpg")))
+
+
+def test_predict_says_what_it_mixes_or_flattens(tmp_path):
+    data = load_data(folder_of(tmp_path / "old", [sound_file(TONE)] * 8, "wav"))
+    assert "down to mono" in read(folder_of(tmp_path / "new", [sound_file(np.stack([TONE] * 2, 1))], "wav"), data)[1]
+    faint = [png(pixels * [256, 256, 8]) for pixels in COLOUR]
+    assert "one of the 256 shades" in read(folder := folder_of(tmp_path / "faint", faint, "png"), load_data(folder))[1]
+
+
+def test_deep_pictures_that_pillow_has_already_cut_get_a_warning():
+    pictures = [Image.open(io.BytesIO(png(pixels))).convert("RGB") for pixels in at_depth(COLOUR, 1023)]
+    assert "If the files have 16 bits" in doubts(load_data((pictures, LABELS)))
+
+
+def test_stacks_in_an_image_folder_get_a_warning(tmp_path):
+    more = {"save_all": True, "append_images": [Image.new("L", (14, 10))]}
+    files = [image_file(pixels.astype(np.uint8), "TIFF", **more) for pixels in GREY]
+    assert "several frames" in doubts(load_data(ImageFolder(folder_of(tmp_path, files, "tif"))))

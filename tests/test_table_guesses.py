@@ -589,3 +589,26 @@ def test_a_given_test_set_in_other_units_gets_a_warning(saved):
     assert "same scale" in warnings_of(
         load_data(saved(part=part, x=random().random(N) * np.where(part == "test", 1000, 1)))
     )
+
+
+@pytest.mark.parametrize("form", ["{:.1f}%", "${:.2f}", "{:,.2f}"])
+def test_a_number_that_tells_the_label_is_seen_however_it_is_written(saved, form):
+    values = [form.format(value) if i % 9 else "" for i, value in enumerate(NEAR_COPIES["seconds"])]
+    assert "nearly tells the label" in warnings_of(load_data(saved(other=values)))
+
+
+def test_a_missing_or_repeated_id_does_not_hide_the_sources(saved):
+    ids = ["", "", "S01_0", *(f"S{i // 4:02}_{i % 4}" for i in range(3, N))]
+    assert "part of an id" in warnings_of(load_data(saved(barcode=ids, label=np.repeat(LABELS[:30], 4))))
+
+
+def test_thousands_beside_small_whole_numbers_get_a_warning(saved):
+    counts = ["5", "40", *(f"{number:,}".replace(",", ".") for number in random().integers(1000, 900_000, N - 2))]
+    assert "If they mark thousands" in warnings_of(load_data(saved(count=counts)))
+
+
+def test_labels_in_bytes_are_read_as_text():
+    assert load_data(pd.DataFrame({"x": random().random(N), "label": LABELS.astype("S").tolist()})).classes == (
+        "ill",
+        "well",
+    )

@@ -322,3 +322,13 @@ def test_namesakes_of_new_files_are_pointed_out(lay_out):
     path = lay_out("t.csv", "scan_{}.png", [f"{name}.png" for name in NAMES])
     with pytest.warns(UserWarning, match="not namesakes such as .*cropped"):
         read_new(path, load_data(path, files="cropped").reading)
+
+
+def test_namesakes_in_a_folder_of_images_next_door_get_a_warning(lay_out):
+    lay_out("data/t.csv", "images/scan_{}.jpg", NAMES)
+    assert "not their namesakes" in str(load_data(lay_out("data/t.csv", "data/scan_{}.png", NAMES)).notes)
+
+
+def test_one_file_for_two_ids_gets_a_warning(lay_out):
+    ids = ["012", *map(str, NUMBERS[1:])]
+    assert "stand in for missing ones" in str(load_data(lay_out("t.csv", "{}.png", ids)).notes)

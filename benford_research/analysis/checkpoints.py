@@ -17,7 +17,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from itertools import chain, filterfalse
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -116,7 +116,7 @@ def holds_tensors(value: Any) -> bool:
 def _stand_in(name: str) -> tuple[type, str]:
     members: dict[str, Any] = {"is_array": name.startswith("numpy.") and name.endswith("._reconstruct")}
     # torch fills only plain dictionaries and lists, so Lightning's AttributeDict or a deque must become one.
-    if name.lower().endswith("dict"):
+    if name.lower().endswith(("dict", "cfgnode", "munch")):
         members["__new__"] = lambda cls, *args: OrderedDict()
     elif name == "collections.deque":
         members["__new__"] = lambda cls, *args: []
@@ -241,7 +241,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         beside = {k: v for k, v in value.items() if k not in OPTIMISER_KEYS} if isinstance(value, Mapping) else {}
         found = _leaves(beside, name, skipped)
         skipped[f"{name}.state".lstrip(".") if found else name or "everything"] = AS_OPTIMISER
-    elif isinstance(value, bytes) and value.startswith(b"PK"):
+    elif isinstance(value, BytesIO) or (isinstance(value, bytes) and (value[:2] == b"PK" or value[8:9] == b"{")):
         skipped[name] = "as files within the file (save each as a file of its own)"
     elif isinstance(value, np.ndarray):
         skipped[name] = AS_INTEGERS
@@ -582,7 +582,8 @@ def _parameters_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
 def _note_outside(owner: object, prefix: str, known: set[int], notes: Notes) -> None:
     "List the attributes of `owner` that hold parameters whose identities are not `known`."
     for key, value in getattr(owner, "__dict__", {}).items():
-        if any(id(parameter) not in known for parameter in _parameters_in(value)):
+        is_computed = hasattr(owner, f"{key}_orig") or hasattr(owner, f"{key}_v")  # by pruning or a norm
+        if not is_computed and any(id(parameter) not in known for parameter in _parameters_in(value)):
             notes.skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, such as in a plain list or dictionary"
 
 

@@ -9,7 +9,7 @@ __all__ = ['InputError']
 import importlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal
@@ -45,6 +45,7 @@ class Note:
 
     text: str
     level: Literal["info", "warning"] = "info"
+    is_loss: bool = field(default=False, repr=False)  # whether data were lost, so that `predict` says it too
 
     def __str__(self) -> str:
         return f"Warning: {self.text}" if self.level == "warning" else self.text

@@ -40,7 +40,6 @@ from benford_research.datasets.own.files import (
     refuse_foreign,
 )
 from benford_research.datasets.own.images import (
-    LAID,
     ImageFormat,
     choose_levels,
     header_of,
@@ -262,12 +261,9 @@ OTHER_LOADER = Note(
 )
 
 
-LOSSES = (LAID.text.partition("{}")[2], "is lost in resampling.")
-
-
 def _say_warnings(notes: Iterable[Note], say: Say) -> None:
     for note in notes:
-        if note.level == "warning" or note.text.endswith(LOSSES):  # training may have had none
+        if note.level == "warning" or note.is_loss:  # training may have had none
             say(note.text[0].upper() + note.text[1:])
 
 
@@ -298,6 +294,8 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
     if isinstance(form, AudioFormat):
         seconds = form.length / form.rate
         clips = [soundfile.info(os.fsencode(path)) for path in paths]
+        if mixed := sum(clip.channels > 1 for clip in clips):
+            say(f"Mixed {counted(mixed, 'clip')} down to mono, which drops what differs between the channels.")
         if slow := [clip.samplerate for clip in clips if clip.samplerate < form.rate]:
             lacking = f"lack the model's sound above {min(slow) // 2:,} Hz"
             say(f"Resampled {counted(len(slow), 'clip')} up to {form.rate:,} Hz. They may {lacking}.")

@@ -189,7 +189,7 @@ def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
         channels = sound.read(sound.frames, dtype="float32", always_2d=True)
         if sound.format == "MP3":
             remarks += _check_mp3(path, sound, len(channels))
-        elif len(channels) < 0.99 * sound.frames:
+        elif len(channels) < (0.9 if sound.subtype.startswith("MPEG") else 0.99) * sound.frames:  # MPEG's is a guess
             raise cut_off(path)
         if not len(channels) or not np.isfinite(channels).all():
             raise InputError(f"{path} is damaged: its samples are missing, NaN or infinite. Replace or remove it.")
@@ -253,7 +253,7 @@ def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:
     if share > (0.01 if rate > 96_000 else 0.8):
         cure = f"To keep it, train at a higher rate, as in DATA:rate={rate}."
         return [Note(f"{'nearly all' if share > 0.8 else 'some of'} {where} {cure}", "warning")]
-    return [Note(f"Much of {where}")] if share > 0.2 else []
+    return [Note(f"Much of {where}", is_loss=True)] if share > 0.2 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #c9cfe6de
 OFFSET = Note("Ignored a constant offset in finding the loudest part of {}.")

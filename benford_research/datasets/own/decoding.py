@@ -67,7 +67,7 @@ def summarise(remarks: Iterable[tuple[str, Note]], kind: str) -> list[Note]:
         names.setdefault(remark, []).append(name)
     noun = "clip" if kind == "audio" else "image"
     return [
-        Note(remark.text.format(f"{counted(len(found), noun)} ({some(found, 2)})"), remark.level)
+        replace(remark, text=remark.text.format(f"{counted(len(found), noun)} ({some(found, 2)})"))
         for remark, found in names.items()
     ]
 
@@ -134,7 +134,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 13  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 14  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
 

@@ -73,6 +73,8 @@ def _is_stack(image: Any, size: int) -> bool:
     about = str(getattr(image, "tag_v2", {}).get(ExifTags.Base.ImageDescription))
     if re.match(r'(?s)ImageJ.*\nimages=(?!1\n)|\{"shape".*"truncated": true', about):
         return True
+    if getattr(image, "tag_v2", {}).get(32997, 1) not in (1, (1,)):  # the depth of a volume
+        return True
     if image.format == "PPM" and image.tile[0][0] == "raw":
         depth = {"I": 2, "F": 4}.get(image.mode[0], len(image.getbands()))
         return size - image.tile[0][2] > 2 * depth * image.width * image.height + 8
@@ -234,10 +236,12 @@ FAR = Note("Took a large constant off the values of {}.")
 
 def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
     shades = np.flatnonzero(np.bincount(pixels.ravel()))
-    return bool(4 * len(shades) < np.ptp(shades) and len(np.unique(values)) >= 1.5 * len(shades))
+    return bool(values.size > 100 and 4 * len(shades) < np.ptp(shades) and len(np.unique(values)) >= 1.5 * len(shades))
 
 
 def _is_flattened(values: np.ndarray, pixels: np.ndarray) -> bool:
+    if np.ptp(pixels) < 16 and len(np.unique(values)) > 100:
+        return True
     commonest = values[pixels == np.bincount(pixels.ravel()).argmax()]
     return commonest.size > 0.3 * values.size and len(np.unique(commonest)) >= (16 if np.ptp(pixels) else 4)
 
@@ -264,7 +268,9 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
         remarks.append(Note(f"few shades are left of {{}}: {cause}. {cure}", "warning"))
     elif any(map(_is_flattened, np.atleast_3d(values).T, np.atleast_3d(pixels).T)):
         cure = "If faint differences matter there, pass the images as an array of floats, which keeps every value."
-        remarks.append(Note(f"Much of {{}} became one of the 256 shades, in at least one channel. {cure}"))
+        remarks.append(
+            Note(f"Much of {{}} became one of the 256 shades, in at least one channel. {cure}", is_loss=True)
+        )
     return pixels, remarks
 
 # %% ../../../nbs/datasets/own/images.ipynb #df6e1a73
@@ -304,7 +310,7 @@ def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Le
 # %% ../../../nbs/datasets/own/images.ipynb #5baa7715
 ALL_BITS = Note("Read all 16 bits of the colours or transparency of {}.")
 NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
-LAID = Note("Laid {} with transparency on white.")
+LAID = Note("Laid {} with transparency on white.", is_loss=True)
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
 UPPER_BITS = Note("only the upper 8 bits of {} can be read, which may leave few shades. Save them as PNG.", "warning")
 WRAPPED = Note("the decoder of JPEG 2000 turns the brightest values of {} black. Save them as PNG.", "warning")

@@ -97,6 +97,8 @@ def as_array(x: Input, levels: Levels | None = None) -> tuple[np.ndarray, list[N
         pixels, remarks = ImageFormat(3 if header.colour else 1, header.size, levels).read_open(_fresh(x))
         if getattr(x, "is_animated", False) and x.format != "MPO":
             remarks = [*remarks, Note("only the current frame of {} is read, of several.", "warning")]
+        if x.mode == "RGB" and 0 < pixels.max() < 16:  # all that is left of 12 bits, once Pillow has decoded them
+            remarks = [*remarks, Note("few shades are in {}. If the files have 16 bits, pass their paths.", "warning")]
         return pixels, remarks
     if x.ndim == 2 and min(x.shape) == 2 and x.dtype.kind in "iuf":
         channels = x if x.shape[1] < x.shape[0] else x.T
@@ -481,10 +483,11 @@ def check_same_classes(datasets: Sequence[Any]) -> None:
 def _cut_by_loader(dataset: Any) -> list[Note]:
     "A warning, if the data set is seen to make bytes of deep files, however it is wrapped."
     open_file, convert = Image.open, Image.Image.convert
-    in_colour, in_grey = [], []
+    in_colour, in_grey, stacks = [], [], []
 
     def opens(*arguments: Any, **options: Any) -> Image.Image:
         in_colour.append(byte_order(image := open_file(*arguments, **options)))
+        stacks.append(image.format != "MPO" and getattr(image, "is_animated", False))
         return image
 
     def converts(image: Image.Image, mode: str | None = None, *arguments: Any, **options: Any) -> Image.Image:
@@ -496,7 +499,7 @@ def _cut_by_loader(dataset: Any) -> list[Note]:
         if any(in_grey) or (any(in_colour) and not any(kept)):
             cure = "Pass the path of their folder instead."
             return [Note(f"the data set's loader spoils images of more than 8 bits. {cure}", "warning")]
-    return []
+    return [Note("some files hold several frames, and most loaders give only the first.", "warning")] * any(stacks)
 
 
 def _loader_of(dataset: Any, reading: dict[str, Any]) -> Literal["same", "other", "unknown"]:

@@ -405,7 +405,10 @@ def looks_grouped(cells: np.ndarray, digits: int = 3) -> bool:
     "Whether `cells` are like 471 and 4.583: another column's decimal points do not settle those."
     if not all(isinstance(cell, str) and re.fullmatch(r"(-?[1-9]\d{0,2}(\.\d{3})?|0)?", cell) for cell in cells):
         return False
-    return any("." in cell for cell in cells) and any(len(cell) >= digits and cell.isdigit() for cell in cells)
+    digits = 1 if sum("." in cell for cell in cells) >= 20 else digits  # of so many, some would have had two decimals
+    return any("." in cell for cell in cells) and any(
+        cell != "0" and len(cell) >= digits and cell.isdigit() for cell in cells
+    )
 
 
 def borrows_mark(table: Table, name: str, mark: str) -> bool:
@@ -658,15 +661,22 @@ def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
     return float(((alike[fellows > 0] / fellows[fellows > 0]).mean() - chance) / (1 - chance))
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #1cf80e37
-def tells_label(cells: np.ndarray, labels: np.ndarray) -> bool:
+def tells_label(cells: np.ndarray, labels: np.ndarray, mark: str = ".") -> bool:
     "Whether rows that have equal or neighbouring values in a column nearly always share their label."
-    if len(labels) - np.bincount(labels).max() < 10:
+    if len(labels) - np.bincount(labels).max(initial=0) < 10:
         return False
-    codes = pd.factorize(cells, use_na_sentinel=False)[0]
-    if codes.max() < len(codes) / 4:
-        return agreement(codes, labels) > 0.95
-    values = pd.to_numeric(cells, errors="coerce")
-    return agreement(np.arange(len(labels)) // 2, labels[np.argsort(values, kind="stable")]) > 0.95
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    values, is_filled = cells, ~pd.isna(cells)
+    if cells.dtype == object:
+        is_filled = np.array([cell not in NO_VALUE for cell in cells]) & is_filled
+        values = pd.to_numeric(cells, errors="coerce")
+        if np.isnan(values[is_filled]).any():
+            values = np.array([readings(tidy(cell)).get(mark, np.nan) for cell in distinct])[codes]
+    if len(distinct) <= len(codes) / 4:
+        is_told = agreement(codes, labels) > 0.95
+    else:
+        is_told = agreement(np.arange(len(labels)) // 2, labels[np.argsort(values, kind="stable")]) > 0.95
+    return is_told or (not is_filled.all() and tells_label(cells[is_filled], labels[is_filled], mark))
 
 
 def flag_families(table: Table, names: Sequence[str]) -> Iterator[tuple[list[str], np.ndarray]]:
@@ -692,7 +702,9 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
             table.say(
                 "the label can be read off a column. If it is a copy, give --ignore", quoted(name), level="warning"
             )
-        elif name in outer and name not in table.kept and tells_label(cells[some], labels[some]):
+        elif (
+            name in outer and name not in table.kept and tells_label(cells[some], labels[some], max(table.marks or "."))
+        ):
             remark = "one column alone nearly tells the label. If it is a copy, a time or a source, give --ignore"
             table.say(remark, quoted(name), level="warning")
     for family, ones in flag_families(table, names):  # the label may also come as 0/1 columns, or be one of them
@@ -763,6 +775,13 @@ def starts_name_sources(names: Sequence[str], labels: np.ndarray) -> bool:
     return False
 
 
+def ids_hold_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
+    "The same for a column of ids, of which some may be missing or repeated."
+    texts = np.array([tidy(cell) for cell in cells.tolist()], object)
+    is_filled = ~np.isin(texts, list(NO_VALUE))
+    return len(set(texts)) > len(texts) / 2 > 1 and starts_name_sources(texts[is_filled].tolist(), labels[is_filled])
+
+
 def rows_name_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
     "Whether the row names `cells` may say where each row came from."
     texts = np.array([tidy(cell) for cell in cells.tolist()], object)
@@ -808,7 +827,7 @@ def warn_of_leaks(
         if repeated_id or names_sources(cells[rows], None if values is None else values[rows], labels[rows]):
             remark = "a column may name each sample's source. To test on new sources, give it as --group"
             table.say(remark + (", or else --ignore or --keep" if name in used else ""), quoted(name), level="warning")
-        elif name not in used and len(set(cells[rows])) == len(rows) and rows_name_sources(cells[rows], labels[rows]):
+        elif name not in used and ids_hold_sources(cells[rows], labels[rows]):
             remark = "part of an id may name each sample's source. To test on new sources, copy it to a column"
             table.say(f"{remark} and give that as --group", quoted(name), level="warning")
         elif name in numeric and values is not None and is_serial(name, values, labels):

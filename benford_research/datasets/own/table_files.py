@@ -393,6 +393,8 @@ def plain_cell(value: Any) -> Cell:
     "A number as it is, nothing as an empty text, and all else as stripped text."
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and np.isnan(value)):
         return ""
+    if isinstance(value, bytes):  # as SciPy gives the words of an ARFF file
+        return value.decode(errors="backslashreplace").strip()
     if isinstance(value, np.integer | np.floating | Decimal) and not isinstance(value, np.timedelta64):
         return int(value) if str(value).lstrip("-").isdigit() else plain_cell(float(str(value)))
     return value if type(value) in (int, float) else str(value).strip()

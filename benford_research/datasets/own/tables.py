@@ -218,6 +218,8 @@ def open_rows(
         return open_table(pd.DataFrame(dict(source) if lengths else [source]))
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping | pd.Series) for row in source):
         return open_table(pd.DataFrame([dict(row) for row in source]))
+    if isinstance(source, list | tuple) and np.ma.isMaskedArray(source[0]):
+        source = np.ma.stack(source)
     rows = source.detach().cpu().double().numpy() if isinstance(source, Tensor) else source
     rows = rows.toarray() if hasattr(rows, "toarray") else rows  # a sparse matrix
     rows = np.atleast_2d(rows if isinstance(rows, np.ndarray) else np.array(rows, object))
@@ -574,6 +576,22 @@ def say_folders(table: Table, name: str, paths: Sequence[Path], folder: Path) ->
     if any(map(MASK_FOLDERS.fullmatch, paths[0].absolute().parts[-3:-1])):
         cure = "If those are masks, give the folder of the images as --files."
         table.say(f"the samples are the files in {paths[0].parent}. {cure}", level="warning")
+    for other in Nearby(folder).others():
+        is_rival = MEDIA_FOLDERS.fullmatch(other.name.lower()) and not paths[0].resolve().is_relative_to(
+            other.resolve()
+        )
+        if is_rival and stem_of(paths[0].name) in media_near(other):
+            table.say(f"read files such as {paths[0]}, and not their namesakes in {other}.", level="warning")
+    names = [tidy(cell) for cell in table.columns[name].tolist()]
+    first_names = dict(zip(paths[::-1], names[::-1], strict=True))
+    endings = Counter(path.suffix.lower() for path in paths)
+    odd = [
+        f"{quoted(text)} as {path.name}"
+        for text, path in zip(names, paths, strict=True)
+        if first_names[path] != text or (endings[path.suffix.lower()] <= len(paths) / 20 and not MEDIA.search(text))
+    ]
+    if odd:
+        table.say("check that these files do not stand in for missing ones", *odd, level="warning")
     apart = [f"row {row} ({home})" for row, home in zip(table.rows, homes, strict=True) if home != counts[0][0]]
     if 0 < len(apart) <= min(max(2, len(homes) / 50), len(homes) / 5):
         remark = f"most files were found in {counts[0][0]}, so check that these are not namesakes of missing ones"
