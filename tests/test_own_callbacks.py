@@ -17,6 +17,7 @@ from fastai.callback.core import (
     CancelEpochException,
     CancelFitException,
     CancelTrainException,
+    CancelValidException,
 )
 from fastai.callback.mixup import MixUp
 from fastai.callback.tracker import EarlyStoppingCallback, ReduceLROnPlateau
@@ -826,3 +827,28 @@ def test_a_rate_that_is_set_in_after_create_holds():
 )
 def test_hooks_and_the_last_record_are_not_lost_in_an_interruption(act, tmp_path):
     test_an_interruption_does_not_change_the_result(lambda model: Callback(after_step=act), False, tmp_path)
+
+
+def test_a_callback_may_take_the_step_itself():
+    def step(self):
+        if self.training:
+            self.learn.loss_grad.backward()
+            self.opt.step()
+            self.opt.zero_grad()
+            raise CancelBatchException
+
+    assert run(lambda model: Callback(after_loss=step))[0]["curves"] == run("l2")[0]["curves"]
+
+
+def test_swapped_weights_of_an_earlier_epoch_are_not_scored():
+    def skip(self):
+        if self.epoch:
+            raise CancelValidException
+
+    with pytest.raises(br.InputError, match="skips validation"):
+        run(lambda model: [SwapsWeights(), Callback(before_validate=skip)])
+
+
+def test_a_reset_at_the_end_of_an_epoch_gets_a_warning():
+    with pytest.warns(UserWarning, match="the changed ones are scored"):
+        run(lambda model: Callback(after_epoch=halve))

@@ -160,7 +160,7 @@ def _parts(thing: object) -> list[object] | None:
     if hasattr(type(thing), "to_csv"):  # a data frame or a series, with its labels
         return [type(thing).to_csv(thing)]  # type: ignore[attr-defined]
     if hasattr(thing, "tolist"):  # an array or a tensor
-        return [str(getattr(thing, "dtype", "")), pickle.dumps(thing.tolist())]
+        return [str(getattr(thing, "dtype", "")), getattr(thing, "requires_grad", None), pickle.dumps(thing.tolist())]
     if hasattr(type(thing), "bit_generator"):  # numpy's random generator
         return [thing.bit_generator.state]  # type: ignore[attr-defined]
     if not hasattr(thing, "__dict__") and hasattr(thing, "__slots__") and not _is_library(type(thing)):

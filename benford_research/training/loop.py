@@ -198,15 +198,17 @@ class HistoryCallback(Callback):
         self.unread: list[Tensor] = []
         self.best_attributes = attributes(net)  # a run is saved only while they are as they were built
 
-    def after_backward(self) -> None:  # a batch that was cancelled earlier has no loss, or none that counts
-        self.unread.append(vars(self.learn).get("data_loss", self.learn.loss).detach())
+    def after_backward(self) -> None:
+        self.unread.append(self.learn.__dict__.pop("data_loss", self.learn.loss).detach())
 
     def after_cancel_step(self) -> None:
         "A loss that is not finite does no harm if a method skips its step."
+        if "data_loss" in vars(self.learn):  # a callback may have taken the step itself
+            self.after_backward()
         if self.unread and not self.unread[-1].isfinite():
             self.unread.pop()
 
-    after_cancel_batch = after_cancel_step
+    after_cancel_batch = after_cancel_backward = after_cancel_step
 
     def after_batch(self) -> None:
         self.run_history.step += 1

@@ -266,6 +266,11 @@ class ValidatedWeights(Callback):
                 "call eval() on that. Otherwise make it part of the model."
             )
 
+    def after_epoch(self) -> None:
+        if self._history.finite and not self._swapped and not _same(self.first.of_epoch, _copy(self._shown())):
+            found = "A callback changes the weights at the end of an epoch, and the changed ones are scored."
+            warnings.warn(f"{found} If it is a reset, make it in before_epoch.", stacklevel=1)
+
     def after_cancel_epoch(self) -> None:
         "fastai skips validation here, but a check may follow."
         if self._history.finite and self._history.step not in (0, self._validated_at):
@@ -281,6 +286,8 @@ class ValidatedWeights(Callback):
     @contextmanager
     def scored(self) -> Iterator[None]:
         "Within it, the model has the weights that the last validation saw."
+        if self._swapped and self._validated_at != self._history.step:
+            raise InputError("A callback skips validation, so the weights that another swaps in cannot be scored.")
         kept = _copy(self._net) if self._swapped else {}
         if kept:
             self._net.load_state_dict(self._swapped)
@@ -313,14 +320,14 @@ def _losses(learn: Learner) -> list[tuple[Tensor, int]]:
 def send_watched(learn: Learner, event_name: str) -> None:
     "Send an event of the loss to each callback, and refuse a term that would not be trained on."
     reported_only = []
-    if event_name == "after_loss":
+    if event_name == "after_loss" and learn.training:
         learn.data_loss = learn.loss.detach().clone()  # a penalty that is reported must not pass for divergence
     for callback in learn.cbs.sorted("order"):
         before = _losses(learn)
         callback(event_name)
         pairs = zip(before, _losses(learn), strict=True)
         reported, trained = (then is not now or old != new for (then, old), (now, new) in pairs)
-        if reported and not is_foreign(callback):  # as PatchMix, whose loss is its own
+        if reported and learn.training and not is_foreign(callback):  # as PatchMix, whose loss is its own
             learn.data_loss = learn.loss.detach().clone()
         if reported and not trained and getattr(learn.loss, "requires_grad", False):  # else it is meant for a log
             reported_only.append(learn.loss)

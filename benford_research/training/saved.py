@@ -114,7 +114,9 @@ class Classifier:
         normalize = Normalizer(**self.info["normalizer"])
         if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
             warn_of_other_units(inputs, self.info)
-        elif len(inputs) and not hasattr(self.module, "normalization"):  # a pretrained model's is not the data's
+        elif len(inputs) and not isinstance(
+            getattr(self.module, "normalization", None), tuple
+        ):  # a pretrained model's is not the data's
             warn_of_other_scale(normalize(spread_of(inputs)))
         device = next(self.module.parameters()).device
         batches = torch.arange(len(inputs)).split(64)
