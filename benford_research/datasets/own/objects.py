@@ -497,7 +497,7 @@ def _cut_by_loader(dataset: Any) -> list[Note]:
     with patch.object(Image, "open", opens), patch.object(Image.Image, "convert", converts), suppress(OSError):
         kept = [isinstance(item[0], Image.Image) and byte_order(item[0]) for item in _some_items(dataset, 64)]
         if any(in_grey) or (any(in_colour) and not any(kept)):
-            cure = "Pass the path of their folder instead."
+            cure = "Pass the folder's path instead."
             return [Note(f"the data set's loader spoils images of more than 8 bits. {cure}", "warning")]
     return [Note("some files hold several frames, and most loaders give only the first.", "warning")] * any(stacks)
 
