@@ -423,7 +423,7 @@ def fit(
     one_run = {"methods": (), "fractions": 1.0, "seeds": 1, "max_seeds": None, "margin": None, "references": False}
     study, known = study_from(locals(), baseline=method, first_seed=seed, splits="random", **one_run)
     prepared = prepare(study, known=known)
-    folder = model_folder(out, overwrite)
+    model_folder(out, overwrite)
     if (classifier := fit_model(prepared, device, keep_test=not no_test, verbose=verbose)) is None:
         raise Diverged("Training diverged, so nothing was saved. Try a lower --lr, or a weaker method.")
     save_model(classifier, model_folder(out, overwrite))  # again, since another fit may have finished first

@@ -281,10 +281,9 @@ def forget_states(ids: list[str]) -> None:
 
 
 def _attempt_on_worker(task: Task) -> RunRecord:
-    with ONE_RUN:
-        record = attempt(replace(task, state=_state_on_worker(task.run.id)), lambda share: None)
-        if is_finished(record):
-            forget_states([task.run.id])
+    record = attempt(replace(task, state=_state_on_worker(task.run.id)), lambda share: None)
+    if is_finished(record):
+        forget_states([task.run.id])
     return record
 
 # %% ../../nbs/experiments/parallel.ipynb #6840bea2

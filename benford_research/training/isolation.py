@@ -178,9 +178,8 @@ def _is_patch(owner: Any, name: str, value: object) -> bool:
         return owner.__module__.startswith("torch.") or _is_patch(owner, name, value.func)
     has_no_aliases = owner in (torch.nn, torch.nn.functional) or (owner is torch and not isinstance(value, type))
     if has_no_aliases and callable(value) and name[0] != "_":
-        is_sibling = (own := getattr(value, "__name__", name)).lstrip("_") != name and getattr(
-            owner, own, None
-        ) is value
+        own = getattr(value, "__name__", name)
+        is_sibling = own.lstrip("_") != name and getattr(owner, own, None) is value
         if is_sibling or isinstance(value, partial):  # as after F.relu = F.silu
             return True
     return (

@@ -215,10 +215,10 @@ def _cancelled(channels: np.ndarray, left: Sequence[float]) -> np.ndarray:
 
 def mixing_loss(channels: np.ndarray) -> list[Note]:
     "A remark, if the mean of `channels` erases some of their sound."
-    left = [1e-4, 1e-3, 0.01, 0.03]
-    by_chance = np.sqrt(2 * np.array(left)) / np.pi  # as between two microphones that stand apart
     if channels.shape[1] == 1:
         return []
+    left = [1e-4, 1e-3, 0.01, 0.03]
+    by_chance = np.sqrt(2 * np.array(left)) / np.pi  # as between two microphones that stand apart
     starts, centred = np.arange(0, len(channels), 1024), channels - channels.mean(axis=0)
     apart, mixed = (np.add.reduceat(e, starts) for e in ((centred**2).sum(axis=1), centred.sum(axis=1) ** 2))
     for_a_while = apart[mixed < 0.03 * apart].sum() > 0.01 * apart.sum()

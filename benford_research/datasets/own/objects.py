@@ -662,10 +662,10 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
         return [Note(f"{found} Prepare them in the same way.", "warning")]
     peak = usual_peak(inputs)
     is_bytes = not is_sound and reading.get("dtype") != "float32"
-    limit: float = (
-        10 if is_bytes and len(inputs) < 8 else scale_limit(reading["kind"])
-    )  # a dark picture is no other scale
-    if not is_sound and len(inputs) >= 8 and (not is_bytes or reading.get("levels")):
+    limit: float = scale_limit(reading["kind"])
+    if is_bytes and len(inputs) < 8:
+        limit = 10  # a dark picture is no other scale
+    elif not is_sound and len(inputs) >= 8 and (not is_bytes or reading.get("levels")):
         limit = 1.8  # one bit more or less
     if is_bytes and not peak:
         return []
