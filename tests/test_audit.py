@@ -449,3 +449,10 @@ def test_a_copy_under_any_prefix_is_pointed_out(model, ours, other):
 
 def test_what_a_trainer_holds_beside_its_model_is_listed(model):
     assert "dictionary: head." in str(br.audit(argparse.Namespace(model=model, head=nn.Linear(2, 2))).attrs["notes"])
+
+
+def test_lists_of_floats_and_oddly_named_files_are_listed(model, tmp_path):
+    (tmp_path / "old").mkdir()
+    torch.save(model.state_dict(), tmp_path / "old" / "epoch_3")
+    torch.save({**model.state_dict(), "head.bias": [0.5, 0.25], "betas": (0.9, 0.99)}, tmp_path / "model.pt")
+    assert set(br.audit(tmp_path).attrs["skipped"]) == {"old/epoch_3", "head.bias", "1.num_batches_tracked"}

@@ -196,7 +196,7 @@ def test_a_tiff_in_which_zero_is_white(top, tmp_path):
 
 @pytest.mark.parametrize(("more", "words"), [({338: [0]}, "further bands"), ({}, "fourth band"), ({338: [2]}, "")])
 def test_a_fourth_band_is_named_unless_it_is_transparency(more, words, tmp_path):
-    bands = at_depth(np.concatenate([COLOUR, GREY[..., None]], axis=-1), 65535)
+    bands = at_depth(np.concatenate([COLOUR, 255 * (GREY[..., None] > 50)], axis=-1), 65535)
     contents = [tiff(values, more={258: [16] * 4, 277: [4]} | more) for values in bands]
     said = doubts(load_data(folder_of(tmp_path, contents, "tif")))
     assert words in said and bool(said) == bool(words)
@@ -1035,3 +1035,34 @@ def test_stacks_in_an_image_folder_get_a_warning(tmp_path):
     more = {"save_all": True, "append_images": [Image.new("L", (14, 10))]}
     files = [image_file(pixels.astype(np.uint8), "TIFF", **more) for pixels in GREY]
     assert "several frames" in doubts(load_data(ImageFolder(folder_of(tmp_path, files, "tif"))))
+
+
+def test_big_endian_sound_is_the_same_sound():
+    clips = (NOISE[:1200].reshape(12, 1, 100) * 30_000).astype(np.int16)
+    assert load_data((clips.astype(">i2"), LABELS)).inputs.equal(load_data((clips, LABELS)).inputs)
+
+
+def test_a_fourth_band_that_is_hardly_ever_opaque_gets_a_warning(tmp_path):
+    files = [image_file(np.dstack(pair).astype(np.uint8), "TIFF") for pair in zip(COLOUR, GREY, strict=True)]
+    assert "taken for transparency" in doubts(load_data(folder_of(tmp_path, files, "tif")))
+
+
+def test_zeros_after_a_quiet_part_get_a_note(tmp_path):
+    content = sound_file(NOISE / 10_000)
+    data = load_data(clips_with(tmp_path, content[:30_000].ljust(len(content), b"\0"), "wav"))
+    assert any("is all zeros" in note.text and "odd.wav" in note.text for note in data.notes)
+
+
+def test_new_images_that_lack_the_offset_of_the_training_images(tmp_path):
+    signed, unsigned = ([image_file(np.float32(x / 127.5 + low), "TIFF") for x in GREY] for low in (-1, 0))
+    data = load_data(folder_of(tmp_path / "old", signed, "tif"))
+    assert "no negative values" in read(folder_of(tmp_path / "new", unsigned, "tif"), data)[1]
+    assert not read(tmp_path / "old", data)[1]
+
+
+def test_a_jpeg_whose_photoshop_block_is_cut_short(tmp_path):
+    files = [image_file(np.uint8(x), "JPEG") for x in COLOUR]
+    block = b"Photoshop 3.0\x008BIM\x04\x04"
+    damaged = [file[:2] + b"\xff\xed" + struct.pack(">H", len(block) + 2) + block + file[2:] for file in files]
+    found, clean = (load_data(folder_of(tmp_path / name, some, "jpg")) for name, some in [("1", damaged), ("2", files)])
+    assert found.inputs.equal(clean.inputs)

@@ -272,3 +272,18 @@ def test_a_workbooks_currency_must_be_the_models(fitted, tmp_path):
     book.save(tmp_path / "new.xlsx")
     with pytest.raises(InputError, match="has the sign €"):
         read(tmp_path / "new.xlsx")
+
+
+def test_a_number_that_moved_under_the_empty_label_is_pointed_out(fitted):
+    read = fitted(table("bmi,crp,", "24.5,3.1", "20.5,1.5", "22.5,2.5"))
+    assert "row 3" in read("bmi,crp,label\n24.5,3.1,\n25,5,4.2\n")[1]
+    assert not read("bmi,crp,label\n24.5,3.1,\n25.5,4.2,\n")[1]
+
+
+def test_columns_of_one_name_are_said_to_go_by_position(fitted):
+    assert "training order" in fitted(table("len,len,", "1.5,3.1", "2.5,1.5", "2.5,2.5"))("len,len\n1.5,2.5\n")[1]
+
+
+def test_every_field_that_joins_lines_is_pointed_out(fitted):
+    read = fitted(table("x,y,", "1.5,3.1", "2.5,1.5", "2.5,2.5"))
+    assert "into one at row 2" in read('x,y,note,checked\n1.5,2.5,"big\n1.5,3.5,cut 5",yes\n1.5,2.5,,\n')[1]

@@ -248,6 +248,11 @@ def cancel_fit(self):
     raise CancelFitException
 
 
+def replace_a_weight(self):
+    name, weight = next(self.model.named_parameters())
+    self.model.load_state_dict({name: weight.detach().clone()}, strict=False, assign=True)
+
+
 REFUSED = {
     "inputs": ({"before_batch": lambda self: self.x.mul_(2)}, "run_valid = False"),
     "predictions": ({"after_pred": lambda self: setattr(self.learn, "pred", self.pred / 2)}, "run_valid = False"),
@@ -264,6 +269,12 @@ REFUSED = {
     "batch size": ({"before_epoch": lambda self: setattr(self.dls.train, "bs", 8)}, "sets dls.train.bs"),
     "do_wd": ({"before_fit": lambda self: self.opt.state[next(self.model.parameters())].update(do_wd=False)}, "do_wd"),
     "more epochs": ({"before_fit": lambda self: setattr(self.learn, "n_epoch", 9)}, "raised learn.n_epoch"),
+    "rate of the optimiser": (
+        {"before_fit": lambda self: setattr(self.opt, "lr", 1e-5)},
+        "^A callback sets learn.opt.lr",
+    ),
+    "decay of biases": ({"before_fit": lambda self: setattr(self.learn, "wd_bn_bias", False)}, "learn.create_opt"),
+    "one tensor at each step": ({"after_step": replace_a_weight}, "replaced by a new Parameter"),
     "no step": ({"before_train": cancel_fit}, "nothing was trained"),
 }
 
@@ -852,3 +863,29 @@ def test_swapped_weights_of_an_earlier_epoch_are_not_scored():
 def test_a_reset_at_the_end_of_an_epoch_gets_a_warning():
     with pytest.warns(UserWarning, match="the changed ones are scored"):
         run(lambda model: Callback(after_epoch=halve))
+
+
+class Renormed(nn.Linear):
+    def forward(self, x):
+        self.weight = nn.Parameter(self.weight.renorm(2, 0, 100))
+        return super().forward(x)
+
+
+def test_a_model_that_replaces_its_own_parameter_is_refused():
+    with pytest.raises(br.InputError, match="weight, which was replaced"):
+        run("l2", model=lambda shape, n_classes: Renormed(shape[0], n_classes))
+
+
+class AlwaysDrops(nn.Linear):
+    def forward(self, x):
+        return super().forward(nn.functional.dropout(x, 0.5))
+
+
+def test_a_model_that_draws_when_it_predicts_resumes_at_the_end_of_an_epoch(tmp_path):
+    def model(shape, n_classes):
+        return AlwaysDrops(shape[0], n_classes)
+
+    with pytest.raises(KeyboardInterrupt):
+        run("l2", tmp_path / "state.pt", lambda share: share > 0.66 and os.kill(os.getpid(), signal.SIGTERM), model)
+    shares = []
+    assert run("l2", tmp_path / "state.pt", shares.append, model)[0] == run("l2", model=model)[0] and shares[0] > 0.66

@@ -143,11 +143,14 @@ class Lazy:
     value = functools.cached_property(lambda self: GAIN)
 def cached(): return Lazy().value
 def looked_up(): return globals()["GAIN"]
+LOCAL = threading.local()
+def of_thread(): return getattr(LOCAL, "scale", 1)
 """
 
 
 @pytest.mark.parametrize(
-    "name", ["attribute", "closure", "relative", "member", "by_name", "locked", "aliased", "cached", "looked_up"]
+    "name",
+    ["attribute", "closure", "relative", "member", "by_name", "locked", "aliased", "cached", "looked_up", "of_thread"],
 )
 def test_a_worker_sees_a_value_that_was_set_later_or_refuses(name, tmp_path, monkeypatch):
     (tmp_path / "later").mkdir()
@@ -162,7 +165,7 @@ def test_a_worker_sees_a_value_that_was_set_later_or_refuses(name, tmp_path, mon
 
     config, later = imported_afresh()
     config.SCALE, later.attribute.scale, later.ARGS.scale, later.schedule = 5, 5, 1 + (name == "locked"), later.make(5)
-    later.GAIN = 5
+    later.GAIN = later.LOCAL.scale = 5
     sent = replace(UserFunction.of(getattr(later, name)), process=None)
     imported_afresh()
     with pytest.raises(br.InputError, match="jobs=1") if name == "locked" else nullcontext(), as_frozen([sent]):
@@ -636,3 +639,20 @@ def test_slots_factories_and_handlers_are_hashed():
     for weak, again, strong in zip(holders(1), holders(1), holders(2), strict=True):
         assert source_hash(partial(print, weak)) == source_hash(partial(print, again))
         assert source_hash(partial(print, weak)) != source_hash(partial(print, strong))
+
+
+CACHED = """
+import functools
+STRENGTH = 1
+@functools.cache
+def strength(depth): return strength(depth - 1) if depth else STRENGTH
+def use(): return strength(2)
+"""
+
+
+def test_a_cache_in_a_script_is_empty_in_each_run():
+    script = {"__name__": "__main__"}
+    exec(CACHED, script)
+    assert script["use"]() == 1
+    script["STRENGTH"] = 5
+    assert UserFunction.of(script["use"]).thaw()() == 5

@@ -143,3 +143,18 @@ def test_an_edit_that_touches_only_the_last_of_many_classes_is_refused(tmp_path)
     info = json.loads(path.read_text())
     path.write_text(json.dumps(info | {"probe": [row[:16] for row in info["probe"]]}))
     assert len(br.load_model(tmp_path, favouring(0)).classes) == 20
+
+
+def test_a_masked_class_does_not_hide_an_edit(tmp_path):
+    def masked(activation):
+        def build(shape, n_classes):
+            model = with_activation(activation)(shape, n_classes)
+            model.register_forward_hook(lambda _, x, logits: logits.masked_fill(torch.arange(3) == 2, -1e9))
+            return model
+
+        return build
+
+    br.fit("iris", masked(nn.ReLU), epochs=3, out=tmp_path, verbose=False)
+    br.load_model(tmp_path, masked(nn.ReLU))
+    with pytest.raises(br.InputError, match="other outputs"):
+        br.load_model(tmp_path, masked(nn.Sigmoid))

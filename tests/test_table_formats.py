@@ -118,7 +118,7 @@ def test_an_npz_of_features_with_a_named_target_and_group(tmp_path):
         ({"x_train": PIXELS, "y_train": Y[1:], "x_test": PIXELS[1:], "y_test": Y}, "differ in length"),
         ({"x_train": PIXELS, "y_train": Y, "x_test": PIXELS / 255, "y_test": Y}, "differ in shape or type"),
         ({"x": PIXELS, "y": np.ones((24, 14))}, "one class for each sample"),
-        ({"x": PIXELS, "y": Y.astype(object)}, "NumPy arrays of numbers or text"),
+        ({"x": PIXELS, "y": Y.astype(object)}, "holds Python objects"),
     ],
 )
 def test_an_unclear_npz_is_refused(arrays, message, tmp_path):
@@ -158,6 +158,11 @@ WRITERS = {
     "an XML file": lambda path: FRAME.to_xml(path, parser="etree"),
     "an ARFF file": lambda path: path.write_text("% Notes\n\n@RELATION t\n@DATA\n" + "1,2,a\n3,4,b\n" * 9),
     "a LIBSVM file": lambda path: path.write_text("1 1:0.5 2:3\n0 1:0.25 3:1\n" * 9),
+    "a rich-text document": lambda path: path.write_text("{\\rtf1\\ansi\n" + "1,2,a\\par\n" * 9),
+    "an SQL script": lambda path: path.write_text(
+        "-- dump\nCREATE TABLE t (a, b);\n" + "INSERT INTO t VALUES (1, 2);\n" * 9
+    ),
+    "a FASTA file": lambda path: path.write_text(">one\nACGT\n>two\nGGTA\n" * 9),
     "a tar archive": write_tar,
     "a ZIP archive of 'cat/1.png'": write_zip,
 }

@@ -612,3 +612,14 @@ def test_labels_in_bytes_are_read_as_text():
         "ill",
         "well",
     )
+
+
+def test_a_negative_code_among_amounts_gets_a_warning(saved):
+    ages = random().integers(20, 80, N)
+    assert "-9 in 'age'" in warnings_of(load_data(saved(age=np.where(np.arange(N) % 9, ages, -9))))
+    assert "missing" not in warnings_of(load_data(saved(age=ages - 30, sign=np.resize([-1, 0, 1], N))))
+
+
+def test_the_summary_names_every_input(saved):
+    said = CliRunner().invoke(app, ["compare", str(saved(site=np.resize([3, 5, 8], N))), "--dry-run"]).stdout
+    assert "Inputs x, site. Check that none" in " ".join(said.split())

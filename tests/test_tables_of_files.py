@@ -332,3 +332,12 @@ def test_namesakes_in_a_folder_of_images_next_door_get_a_warning(lay_out):
 def test_one_file_for_two_ids_gets_a_warning(lay_out):
     ids = ["012", *map(str, NUMBERS[1:])]
     assert "stand in for missing ones" in str(load_data(lay_out("t.csv", "{}.png", ids)).notes)
+
+
+@pytest.mark.parametrize(
+    "images, ids",
+    [("images/IMG_{}.png", [*NUMBERS[:-1], 1]), ("data/raw/png/{}.png", [*NUMBERS[:-1], 1]), ("x/{}a.png", [0.5] * 12)],
+)
+def test_images_below_a_table_of_features_are_always_mentioned(lay_out, images, ids):
+    table = lay_out("t.csv", images, ids, "specimen")
+    assert any(str((table.parent / images).parent) in note.text for note in load_data(table).notes)

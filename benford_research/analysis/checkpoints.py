@@ -189,6 +189,8 @@ def _members(path: Path) -> list[str]:
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
     if not any(name.endswith("/data.pkl") for name in names):
+        if path.suffix == ".pt2":
+            raise InputError(f"{path} is a program of torch.export. Save the model's state_dict() instead.")
         raise InputError(f"{path} is a zip archive but not a PyTorch checkpoint. Unpack or convert it first.")
     return names
 
@@ -228,6 +230,17 @@ def _is_optimiser(value: Any) -> bool:
     return isinstance(value, torch.optim.Optimizer)
 
 
+def _is_list_of_floats(value: Any) -> bool:
+    "At any depth. A flat tuple is a setting, as Adam's betas are."
+    if not isinstance(value, list | tuple) or not value or holds_tensors(value):
+        return False
+    return (
+        _is_list_of_floats(list(value[0]))
+        if isinstance(value[0], list | tuple)
+        else isinstance(value, list) and type(value[0]) is float
+    )
+
+
 def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     "The tensors in a nest, and any pickled models, with dotted names."
     if isinstance(value, nn.Module):
@@ -245,12 +258,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         skipped[name] = "as files within the file (save each as a file of its own)"
     elif isinstance(value, np.ndarray):
         skipped[name] = AS_INTEGERS
-    elif (
-        isinstance(value, list | tuple)
-        and value
-        and isinstance(value[0], list | tuple)
-        and {*map(type, value[0])} == {float}
-    ):
+    elif _is_list_of_floats(value):
         skipped[name] = "as lists of numbers (save them as tensors to include them)"
     elif isinstance(value, Inert) and value.is_array:
         skipped[name] = "as NumPy arrays (save them as tensors to include them)"
@@ -378,12 +386,20 @@ def _are_weights(name: str) -> bool:
     return name.lower().endswith(SUFFIXES + UNREAD) and not name.endswith(".json")
 
 
+def _is_checkpoint(path: Path) -> bool:
+    "By its name, or else by its first bytes."
+    with suppress(InputError):
+        return _are_weights(path.name) or (path.is_file() and path.suffix != ".json" and bool(format_of(path)))
+    return False
+
+
 def _weights_under(folder: Path) -> list[str]:
     "The files of weights in `folder`, at any depth."
     found: list[str] = []
     for place, inner, names in os.walk(folder):
         inner[:] = [name for name in inner if not name.startswith(".")]
-        found += [Path(place, name).relative_to(folder).as_posix() for name in names if _are_weights(name)]
+        paths = (Path(place, name) for name in names)
+        found += [path.relative_to(folder).as_posix() for path in paths if _is_checkpoint(path)]
     return sorted(found)
 
 
@@ -542,17 +558,10 @@ def _note_absent(path: Path, held: Collection[str], notes: Notes) -> None:
                 notes.said.append(f"{path.name} lacks tensors that {index.name} lists: {_listed(absent)}.")
 
 
-def _is_checkpoint(path: Path) -> bool:
-    with suppress(InputError):
-        return path.is_file() and path.suffix != ".json" and bool(format_of(path))
-    return False
-
-
 def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
     paths = checkpoint_files(source, notes)
     if (folder := Path(source).expanduser()).is_dir():
-        others = {*_weights_under(folder), *(path.name for path in folder.iterdir() if _is_checkpoint(path))}
-        notes.skipped |= {name: AS_OTHERS for name in sorted(others) if folder / name not in paths}
+        notes.skipped |= {name: AS_OTHERS for name in _weights_under(folder) if folder / name not in paths}
     elif len(paths) == 1 and (count := _shard_count(paths[0])) > 1:
         notes.said.append(f"{paths[0].name} is only one of {count} shards. For the whole model, give their folder.")
     headers = {path: safetensors_header(path)[0] for path in paths if format_of(path) == "safetensors"}

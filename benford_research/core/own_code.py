@@ -26,7 +26,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import _lru_cache_wrapper, cached_property, partial, reduce
+from functools import _lru_cache_wrapper, cached_property, lru_cache, partial, reduce
 from importlib.machinery import ModuleSpec
 from itertools import combinations
 from pathlib import Path
@@ -125,7 +125,7 @@ def _function_parts(function: FunctionType) -> list[object]:
     return [_text(function), named, closed, *defaults, contents, *attributes, *loaded]
 
 # %% ../../nbs/core/own_code.ipynb #9dc68a9a
-NAMESPACES = (SimpleNamespace, argparse.Namespace)
+NAMESPACES = (SimpleNamespace, argparse.Namespace, threading.local)
 
 
 def _parts(thing: object) -> list[object] | None:
@@ -208,7 +208,7 @@ def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
         del seen[id(thing)]
 
 
-HOST_REVISION = "3"  # raise it when training would treat a user's code otherwise, so that no old record is reused
+HOST_REVISION = "4"  # raise it when training would treat a user's code otherwise, so that no old record is reused
 
 
 def source_hash(function: Callable[..., Any]) -> str:
@@ -276,8 +276,18 @@ def _fill_afresh(fill: Callable[[type, object], object], kind: Any, state: objec
     _remove_new(kind, set(kind.__first_names__))
 
 
+def _cached(function: Callable[..., Any], options: dict[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**options)(function)
+
+
 class _Freezer(cloudpickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
+        if isinstance(thing, _lru_cache_wrapper) and not _is_library(thing):
+            module, name = thing.__wrapped__.__module__, getattr(thing, "__qualname__", "<locals>")
+            if "<locals>" in name or not _is_imported(sys.modules.get(module)):  # by its name, it would come filled
+                return _cached, (thing.__wrapped__, thing.cache_parameters())
+        if isinstance(thing, threading.local):  # with this thread's values
+            return type(thing), (), dict(vars(thing))
         reduced = super().reducer_override(thing)
         if isinstance(thing, type) and reduced is not NotImplemented and len(reduced) > 2:
             make, (*arguments, _, extra), *state, fill = reduced  # the last but one is what the class is filed under

@@ -124,6 +124,9 @@ def describe_data(data: Data, parts: Split, folds: bool = False) -> Iterator[tup
     counts = data.labels.bincount().tolist()
     yield "Data", repr(data)
     yield "Classes", _listed([f"{name} ({count:,})" for name, count in zip(data.classes, counts, strict=True)])
+    if columns := [plan["name"] for plan in data.reading.get("columns", ())]:  # no rule finds every leak
+        doubt = "" if data.name in DATASETS else ". Check that none numbers the samples or names their source."
+        yield "Inputs", _listed(columns, 40) + doubt
     yield from (("Read", note.text) for note in data.notes if note.level != "warning")
     sizes = f"{len(parts.train):,} for training, {len(parts.valid):,} for validation, {len(parts.test):,} for testing."
     drawn = "Seeds take turns at the folds, so every sample is tested." if folds else "Each seed draws its own split."

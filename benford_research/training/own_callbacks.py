@@ -104,7 +104,9 @@ class TrainedWeights(Callback):
         self.attributes_of_fit: Attributes = {}
 
     def after_create(self) -> None:
-        self.made_with = {"opt_func": self.learn.opt_func, "splitter": self.learn.splitter}
+        self.made_with = {
+            name: getattr(self.learn, name) for name in ("opt_func", "splitter", "wd_bn_bias", "train_bn")
+        }
         self.optimiser = self.learn.opt
 
     def before_fit(self) -> None:
@@ -200,6 +202,8 @@ class ValidatedWeights(Callback):
                 raise InputError(
                     f"A callback sets learn.{name}, which has no effect until it calls learn.create_opt()."
                 )
+        for name in vars(self.learn.opt).keys() & {"weight_decay", "momentum", *self.learn.opt.hypers[0]}:
+            raise InputError(f'A callback sets learn.opt.{name}, which nothing reads. Call set_hyper("{name}", value).')
         for name, given in self.first.settings.items():
             held = [hypers.get(name) for hypers in self.learn.opt.hypers]
             if (value := getattr(self.learn, name)) != given and value not in held:
@@ -346,6 +350,24 @@ def _leaves(loss: Tensor) -> Iterator[Tensor]:
             seen.add(node)
             waiting += [parent for parent, _ in node.next_functions]
             yield from [node.variable] if hasattr(node, "variable") else []
+
+
+class ReplacedParameters(Callback):
+    "Refuses a gradient for a parameter that has taken the place of one which the optimiser holds."
+
+    order, run_valid = math.inf, False
+
+    def __init__(self, net: nn.Module) -> None:
+        self._net, self._first = net, {name: p for name, p in net.named_parameters() if p.requires_grad}
+
+    def after_backward(self) -> None:
+        for name, p in self._net.named_parameters():
+            is_new = p.grad is not None and self._first.get(name, p) is not p
+            if is_new and not any(p is held for group in self.learn.opt.param_lists for held in group):
+                raise InputError(
+                    f"The optimiser cannot train {name}, which was replaced by a new Parameter. "
+                    "Change it in place instead, with copy_ under torch.no_grad()."
+                )
 
 
 class IdleParameters(Callback):

@@ -147,7 +147,9 @@ def _check_answers(module: nn.Module, info: ModelInfo) -> None:
     found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
     found = found[:, : stored.shape[1]]  # an older file holds the first 16 classes only
     found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
-    if found.shape != stored.shape or (abs(found - stored) > 1e-3 * abs(stored).max(1, keepdims=True) + 1e-5).any():
+    size = abs(stored)  # a class that is masked with -1e9 must not loosen the check of the others
+    usual = np.maximum(size.max(1).clip(max=10), np.quantile(size, 0.5, axis=1, method="lower"))
+    if found.shape != stored.shape or (abs(found - stored) > 1e-3 * np.maximum(size, usual[:, None]) + 1e-5).any():
         raise InputError(
             f"The model {name} gives other outputs than when it was saved, with the same weights. Its code was edited, "
             "or its method changed its layers. Pass a function that builds it as it was trained, or fit it anew."

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/training/train.ipynb #20802ff7
 import math
+import re
 import time
 import traceback
 import warnings
@@ -43,6 +44,7 @@ from benford_research.training.metrics import METRICS, Evaluator, at_chance, err
 from benford_research.training.own_callbacks import (
     IdleParameters,
     Loader,
+    ReplacedParameters,
     SavedRecorder,
     ValidatedWeights,
     acts_between_steps,
@@ -237,6 +239,9 @@ def _fit(learn: Learner, epochs: int, is_fresh: bool) -> None:
             raise InputError("In a run, a callback can monitor only train_loss or valid_loss.") from cause
         cause.args = (f"in {place.name}, at line {place.lineno} of {Path(place.filename).name}",)
         raise cause from None
+    except InputError as error:  # fastai puts the callback and the event before the message
+        error.args = (re.sub(r"^Exception occured in .*:\n\t", "", str(error)),)
+        raise
     except SystemExit as error:
         raise InputError("Your code called sys.exit. To end a run early, raise CancelFitException.") from error
 
@@ -305,8 +310,16 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         callbacks = [witness.first, *callbacks, SavedRecorder(history), witness]
     if any(isinstance(part, UserFunction) for part in plan.method.parts):
         callbacks.append(IdleParameters())
+    if is_own:
+        callbacks.append(ReplacedParameters(model))
     scored = witness.scored if witness else nullcontext
-    keeper = loop.HistoryCallback(history, table, model, check, METRICS[plan.metric].sign, ranks, scored)
+
+    def seeded_check() -> dict[str, float]:
+        "A model may draw when it predicts, and a resumed run may begin with a check."
+        seed_globals(stream(plan.seed, "check", history.step), device)
+        return check()
+
+    keeper = loop.HistoryCallback(history, table, model, seeded_check, METRICS[plan.metric].sign, ranks, scored)
     schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)
     callbacks += [schedule, loop.ModelStream(history, plan.seed, ranks.rank, device)]
     if recipe.amp:

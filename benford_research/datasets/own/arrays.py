@@ -43,9 +43,10 @@ def to_array(values: Any) -> np.ndarray:
     if isinstance(values, list | tuple) and values and isinstance(values[0], Tensor | Image.Image | np.ma.MaskedArray):
         values = [to_array(value) for value in values]
     try:
-        return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+        array = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
     except ValueError:
         raise InputError("The samples differ in shape. Resize or pad them to one shape.") from None
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))  # as FITS and AIFF give
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #548f5378
 def channels_first(batch: np.ndarray) -> np.ndarray:
@@ -175,7 +176,13 @@ def open_npz(path: Path) -> dict[str, np.ndarray]:
             if {"format", "shape", "data"} <= set(arrays):
                 cure = "Pass (scipy.sparse.load_npz(path), y) from Python, or save its .toarray() with numpy.savez."
                 raise InputError(f"{path.name} is a SciPy sparse matrix, which we do not read from a file. {cure}")
-            return {name: np.asarray(arrays[name]) for name in arrays}
+            try:
+                return {name: np.asarray(arrays[name]) for name in arrays}
+            except ValueError as error:
+                if "allow_pickle" not in str(error):
+                    raise
+                cure = "Save labels as y.astype(str), and inputs as x.astype(float)."
+                raise InputError(f"{path.name} holds Python objects, which could run code. {cure}") from None
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #6dc9b955
 PART_WORDS = {TRAIN: "training|train", VALID: "validation|valid|val|dev", TEST: "testing|test"}
@@ -198,7 +205,9 @@ def read_npz(
     "The inputs, the labels and any groups in an `.npz` file; each sample's part, if it is split; and notes."
     arrays = open_npz(path)
     roles = {name: part_and_role(name) for name in arrays}
-    held = f"It holds {some_of([f'{quoted(name)} {array.shape}' for name, array in arrays.items()], 12)}."
+    held = (
+        f"It holds {some_of([f'{quoted(name)} {array.shape} of {array.dtype}' for name, array in arrays.items()], 12)}."
+    )
     wanted = {"inputs": INPUT_NAMES, "labels": LABEL_NAMES if target is None else {part_and_role(target)[1]}}
     wanted |= {} if group is None else {"groups": {part_and_role(group)[1]}}
     parts = {part for part, role in roles.values() if role in INPUT_NAMES} or {None}

@@ -161,12 +161,16 @@ MAX_VALUES = 3600 * 44_100 * 2
 UNSCALED = Note("the samples of {} lie far outside -1 to 1. If they are 16-bit values, divide by 32,768.", "warning")
 
 
+def _check_file(path: str, sound: soundfile.SoundFile) -> list[Note]:
+    return _check_ogg(path) if sound.format == "OGG" else _check_header(path, sound)
+
+
 @contextmanager
-def opened_sound(path: str) -> Iterator[tuple[soundfile.SoundFile, list[Note]]]:
-    "The sound at `path`, not yet decoded, and remarks on its file."
+def opened_sound(path: str) -> Iterator[soundfile.SoundFile]:
+    "The sound at `path`, not yet decoded."
     try:
         with open(path, "rb") as file, soundfile.SoundFile(os.dup(file.fileno())) as sound:
-            remarks = _check_ogg(path) if sound.format == "OGG" else _check_header(path, sound)
+            remarks = [] if 0 < sound.frames * sound.channels <= MAX_VALUES else _check_file(path, sound)  # the cause
             if sound.frames > 2**62:
                 raise InputError(f"{path} does not state its length, as when it was written to a pipe. {CONVERT}")
             if sound.frames * sound.channels > MAX_VALUES:
@@ -174,7 +178,7 @@ def opened_sound(path: str) -> Iterator[tuple[soundfile.SoundFile, list[Note]]]:
             if not sound.frames:
                 cause = f"has a header that was never finished. {CONVERT}" if remarks == [UNREAD] else None
                 raise InputError(f"{path} {cause or 'is empty. Replace or remove it.'}")
-            yield sound, remarks
+            yield sound
     except (OSError, soundfile.LibsndfileError) as error:
         refuse_foreign(path)
         if isinstance(error, OSError):
@@ -185,7 +189,8 @@ def opened_sound(path: str) -> Iterator[tuple[soundfile.SoundFile, list[Note]]]:
 
 def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
     "The samples of a file as `(T, C)`, its sample rate, and remarks."
-    with opened_sound(path) as (sound, remarks):
+    with opened_sound(path) as sound:
+        remarks = _check_file(path, sound)
         channels = sound.read(sound.frames, dtype="float32", always_2d=True)
         if sound.format == "MP3":
             remarks += _check_mp3(path, sound, len(channels))
@@ -206,31 +211,26 @@ PARTLY_CANCELLED = Note(
 )
 
 
-def _cancelled(channels: np.ndarray, left: Sequence[float]) -> np.ndarray:
-    "For each of `left`, the share of the energy that lies at frequencies of which the mix leaves less than that."
-    spectra = np.fft.rfft(channels - channels.mean(axis=0), axis=0)
-    apart, mixed = (np.abs(spectra) ** 2).sum(axis=1), np.abs(spectra.sum(axis=1)) ** 2  # alike if they are unrelated
-    return np.array([apart[mixed < limit * apart].sum() for limit in left]) / (apart.sum() or 1)
-
-
-def mixing_loss(channels: np.ndarray) -> list[Note]:
-    "A remark, if the mean of `channels` erases some of their sound."
+def mixing_loss(channels: np.ndarray) -> tuple[int | None, list[Note]]:
+    "The one to take of `channels`, of shape `(T, C)`, if their mean would lose the sound; and a remark on any loss."
     if channels.shape[1] == 1:
-        return []
-    left = [1e-4, 1e-3, 0.01, 0.03]
-    by_chance = np.sqrt(2 * np.array(left)) / np.pi  # as between two microphones that stand apart
-    starts, centred = np.arange(0, len(channels), 1024), channels - channels.mean(axis=0)
-    apart, mixed = (np.add.reduceat(e, starts) for e in ((centred**2).sum(axis=1), centred.sum(axis=1) ** 2))
-    for_a_while = apart[mixed < 0.03 * apart].sum() > 0.01 * apart.sum()
-    is_lost = for_a_while or (_cancelled(channels, left) > 0.005 + 1.4 * by_chance).any()
-    return [PARTLY_CANCELLED] if is_lost else []
+        return None, []
+    centred = channels - channels.mean(axis=0)
+    spectra = np.fft.rfft(centred, axis=0)
+    apart, mixed = (np.abs(spectra) ** 2).sum(axis=1), np.abs(spectra.sum(axis=1)) ** 2  # alike if they are unrelated
 
+    def cancelled(left: float) -> float:
+        "The share of the energy at frequencies of which the mix leaves less than `left`."
+        return apart[mixed < left * apart].sum() / (apart.sum() or 1)
 
-def lone_channel(channels: np.ndarray) -> int | None:
-    "The one to take of `channels`, of shape `(T, C)`, if their mean would lose the sound."
-    if channels.shape[1] == 1 or _cancelled(channels, [0.1])[0] <= 0.25:
-        return None
-    return int((np.abs(np.fft.rfft(channels - channels.mean(axis=0), axis=0)) ** 2).sum(axis=0).argmax())
+    if cancelled(0.1) > 0.25:
+        return int((np.abs(spectra) ** 2).sum(axis=0).argmax()), [CANCELLED]
+    # The root is the share that cancels by chance, between two microphones that stand apart.
+    in_a_band = any(cancelled(left) > 0.005 + 1.4 * math.sqrt(2 * left) / math.pi for left in (1e-4, 1e-3, 0.01, 0.03))
+    starts = np.arange(0, len(channels), 1024)
+    before, after = (np.add.reduceat(e, starts) for e in ((centred**2).sum(axis=1), centred.sum(axis=1) ** 2))
+    for_a_while = before[after < 0.03 * before].sum() > 0.01 * before.sum()
+    return None, [PARTLY_CANCELLED] if in_a_band or for_a_while else []
 
 
 def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
@@ -240,9 +240,8 @@ def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
         remarks.append(Note("there is only silence in {}.", "warning"))
     elif np.abs(channels).max() < 2**-15:  # the smallest step of 16 bits
         remarks.append(Note("there is nearly only silence in {}, as when 16-bit values are saved as 32.", "warning"))
-    if (lone := lone_channel(channels)) is not None:
-        return channels[:, lone], rate, [*remarks, CANCELLED]
-    return channels.mean(axis=1), rate, remarks + mixing_loss(channels)
+    lone, lost = mixing_loss(channels)
+    return channels.mean(axis=1) if lone is None else channels[:, lone], rate, remarks + lost
 
 # %% ../../../nbs/datasets/own/audio.ipynb #4402bbbf
 def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:
@@ -297,7 +296,7 @@ class AudioFormat:
 
 # %% ../../../nbs/datasets/own/audio.ipynb #db61d87a
 def _header(path: str) -> tuple[int, int, int]:
-    with opened_sound(path) as (sound, _):
+    with opened_sound(path) as sound:
         return sound.samplerate, sound.frames, sound.channels
 
 

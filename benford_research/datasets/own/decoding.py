@@ -82,7 +82,7 @@ ZERO_TAIL = Note(
     "the end of {} is all zeros, as after an interrupted copy. If that is padding, no harm is done.", "warning"
 )
 
-
+QUIET_TAIL = Note("The end of {} is all zeros. That is black or silence, unless a copy was interrupted.", is_loss=True)
 ZERO_BLOCKS = Note("whole blocks of {} are zeros, as after an interrupted download or a fault of the disk.", "warning")
 
 
@@ -90,10 +90,10 @@ def stray_zeros(content: bytes) -> list[Note]:
     kept = content.rstrip(b"\0")
     is_long = len(content) - len(kept) > max(64, len(content) / 20)
     is_busy = kept[-128:].count(0) < 16 or len(set(kept[-128:])) > 40  # floats have many zero bytes
-    if is_long and is_busy and UNCHECKED.match(content):
-        return [ZERO_TAIL]
+    tail = [ZERO_TAIL if is_busy else QUIET_TAIL] if is_long and UNCHECKED.match(content) else []
     runs = re.finditer(rb"(?<!\0)\0{2048,}", kept) if bytes(2048) in kept else ()
-    return [ZERO_BLOCKS] if any(-run.start() % 512 < 3 and run.end() % 512 < 3 < run.start() for run in runs) else []
+    has_blocks = any(-run.start() % 512 < 3 and run.end() % 512 < 3 < run.start() for run in runs)
+    return tail + [ZERO_BLOCKS] * has_blocks
 
 
 def _decode(
@@ -134,7 +134,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 14  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 15  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
 

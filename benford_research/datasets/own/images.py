@@ -33,9 +33,10 @@ def _open(file: BinaryIO) -> Image.Image:
     try:
         return Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:
-        # Pillow gives up on a JPEG whose EXIF block has a bad resolution, so it gets the block only after opening.
+        # Pillow gives up on a JPEG with a bad block of EXIF or Photoshop, so it gets the first only after opening.
         file.seek(0)
-        image: Any = Image.open(io.BytesIO(file.read().replace(b"Exif\0\0", b"Skip\0\0", 1)), formats=["JPEG"])
+        content = file.read().replace(b"Exif\0\0", b"Skip\0\0", 1).replace(b"Photoshop 3.0\0", bytes(14))
+        image: Any = Image.open(io.BytesIO(content), formats=["JPEG"])
         image.info["exif"] = next((block[6:] for _, block in image.applist if block.startswith(b"Skip")), b"")
         return image
 
@@ -91,7 +92,7 @@ def opened(path: str) -> Iterator[Image.Image]:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if _is_stack(image, os.path.getsize(path)):
-                raise InputError(f"{path} holds several frames. Save the one to use as a file of its own.")
+                raise InputError(f"{path} holds several frames. Save one alone, or colour channels as one RGB image.")
             if image.format in END_MARKERS and _ends_in_zeros(file, END_MARKERS[image.format]):
                 raise OSError("its end is missing, and zeros stand in its place")
             yield image
@@ -101,9 +102,9 @@ def opened(path: str) -> Iterator[Image.Image]:
         raise InputError(f"{path} is past the limit of {MAX_PIXELS:,} pixels. Shrink it or cut it up.") from None
     except Exception as error:
         refuse_foreign(path)
-        cause = getattr(error, "strerror", None) or error
+        cause = getattr(error, "strerror", None) or f"{error}, so it may be damaged"
         if isinstance(error, UnidentifiedImageError) or "raw mode" in str(error):
-            kinds = "several grey bands, colour or 64-bit floats, or a JPEG of 12 bits"
+            kinds = "several grey bands, floats in colour or of 16 or 64 bits, a big-endian BigTIFF or a 12-bit JPEG"
             cause = f"it holds no image, a damaged one, or a kind that Pillow cannot read, such as {kinds}"
         raise InputError(f"Cannot read {path}: {cause}. Replace it with a PNG, or remove it.") from None
 
@@ -302,6 +303,9 @@ def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Le
         levels = choose_levels(extents) or FULL
         doubt = "The model was trained on 8-bit images, so that range is judged from the new images together."
         return levels, [f"{scaling_note(len(extents), levels)} {doubt} To settle it, save them with 8 bits."]
+    if 20 * levels[0] < levels[0] - levels[1] and min(extent.low for extent in extents) >= 0:
+        found = f"The training images reached down to {levels[0]:g}, and the new ones have no negative values."
+        return levels, [f"{found} If their offset differs, as that of Hounsfield units does, shift them."]
     if dim := dim_highs(extents, levels):
         found = f"Of the new images, {len(dim):,} reach only {max(dim):g}, and the model takes {levels[1]:g} as white."
         return levels, [f"{found} If they have fewer bits than its training images, scale them up."]
@@ -313,7 +317,7 @@ NARROWED = Note("Read {} as 8-bit pictures that were saved with 16.")
 LAID = Note("Laid {} with transparency on white.", is_loss=True)
 BLANK = Note("laying {} on white leaves a blank picture. Save such images on a ground that shows them.", "warning")
 UPPER_BITS = Note("only the upper 8 bits of {} can be read, which may leave few shades. Save them as PNG.", "warning")
-WRAPPED = Note("the decoder of JPEG 2000 turns the brightest values of {} black. Save them as PNG.", "warning")
+WRAPPED = Note("the decoder of JPEG 2000 may turn the brightest values of {} black. Save them as PNG.", "warning")
 FEWER_ALPHA_BITS = Note("The transparency of {} has fewer than 16 bits, so its largest value is read as opaque.")
 ONE_SHADE = Note("the palette of {} gives all of the picture one colour. Save them without a palette.", "warning")
 GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
@@ -392,10 +396,14 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     elif turn in TURNS:
         image = image.transpose(Image.Transpose[TURNS[turn]])
     if image.has_transparency_data:
-        clear = image.convert("RGBA")
+        clear, has_four = image.convert("RGBA"), image.mode == "RGBA"
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), clear).convert("RGB")
-        if np.asarray(clear)[..., 3].min() < 255:
+        alpha = np.asarray(clear)[..., 3]
+        if alpha.min() < 255:
             remarks.append(LAID)
+        is_band = has_four and np.isin(alpha, (0, 255)).mean() < 0.5 and np.ptp(alpha)  # as infrared is
+        if is_band and UNNAMED_BAND not in remarks:
+            remarks.append(UNNAMED_BAND)
         spread = np.ptp(np.asarray(clear), axis=(0, 1)).max()
         if np.asarray(image).min() > 240 and spread > min(64, 4 * int(np.ptp(np.asarray(image))) + 4):
             remarks.append(BLANK)

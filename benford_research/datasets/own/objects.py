@@ -32,7 +32,7 @@ from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, Te
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, make_data
 from benford_research.datasets.own.arrays import array_reading, channels_first, conform, to_array
-from benford_research.datasets.own.audio import CANCELLED, lone_channel, mixing_loss
+from benford_research.datasets.own.audio import mixing_loss
 from benford_research.datasets.own.decoding import (
     format_of,
     mixed_scales,
@@ -102,9 +102,8 @@ def as_array(x: Input, levels: Levels | None = None) -> tuple[np.ndarray, list[N
         return pixels, remarks
     if x.ndim == 2 and min(x.shape) == 2 and x.dtype.kind in "iuf":
         channels = x if x.shape[1] < x.shape[0] else x.T
-        if (lone := lone_channel(channels)) is not None:
-            return channels[None, :, lone], [CANCELLED]
-        return x, mixing_loss(channels)
+        lone, remarks = mixing_loss(channels)
+        return x if lone is None else channels[None, :, lone], remarks
     return x, []
 
 # %% ../../../nbs/datasets/own/objects.ipynb #4cc07b9f

@@ -451,7 +451,8 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
         is_nines, rest = re.fullmatch(r"(-99|999)9*(\.9+)?", f"{end:.10g}"), values[values != end]
         is_apart = is_nines and (np.abs(rest - end).min() > np.ptp(rest) if len(rest) else end < 0)
         is_far = len(inner) >= 10 and len(rest) < len(values) and np.abs(inner - end).min() > 20 * np.ptp(inner) > 0
-        if is_apart or is_far:
+        is_lone_negative = end < 0 <= rest.min(initial=0) and end % 1 == 0 and len(np.unique(rest)) > 2  # -1 among ages
+        if is_apart or is_far or (is_lone_negative and len(values) - len(rest) > 1):
             remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
             table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")
 

@@ -211,11 +211,16 @@ TEXT_FORMATS = {
     rb"<\?xml": ("an XML file", AS_CSV),
     rb"(?i)(%[^\n]*\n\s*)*+@relation\s": ("an ARFF file", AS_CSV),
     rb"##fileformat=VCF": ("a VCF file", AS_CSV),
-    rb">[^\n]*\n[A-Za-z]{20}": ("a FASTA file", AS_CSV),
+    rb">[^\n]*\n([A-Za-z]{20}|[A-Z]+\r?\n>)": ("a FASTA file", AS_CSV),
     rb"---\r?\n|%YAML|- \w+: ": ("a YAML file", AS_CSV),
     rb"%%MatrixMarket": ("a Matrix Market file", AS_NPZ),
     rb"(?i)(#[^\n]*\n\s*)*+@problemName\s": ("a file of time series (.ts)", AS_NPZ),
-    rb"[-+]?[\d.]+( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
+    rb"\{\\rtf": ("a rich-text document", AS_CSV),
+    rb"(?i)((--[^\n]*\n|/\*.*?\*/;?)\s*)*+(pragma \w+=|(create|drop) table |insert into |begin transaction;)": (
+        "an SQL script",
+        AS_CSV,
+    ),
+    rb"[-+]?[\d.]+( qid:\d+)?( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
     rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file itself with: git lfs pull"),
 }
 
@@ -312,15 +317,16 @@ def to_grid(name: str, lines: Iterable[tuple[int, Sequence[Cell]]]) -> Grid:
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #2e81e37c
 def joined_rows(grid: Grid, separator: str) -> list[Note]:
-    "A warning, if a field in quotes holds a line break and as many separators as a whole row."
+    "A note on fields in quotes that hold a line break. It is a warning if one has as many separators as a whole row."
     spanning = np.append(np.diff(grid.rows) > 1, True)[: len(grid.rows)]
-    rows = [
-        f"row {number}"
-        for number, row in zip(grid.rows[spanning], grid.cells[spanning], strict=True)
-        if any(re.search("[\r\n]", cell) and cell.count(separator) >= sum(row != "") - 1 > 0 for cell in row)
-    ]
+    rows, is_likely = [], False
+    for number, row in zip(grid.rows[spanning], grid.cells[spanning], strict=True):
+        for cell in (cell for cell in row if re.search("[\r\n]", cell)):
+            rows.append(f"row {number}")
+            is_likely |= cell.count(separator) >= sum(row != "") - 1 > 0
     cure = 'If they are rows of their own, enclose the field in quotes, and write its quote twice ("")'
-    return [Note(f"quotes join several lines into one at {some_of(rows)}. {cure}.", "warning")] if rows else []
+    text = f"join several lines into one at {some_of(rows)}. {cure}."
+    return [Note(f"quotes {text}", "warning") if is_likely else Note(f"Quotes {text}")] if rows else []
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #c538e8e2
 def drop_hashes(grid: Grid) -> None:

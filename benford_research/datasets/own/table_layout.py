@@ -224,6 +224,7 @@ def check_widths(table: Table, grid: Grid, top: int, samples: np.ndarray, from_r
     if extra.any():
         place = f"{grid.name}, row {table.rows[extra][0]}"
         cure = "Put quotes around any value that holds the separator, or name every column."
+        cure += " If the first column holds R's row names, give it a name too." if extra.all() else ""
         raise InputError(f"{place}: {widths[extra][0]} fields, but row {grid.rows[top]} has {expected}. {cure}")
     if len(wide := table.rows[widths > expected]) and grid.separator != " ":
         remark = "Wider than the header, by empty fields. If a value holds the separator, the cells after it have moved"

@@ -199,7 +199,8 @@ def open_rows(
     has_names = isinstance(source, list) and source and hasattr(source[0], "_fields")
     if has_names or getattr(getattr(source, "dtype", None), "names", None):  # named tuples, or a structured array
         source = pd.DataFrame(source)
-    if list(columns) != [f"column {j + 1}" for j in range(len(columns))]:  # as an array's were named
+    are_numbered = all(re.fullmatch(r"column \d+", name) for name in columns)  # as those of an array or with no header
+    if not are_numbered:
         source = as_frame(source)
         if isinstance(source, list | tuple) and all(isinstance(row, sqlite3.Row) for row in source):
             source = list(map(dict, source))
@@ -256,6 +257,14 @@ def read_rows(
         raise InputError(f"{table.name} lacks columns that the model needs: {some_of(absent, 30)}. It has {present}.")
     if respelled := [f"{quoted(found[name])} as {quoted(name)}" for name in needed if found[name] != tidy(name)]:
         table.say("Columns read under another name", *respelled)
+    if twins := [quoted(name) for name in needed if re.search(r" \(column \d+\)$", name)]:
+        table.say("Columns that share a name must stand in their training order, so check", *twins)
+    last, cells = next(reversed(table.columns.items()))
+    if table.separator and last not in found.values() and 0 < sum(filled := cells != "") <= len(cells) / 2:
+        remark = f"Few rows have a number under {quoted(last)}. If a value holds the separator, their cells have moved"
+        for row, cell in zip(table.rows[filled], cells[filled], strict=True):
+            if is_number(cell):
+                table.say(remark, f"row {row}")
     plans = [plan | {"name": found[plan["name"]]} for plan in plans]
     settle_marks(table, plans, reading)
     inputs = encode(table, plans)
@@ -268,6 +277,13 @@ def read_rows(
 def stem_of(name: str) -> str:
     "A file's name without its folders and its extension, as a key. A spreadsheet drops a number's leading zeros."
     return re.sub(r"^0+(?=\d+$)", "", key_of(MEDIA.sub("", name.rpartition("/")[2])))
+
+
+def pieces_of(path: str) -> set[str]:
+    "The numbers in `path`, and the starts, ends and words of its names, cut at marks such as `_`."
+    cuts = [(name, mark) for name in path.split("/") for mark in re.finditer(r"[-_. ]", name)]
+    ends = {piece for name, mark in cuts for piece in (name[: mark.start()], name[mark.end() :])}
+    return {*path.split("/"), *re.findall(r"\d+", path), *re.split(r"[-_. /]", path), *re.split("[_/]", path), *ends}
 
 # %% ../../../nbs/datasets/own/tables.ipynb #755323ef
 MAX_DEPTH, MAX_LISTED = 5, 2_000_000
@@ -324,7 +340,8 @@ class Nearby:
         found: dict[Path, set[str]] = {}
         queue, left = [here, *([] if self.given else [here.parent])], 20_000
         for folder in queue:
-            if folder not in found and left > 0 and len(found) < 200 and len(folder.parts) <= len(here.parts) + 2:
+            depth = MAX_DEPTH if folder.is_relative_to(here) else 2
+            if folder not in found and left > 0 and len(found) < 200 and len(folder.parts) <= len(here.parts) + depth:
                 with suppress(OSError), os.scandir(folder) as listing:
                     entries = list(islice(listing, 2000))
                     found[folder] = {stem_of(entry.name) for entry in entries if MEDIA.search(entry.name)}
@@ -332,13 +349,20 @@ class Nearby:
                     left -= len(entries)
         return {folder: stems for folder, stems in found.items() if len(stems) > 2}
 
+    @cached_property
+    def pieces(self) -> dict[Path, set[str]]:
+        return {
+            path: {stem_of(piece) for stem in stems for piece in pieces_of(stem)}
+            for path, stems in self.glimpses.items()
+        }
+
     def folder_with(self, cells: np.ndarray) -> Path | None:
-        "A folder in or beside this one, whose files are mostly named by `cells`."
+        "A folder in or beside this one, whose files are mostly named by `cells`, wholly or in part."
         wanted = {stem_of(tidy(cell)) for cell in cells[:20_000].tolist()} if self.glimpses else set()
         named = (
             path
             for path, stems in self.glimpses.items()
-            if len(stems & wanted) > max(2, min(len(stems), len(wanted)) / 2)
+            if len(self.pieces[path] & wanted) > max(2, min(len(stems), len(wanted)) / 2)
         )
         return next(named, None)
 
@@ -472,13 +496,9 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
         if len(set(cells[:1000].tolist())) > 4 and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
-
-
-def pieces_of(path: str) -> set[str]:
-    "The numbers in `path`, and the starts, ends and words of its names, cut at marks such as `_`."
-    cuts = [(name, mark) for name in path.split("/") for mark in re.finditer(r"[-_. ]", name)]
-    ends = {piece for name, mark in cuts for piece in (name[: mark.start()], name[mark.end() :])}
-    return {*path.split("/"), *re.findall(r"\d+", path), *re.split(r"[-_. /]", path), *re.split("[_/]", path), *ends}
+    own = [str(folder) for folder in near.glimpses if folder.is_relative_to(os.path.abspath(near.folder))]
+    if own and not any("--files" in remark.text for remark in table.remarks):
+        table.say("Not used, since no column was seen to name them: the images or sounds in", *own)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #522284a1
 Files = tuple[str, list[list[str]]]  # a column, and the files that each of its cells could mean
