@@ -456,3 +456,9 @@ def test_lists_of_floats_and_oddly_named_files_are_listed(model, tmp_path):
     torch.save(model.state_dict(), tmp_path / "old" / "epoch_3")
     torch.save({**model.state_dict(), "head.bias": [0.5, 0.25], "betas": (0.9, 0.99)}, tmp_path / "model.pt")
     assert set(br.audit(tmp_path).attrs["skipped"]) == {"old/epoch_3", "head.bias", "1.num_batches_tracked"}
+
+
+def test_a_kernel_beside_weights_may_be_a_buffer(model):
+    kernel = {"blur.kernel": torch.rand(3, 3)}
+    assert "may be buffers" in " ".join(br.audit(model.state_dict() | kernel).attrs["notes"])
+    assert "may be buffers" not in " ".join(br.audit(kernel).attrs["notes"])

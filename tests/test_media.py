@@ -1066,3 +1066,22 @@ def test_a_jpeg_whose_photoshop_block_is_cut_short(tmp_path):
     damaged = [file[:2] + b"\xff\xed" + struct.pack(">H", len(block) + 2) + block + file[2:] for file in files]
     found, clean = (load_data(folder_of(tmp_path / name, some, "jpg")) for name, some in [("1", damaged), ("2", files)])
     assert found.inputs.equal(clean.inputs)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_that_lost_a_block_gets_a_warning(progressive, tmp_path):
+    whole = image_file(np.uint8(np.tile(COLOUR[0], (9, 9, 1))), "JPEG", progressive=progressive)
+    said = doubts(load_data(folder_of(tmp_path, [whole] * 7 + [whole[:2048] + whole[2560:]], "jpg")))
+    assert "damage in 1 image ('b/07.jpg')" in said
+
+
+@pytest.mark.parametrize("kind, place", [("WAV", 40), ("AU", 8)])
+def test_a_sound_that_states_no_length_gets_a_note(kind, place, tmp_path):
+    content = sound_file(NOISE, kind)
+    data = load_data(clips_with(tmp_path, content[:place] + b"\xff" * 4 + content[place + 4 : 30_000], kind.lower()))
+    assert any("states no length" in note.text for note in data.notes)
+
+
+def test_predicting_says_what_resampling_removes(tmp_path):
+    data = load_data(folder_of(tmp_path / "old", [sound_file(TONE)] * 8, "wav"))
+    assert "above 8,000 Hz" in read(folder_of(tmp_path / "new", [sound_file(TONE, rate=48_000)], "wav"), data)[1]

@@ -287,3 +287,10 @@ def test_columns_of_one_name_are_said_to_go_by_position(fitted):
 def test_every_field_that_joins_lines_is_pointed_out(fitted):
     read = fitted(table("x,y,", "1.5,3.1", "2.5,1.5", "2.5,2.5"))
     assert "into one at row 2" in read('x,y,note,checked\n1.5,2.5,"big\n1.5,3.5,cut 5",yes\n1.5,2.5,,\n')[1]
+
+
+def test_a_number_does_not_choose_between_two_codes(fitted):
+    read = fitted(table("icd,", "250.1", "250.10", "401.9"), keep=["icd"], as_typed=True)
+    assert read(pd.DataFrame({"icd": ["250.10", 401.9]}))[0] == [[0, 1, 0], [0, 0, 1]]
+    with pytest.raises(InputError, match="several of the model's codes"):
+        read(pd.DataFrame({"icd": [250.10]}))

@@ -244,6 +244,24 @@ def test_an_epoch_that_is_cut_short_leaves_the_next_as_it_was(cancel):
     assert run(lambda model: FirstBatches(True))[1].labels == run(lambda model: FirstBatches(False))[1].labels
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_last_epoch_is_scored_if_a_callback_loads_it_after_the_fit(seed):
+    reloads = Callback(after_fit=lambda self: self.model.load_state_dict(deepcopy(self.model.state_dict())))
+    found = run(lambda model: reloads, seed=seed, report="best", lr=1.0, schedule="constant")[0]["metrics"]
+    last = run("l2", seed=seed, report="last", lr=1.0, schedule="constant")[0]["metrics"]
+    assert found["test_log_loss"] == last["test_log_loss"]
+
+
+def test_a_callback_that_asks_for_the_last_loss_by_name_starts_again(tmp_path):
+    class Scales(Callback):
+        run_valid = False
+
+        def before_batch(self):
+            self.learn.xb = (self.x * (1 + float(getattr(self.learn, "loss", 0))),)
+
+    test_an_interruption_does_not_change_the_result(lambda model: Scales(), False, tmp_path)
+
+
 def cancel_fit(self):
     raise CancelFitException
 

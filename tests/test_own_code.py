@@ -656,3 +656,9 @@ def test_a_cache_in_a_script_is_empty_in_each_run():
     assert script["use"]() == 1
     script["STRENGTH"] = 5
     assert UserFunction.of(script["use"]).thaw()() == 5
+
+
+@pytest.mark.parametrize("base", [dict, list, tuple])
+def test_a_method_of_a_container_of_your_own_is_hashed(base):
+    weak, strong = (type("Config", (base,), {"strength": method})() for method in (lambda _: 1, lambda _: 10))
+    assert source_hash(partial(print, weak)) != source_hash(partial(print, strong))

@@ -306,3 +306,10 @@ def test_hidden_rows_are_said_to_be_read(tmp_path):
         FRAME.to_excel(writer, index=False)
         writer.sheets["Sheet1"].row_dimensions[3].hidden = True
     assert "hides or filters out are read too" in str(load_data(tmp_path / "t.xlsx").notes)
+
+
+def test_a_bad_quote_in_a_quoted_tsv_is_refused_by_its_row(tmp_path):
+    rows = ['"x"\t"note"\t"label"', *(f'{i}\t"fine"\t"{"ab"[i % 2]}"' for i in range(12)), '1\t"5\\" cut"\t"a"']
+    (tmp_path / "t.tsv").write_text("\n".join(rows))
+    with pytest.raises(InputError, match="row 14: a field is badly quoted"):
+        load_data(tmp_path / "t.tsv")

@@ -623,3 +623,9 @@ def test_a_negative_code_among_amounts_gets_a_warning(saved):
 def test_the_summary_names_every_input(saved):
     said = CliRunner().invoke(app, ["compare", str(saved(site=np.resize([3, 5, 8], N))), "--dry-run"]).stdout
     assert "Inputs x, site. Check that none" in " ".join(said.split())
+
+
+def test_every_warning_of_numbered_subjects_names_the_option_that_helps(saved):
+    data = load_data(saved(rat=np.arange(N) // 6 + 1, label=random().choice(["ill", "well"], N // 6).repeat(6)))
+    said = [note.text for note in data.notes if note.level == "warning"]
+    assert said and all("--group" in text for text in said)

@@ -281,16 +281,15 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
 WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model", "module", "net", "network", "weights", "params")
 
 
+def _is_integers(value: Any) -> bool:
+    return isinstance(value, Tensor) and not (value.is_floating_point() or value.is_complex() or value.is_quantized)
+
+
 def _separate_parts(content: Any, above: str = "") -> list[str]:
     "The names at the first level where a nest of dictionaries branches. One state dict has no such level."
-    items = (
-        content.items()
-        if isinstance(content, Mapping)
-        else enumerate(content)
-        if isinstance(content, list | tuple)
-        else ()
-    )
-    held = {f"{above}{key}": item for key, item in items if _leaves(item, "", {})}
+    content = dict(enumerate(content)) if isinstance(content, list | tuple) else content
+    items = content.items() if isinstance(content, Mapping) else ()
+    held = {f"{above}{key}": item for key, item in items if _leaves(item, "", {}) and not _is_integers(item)}
     if not any(isinstance(item, Mapping | list | nn.Module) for item in held.values()):
         return []
     name, *others = held
@@ -440,7 +439,7 @@ def checkpoint_files(source: str | os.PathLike[str], notes: Notes | None = None)
 
 # %% ../../nbs/analysis/checkpoints.ipynb #328ccc2c
 Kind = Literal["weight", "vector", "buffer"]
-WEIGHTS = re.compile(r"(\b|proj_)(weight|kernel)(_(ih|hh|hr)(_l\d+)?(_reverse)?|_orig|_[gv])?$")
+WEIGHTS = re.compile(r"(\b|proj_)weight(_(ih|hh|hr)(_l\d+)?(_reverse)?|_orig|_[gv])?$")
 BUFFERS = re.compile(r"(running_(mean|var)|inv_freq|masked_bias|_cached|coords_table|freqs_cis|(^|\.)pe)$")
 
 
@@ -608,10 +607,6 @@ def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]
         yield from module.named_buffers(prefix, recurse=False)
 
 # %% ../../nbs/analysis/checkpoints.ipynb #e900b7ae
-def _holds_floats(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex() or tensor.is_quantized
-
-
 def _mark(tensor: Tensor) -> object:
     "A value that copies of a matrix share, and that costs next to nothing. Other tensors get one of their own."
     if nn.parameter.is_lazy(tensor) or tensor.ndim < 2 or tensor.layout != torch.strided or not tensor.data_ptr():
@@ -679,7 +674,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
                 matrices[plain_name(name)] = tensor.shape
         if tensor is not None and tensor.is_floating_point() and not average:
             marks.setdefault(_mark(tensor), []).append(plain_name(name))
-        if tensor is None or not _holds_floats(tensor):
+        if tensor is None or _is_integers(tensor):
             notes.skipped[plain_name(name)] = AS_INTEGERS
         elif not isinstance(source, nn.Module):
             if (kind := kind_of(name, tensor)) == "buffer" and tensor.ndim >= 2:
@@ -710,6 +705,8 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         )
     if by_name:
         notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")
+    if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
+        unsure = [name for name in unsure if not re.search(r"\bkernel$", name)]
     if unsure:
         doubt = "Pooled with the weights, though they may be buffers, which only the live model can tell"
         notes.said.append(f"{doubt}: {_listed(unsure)}.")

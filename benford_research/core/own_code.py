@@ -130,12 +130,13 @@ NAMESPACES = (SimpleNamespace, argparse.Namespace, threading.local)
 
 def _parts(thing: object) -> list[object] | None:
     "What `thing` is made of, or `None` where it is a plain value."
+    kind = [type(thing)] if isinstance(thing, dict | list | tuple) and not _is_library(type(thing)) else []
     if isinstance(thing, dict):
         extras = [thing.default_factory] if isinstance(thing, defaultdict) else []
         own = vars(thing) if type(thing).__dictoffset__ and vars(thing) is not thing else {}
-        return [*thing.items(), *extras, *own.items()]
+        return [*kind, *thing.items(), *extras, *own.items()]
     if isinstance(thing, list | tuple):
-        return list(thing)
+        return [*kind, *thing]
     if isinstance(thing, set | frozenset):
         return sorted(thing, key=repr)
     if isinstance(thing, partial):
@@ -360,16 +361,21 @@ def _reached(thing: object, seen: dict[int, object]) -> list[object]:
     return list(seen.values())[known:]
 
 
+def _names(function: FunctionType) -> list[str]:
+    "Any string may be a name too, for `getattr`."
+    return [name for code in _codes(function.__code__) for name in code.co_names] + _strings(function)
+
+
 def names_in(thing: object) -> set[str]:
     "The names and attributes that the user's code in `thing` mentions."
     functions = (found for found in _reached(thing, {}) if isinstance(found, FunctionType))
-    return {name for found in functions for code in _codes(found.__code__) for name in code.co_names}
+    return {name for found in functions for name in _names(found)}
 
 
 def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
     for found in _reached(thing, seen):
         if isinstance(found, FunctionType):
-            names = [name for code in _codes(found.__code__) for name in code.co_names] + _strings(found)
+            names = _names(found)
             if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
                 yield from ((home, name) for name in (found.__name__, *names) if name in vars(home))
             for module in filter(_is_imported, map(sys.modules.get, names)):
@@ -483,7 +489,7 @@ class UserFunction:
         _load_imports(function)
         try:
             frozen = _freeze(function, _FunctionFreezer)
-        except (TypeError, pickle.PicklingError) as error:
+        except (TypeError, pickle.PickleError) as error:
             raise InputError(
                 f"{_name(function)} holds something that cannot be copied for each run: {error}."
             ) from None

@@ -299,6 +299,8 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
         if slow := [clip.samplerate for clip in clips if clip.samplerate < form.rate]:
             lacking = f"lack the model's sound above {min(slow) // 2:,} Hz"
             say(f"Resampled {counted(len(slow), 'clip')} up to {form.rate:,} Hz. They may {lacking}.")
+        if fast := sum(clip.samplerate > form.rate for clip in clips):
+            say(f"Resampled {counted(fast, 'clip')} down, which removes any sound above {form.rate // 2:,} Hz.")
         if cut := sum(clip.duration > seconds for clip in clips):
             say(f"Cut {counted(cut, 'clip')} to the loudest {seconds:g} s.")
     _say_warnings(other_scale(found.inputs, reading), say)

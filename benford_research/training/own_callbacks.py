@@ -87,6 +87,11 @@ def _same(first: Weights, second: Weights) -> bool:
     return first.keys() == second.keys() and all(map(torch.equal, first.values(), second.values()))
 
 
+def _writes(model: nn.Module) -> list[int]:
+    "torch's count of the changes in place to each parameter."
+    return [parameter._version for parameter in model.parameters()]
+
+
 def _switches(model: nn.Module) -> Attributes:
     return {place: value for place, value in attributes(model).items() if not isinstance(value, Tensor)}
 
@@ -120,6 +125,7 @@ class TrainedWeights(Callback):
 
     def after_fit(self) -> None:
         self.of_fit, self.attributes_of_fit = _copy(self._net), attributes(self._net)
+        self.writes = _writes(self._net)
 
 # %% ../../nbs/training/own_callbacks.ipynb #c9d46fa9
 def _equal(first: object, second: object) -> bool:
@@ -303,6 +309,7 @@ class ValidatedWeights(Callback):
         "After the fit, leave the model with its last weights to score."
         last, swapped, self._swapped = _copy(self._shown()), self._swapped, {}
         is_new = not any(_same(last, seen) for seen in (self.first.of_fit, self.first.of_epoch, swapped))
+        is_new = is_new or (not swapped and _writes(self._net) != self.first.writes)  # it may choose the last epoch's
         is_new = is_new or bool(self._that_matter(self.first.attributes_of_fit))
         if self.learn.model is not self._net:
             self._net.load_state_dict(last)
@@ -352,24 +359,6 @@ def _leaves(loss: Tensor) -> Iterator[Tensor]:
             yield from [node.variable] if hasattr(node, "variable") else []
 
 
-class ReplacedParameters(Callback):
-    "Refuses a gradient for a parameter that has taken the place of one which the optimiser holds."
-
-    order, run_valid = math.inf, False
-
-    def __init__(self, net: nn.Module) -> None:
-        self._net, self._first = net, {name: p for name, p in net.named_parameters() if p.requires_grad}
-
-    def after_backward(self) -> None:
-        for name, p in self._net.named_parameters():
-            is_new = p.grad is not None and self._first.get(name, p) is not p
-            if is_new and not any(p is held for group in self.learn.opt.param_lists for held in group):
-                raise InputError(
-                    f"The optimiser cannot train {name}, which was replaced by a new Parameter. "
-                    "Change it in place instead, with copy_ under torch.no_grad()."
-                )
-
-
 class IdleParameters(Callback):
     "Warns of parameters outside the model that the loss uses, and that never move."
 
@@ -389,6 +378,24 @@ class IdleParameters(Callback):
         if idle := [tuple(p.shape) for p, then in self._first.items() if p.grad is not None and p.equal(then)]:
             found = f"The loss uses parameters outside the model, such as one of shape {idle[0]}, that nothing trains."
             warnings.warn(f"{found} Add them to the model in the method's function, or freeze them.", stacklevel=1)
+
+# %% ../../nbs/training/own_callbacks.ipynb #b3e07ff4
+class ReplacedParameters(Callback):
+    "Refuses a gradient for a parameter that has taken the place of one which the optimiser holds."
+
+    order, run_valid = math.inf, False
+
+    def __init__(self, net: nn.Module) -> None:
+        self._net, self._first = net, {name: p for name, p in net.named_parameters() if p.requires_grad}
+
+    def after_backward(self) -> None:
+        for name, p in self._net.named_parameters():
+            is_new = p.grad is not None and self._first.get(name, p) is not p
+            if is_new and not any(p is held for group in self.learn.opt.param_lists for held in group):
+                raise InputError(
+                    f"The optimiser cannot train {name}, which was replaced by a new Parameter. "
+                    "Change it in place instead, with copy_ under torch.no_grad()."
+                )
 
 # %% ../../nbs/training/own_callbacks.ipynb #8583fb3e
 def acts_between_steps(callback: Callback) -> bool:

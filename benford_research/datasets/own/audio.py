@@ -26,6 +26,7 @@ from benford_research.datasets.own.files import counted, each, refuse_foreign
 # %% ../../../nbs/datasets/own/audio.ipynb #75f32d46
 CONVERT = "Convert such files to WAV: ffmpeg -i in.mp3 out.wav"
 SHORT = Note("Read {} whose header promises slightly more than the file holds.")
+UNSTATED = Note("The header of {} states no length, so a cut would go unseen.", is_loss=True)
 ABRUPT = Note("the sound of {} ends abruptly, and may be cut off.", "warning")
 GAPS = Note("pages are missing from {}, and their sound with them.", "warning")
 UNREAD = Note(f"the decoder stops early in {{}}, so sound may be missing. {CONVERT}", "warning")
@@ -81,6 +82,8 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
         return [UNREAD]
     if sound.format == "FLAC":
         return [UNREAD] if _has_more_frames(Path(path).read_bytes(), sound.frames) else []
+    if sound.format == "AU" and re.search("Data Size +: -1", sound.extra_info):
+        return [UNSTATED]
     if sound.format == "AU" and (size := re.search(r"Data Size +: (\d+)\n", sound.extra_info)):
         return [UNREAD] if int(size[1]) < 0.99 * os.path.getsize(path) - 1024 else []
     log = sound.extra_info
@@ -88,7 +91,9 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     field = "riff|riff size|form" if sound.format in ("RF64", "W64") or len(log) > 2000 else "data|data size|ssnd"
     if sizes := re.search(rf"(?i)(?:{field}) +: (\d+) \(should be (\d+)\)", log):
         promised, present = map(int, sizes.groups())
-        if present + 1 < promised and not 0x7FFF0000 <= promised <= 0xFFFFFFFF:
+        if 0x7FFF0000 <= promised <= 0xFFFFFFFF:
+            return [UNSTATED]
+        if present + 1 < promised:
             return _check_size(path, promised, present)
     rest = re.search(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)", log)
     content = Path(path).read_bytes()

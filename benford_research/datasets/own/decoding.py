@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 import PIL
 import psutil
+import simplejpeg
 import soundfile
 import torch
 import torch.nn.functional as F
@@ -96,6 +97,19 @@ def stray_zeros(content: bytes) -> list[Note]:
     return tail + [ZERO_BLOCKS] * has_blocks
 
 
+CORRUPT = Note("libjpeg finds damage in {}, so part of the picture may be wrong. Look at such files.", "warning")
+
+
+def jpeg_damage(content: bytes) -> list[Note]:
+    "Pillow passes over what libjpeg can recover from, so a strict decoder reads a small grey copy."
+    try:
+        if content.startswith(b"\xff\xd8"):
+            simplejpeg.decode_jpeg(content, "GRAY", min_width=1, min_height=1, strict=True)
+    except ValueError as error:  # or a layout that only Pillow knows
+        return [CORRUPT] if re.search("Corrupt|Premature|Huffman|progression", str(error)) else []
+    return []
+
+
 def _decode(
     paths: Sequence[str], form: Format, budget: int
 ) -> tuple[Tensor | None, Tensor, bool, list[tuple[str, Note]]]:
@@ -103,7 +117,7 @@ def _decode(
 
     def one(path: str) -> tuple[np.ndarray, list[Note], int]:
         (sample, said), content = form.read(path), Path(path).read_bytes()
-        return sample, said + stray_zeros(content), digest(content)
+        return sample, said + stray_zeros(content) + jpeg_damage(content), digest(content)
 
     remarks: list[tuple[str, Note]] = []
     hashes = np.empty((2, len(paths)), np.uint64)
@@ -134,7 +148,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 15  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 16  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
 

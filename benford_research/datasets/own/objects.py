@@ -243,7 +243,8 @@ def flat_labels(y: Any) -> np.ndarray:
     if labels.ndim == 2 and labels.shape[1] > 1 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
         return y.columns.to_numpy()[labels.argmax(1)] if isinstance(y, pd.DataFrame) else labels.argmax(1)
     if labels.ndim == 0 or labels.size != len(labels):
-        raise InputError(f"The labels have the shape {labels.shape}. Give one class for each sample.")
+        cure = "Give one class for each sample, or rows of 0s with exactly one 1."
+        raise InputError(f"The labels have the shape {labels.shape}. {cure}")
     return labels.ravel()
 
 # %% ../../../nbs/datasets/own/objects.ipynb #c4dc29a7

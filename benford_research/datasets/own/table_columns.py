@@ -360,6 +360,12 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
     match = plan.get("match", "loose")
     codes, names = read_words(table, name, match, plan.get("real", []))
     places = {key: place for place, key in enumerate(plan["categories"])}
+    if new and table.separator is None:  # a workbook's or a DataFrame's 250.1 may have been 250.10
+        numerals = [category for category in places if re.fullmatch(r"\d+(\.\d+)?", category)]
+        counts = Counter(map(float, numerals))
+        for i, cell in enumerate(table.columns[name].tolist() if len(counts) < len(numerals) else ()):
+            if not isinstance(cell, str) and counts[cell] > 1:
+                raise table.error(name, i, "is a number, and could be several of the model's codes. Give it as text.")
     if (codes < 0).any():
         table.say("Empty cells belong to no category", f"{(codes < 0).sum():,} in {quoted(name)}")
     if new and (unseen := [f"{quoted(text)} in {quoted(name)}" for key, text in names.items() if key not in places]):
@@ -706,7 +712,7 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
         elif (
             name in outer and name not in table.kept and tells_label(cells[some], labels[some], max(table.marks or "."))
         ):
-            remark = "one column alone nearly tells the label. If it is a copy, a time or a source, give --ignore"
+            remark = "one column alone nearly tells the label. Give a copy or a time to --ignore, a source to --group"
             table.say(remark, quoted(name), level="warning")
     for family, ones in flag_families(table, names):  # the label may also come as 0/1 columns, or be one of them
         views = ones.sum(axis=0), ones.argmax(axis=0) + ones.max(axis=0)  # whether a row has a 1, and where
@@ -821,6 +827,8 @@ def warn_of_leaks(
         is_named_so = re.fullmatch(r".* id|idx|level 0", " ".join(words_of(name))) or name == "index"
         if name in numeric and values is not None and (numbers_the_rows(values) or is_named_so):
             remark = "a feature may only number the samples. If so give --ignore, and if it is a measurement --keep"
+            if len(np.unique(values[rows])) < len(rows):
+                remark += ". If it numbers their sources, give it as --group"
             table.say(remark, quoted(name), level="warning")
             continue
         filled = [cell for cell in cells[rows].tolist() if tidy(cell)] if has_id_name(name) else []

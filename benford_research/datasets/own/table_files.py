@@ -234,6 +234,7 @@ def refuse_other(name: str, start: bytes, formats: dict[bytes, tuple[str, str]])
 # %% ../../../nbs/datasets/own/table_files.ipynb #78fc02c7
 def quote_of(name: str, lines: Sequence[str], separator: str) -> str | None:
     "The mark that encloses fields, or `None` if the file was written without quoting."
+    has_quoted_names = bool(lines) and all(re.fullmatch('"[^"]*"', cell.strip()) for cell in lines[0].split(separator))
     if separator == " " or not any('"' in line for line in lines):
         return '"'
     widths = [line.count(separator) + 1 for line in lines]
@@ -245,7 +246,8 @@ def quote_of(name: str, lines: Sequence[str], separator: str) -> str | None:
             start = reader.line_num
     except csv.Error:
         usual = Counter(width for width in widths if width > 1).most_common(1)
-        return None if separator == "\t" and usual and widths[start] == usual[0][0] else '"'
+        is_plain = separator == "\t" and not has_quoted_names and usual and widths[start] == usual[0][0]
+        return None if is_plain else '"'
     for usual_width, _ in Counter(width for *_, width in records if width > 1).most_common(1):
         for start, end, width in records:
             whole = widths[start:end].count(usual_width)

@@ -13,7 +13,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -321,6 +321,13 @@ class Nearby:
 
     folder: Path
     given: bool = False  # whether the user named the folder; then no other is searched
+    listed: dict[Path, dict[str, list[str]]] = field(default_factory=dict, repr=False)
+
+    def below(self, folder: Path) -> dict[str, list[str]]:
+        "`media_near`, once for each folder."
+        if folder not in self.listed:
+            self.listed[folder] = media_near(folder)
+        return self.listed[folder]
 
     def others(self) -> list[Path]:
         "Where to look, beside the folder itself."
@@ -370,9 +377,9 @@ class Nearby:
     def by_stem(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for other in self.others():
-            for stem, paths in media_near(other).items():
+            for stem, paths in self.below(other).items():
                 found.setdefault(stem, []).extend(paths)
-        return found | media_near(self.folder)
+        return found | self.below(self.folder)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #ea6a6dc9
 def best_matches(name: str, paths: Sequence[str]) -> list[str]:
@@ -404,7 +411,7 @@ def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
         if any(found):
             break
     if any(found) and not base.samefile(near.folder):  # the table's own folder may hold namesakes
-        below = media_near(near.folder)
+        below = near.below(near.folder)
         for name, paths in zip(names, found, strict=True):
             alike = [path for path in below.get(stem_of(name), []) if paths and path.endswith(f"{os.sep}{name}")]
             paths += [] if any(os.path.samefile(path, paths[0]) for path in alike) else alike
@@ -542,13 +549,13 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
     return (present[0], located[present[0]]) if present else None
 
 # %% ../../../nbs/datasets/own/tables.ipynb #0664bf4a
-def given_files(table: Table, names: Sequence[str], folder: Path, files: str | None) -> Files | None:
-    "The files that one of the columns `names` of a table in `folder` names. `files` is what the user said of them."
+def given_files(table: Table, names: Sequence[str], near: Nearby, files: str | None) -> Files | None:
+    "The files that one of the columns `names` names. `files` is what the user said of them."
     if files is None:
-        return find_files(table, names, Nearby(folder))
+        return find_files(table, names, near)
     column = find_columns(table, [files]).get(files)
-    places = [path for path in (Path(files).expanduser(), folder / files) if path.is_dir()]
-    near = Nearby(places[0], given=True) if places else Nearby(folder)
+    places = [path for path in (Path(files).expanduser(), near.folder / files) if path.is_dir()]
+    near = Nearby(places[0], given=True) if places else near
     if column:
         return column, locate(table.columns[column], near)
     if not places:
@@ -579,9 +586,9 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
 MASK_FOLDERS = re.compile(r"(?i)annotations?|labels?|masks?|trimaps|seg|segmentation\w*|gt|ground.?truth")
 
 
-def say_folders(table: Table, name: str, paths: Sequence[Path], folder: Path) -> None:
-    "Say where the names in a column were found, unless they are paths from the table's `folder`."
-    homes = []
+def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) -> None:
+    "Say where the names in a column were found, unless they are paths from the table's folder."
+    folder, homes = near.folder, []
     for cell, path in zip(table.columns[name].tolist(), paths, strict=True):
         written = PurePosixPath(tidy(cell).replace("\\", "/"))
         home = path.parent
@@ -596,11 +603,9 @@ def say_folders(table: Table, name: str, paths: Sequence[Path], folder: Path) ->
     if any(map(MASK_FOLDERS.fullmatch, paths[0].absolute().parts[-3:-1])):
         cure = "If those are masks, give the folder of the images as --files."
         table.say(f"the samples are the files in {paths[0].parent}. {cure}", level="warning")
-    for other in Nearby(folder).others():
-        is_rival = MEDIA_FOLDERS.fullmatch(other.name.lower()) and not paths[0].resolve().is_relative_to(
-            other.resolve()
-        )
-        if is_rival and stem_of(paths[0].name) in media_near(other):
+    for other in near.others():
+        is_home = paths[0].resolve().is_relative_to(other.resolve())
+        if MEDIA_FOLDERS.fullmatch(other.name.lower()) and not is_home and stem_of(paths[0].name) in near.below(other):
             table.say(f"read files such as {paths[0]}, and not their namesakes in {other}.", level="warning")
     names = [tidy(cell) for cell in table.columns[name].tolist()]
     first_names = dict(zip(paths[::-1], names[::-1], strict=True))
@@ -638,9 +643,9 @@ def file_data(
     split: str | None,
     size: int | None,
     ignored: Collection[str] = (),
-    folder: Path = Path(),
+    near: Nearby,
 ) -> Data:
-    "The data in the files that a table in `folder` names."
+    "The data in the files that a table names."
     column, found = files
     if table.kept:
         kept = some_of([quoted(other) for other in sorted(table.kept)])
@@ -666,7 +671,7 @@ def file_data(
     candidates = dict(zip(table.columns[column].tolist(), found, strict=True))
     labels, classes = read_labels(table, target)
     paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
-    say_folders(table, column, paths, folder)
+    say_folders(table, column, paths, near)
     groups: Any = None
     if group is not None:
         groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)
@@ -690,20 +695,21 @@ def listed_files(
     table = open_table(source, encoding=encoding, as_typed=True)
     table.as_typed = False  # the name of a column may be spelled freely
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
+    near = Nearby(folder)
     same = list(find_columns(table, [fitted] if fitted else []).values())
-    if not (found := given_files(table, same or list(table.columns), folder, files or next(iter(same), None))):
+    if not (found := given_files(table, same or list(table.columns), near, files or next(iter(same), None))):
         problem = f"{table.name} has no column of image or audio files that exist."
         raise InputError(" ".join([problem, *map(str, table.notes)]))
     if fitted and not same and not files and len(table.columns) > 1:
         say(f"{table.name} lacks the column {quoted(fitted)}, so the files in {quoted(found[0])} are read.")
     paths = single_paths(table, *found)
-    below = {} if files or isinstance(source, pd.DataFrame) else media_near(folder)
+    below = {} if files or isinstance(source, pd.DataFrame) else near.below(folder)
     if others := [path for path in below.get(stem_of(paths[0].name), []) if not os.path.samefile(path, paths[0])]:
         say(f"Read files such as {paths[0]}, and not namesakes such as {others[0]}. Give --files to choose.")
     is_inside = Path(os.path.abspath(paths[0])).is_relative_to(os.path.abspath(folder))
     if not files and (not is_inside or paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):
         # These may be the training files, and namesakes of those that were meant.
-        say_folders(table, found[0], paths, folder)
+        say_folders(table, found[0], paths, near)
     for note in table.notes:
         say(str(note))
     return paths
@@ -749,9 +755,10 @@ def from_table(
     if options.files is None and max(file_columns(table, sorted(ignored)).values(), default=0) >= CALLED_FILES:
         # The user knows of the files, so other ids are not matched against them.
         sought = [column for column, plainly in file_columns(table, sought).items() if plainly >= CALLED_FILES]
-    if files := given_files(table, sought, folder, options.files):
+    near = Nearby(folder)
+    if files := given_files(table, sought, near, options.files):
         return file_data(
-            table, name, files, target=target, group=group, split=split, size=image_size, ignored=ignored, folder=folder
+            table, name, files, target=target, group=group, split=split, size=image_size, ignored=ignored, near=near
         )
     data = feature_data(table, name, target=target, group=group, split=split, ignored=ignored)
     if image_size is not None:
