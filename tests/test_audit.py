@@ -462,3 +462,11 @@ def test_a_kernel_beside_weights_may_be_a_buffer(model):
     kernel = {"blur.kernel": torch.rand(3, 3)}
     assert "may be buffers" in " ".join(br.audit(model.state_dict() | kernel).attrs["notes"])
     assert "may be buffers" not in " ".join(br.audit(kernel).attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    "name, tensor, words",
+    [("x.weight", torch.rand(9, 9).to(torch.float8_e4m3fn), "8 bits"), ("x._flat_param", torch.rand(81), "flattened")],
+)
+def test_rows_whose_digits_mislead_get_a_note(model, name, tensor, words):
+    assert any(words in note and name in note for note in br.audit(model.state_dict() | {name: tensor}).attrs["notes"])

@@ -194,7 +194,7 @@ def test_a_tiff_in_which_zero_is_white(top, tmp_path):
     assert read(Image.open(io.BytesIO(contents[0])), data)[0].equal(data.inputs[:1])
 
 
-@pytest.mark.parametrize(("more", "words"), [({338: [0]}, "further bands"), ({}, "fourth band"), ({338: [2]}, "")])
+@pytest.mark.parametrize(("more", "words"), [({338: [0]}, "further bands"), ({}, "last band"), ({338: [2]}, "")])
 def test_a_fourth_band_is_named_unless_it_is_transparency(more, words, tmp_path):
     bands = at_depth(np.concatenate([COLOUR, 255 * (GREY[..., None] > 50)], axis=-1), 65535)
     contents = [tiff(values, more={258: [16] * 4, 277: [4]} | more) for values in bands]

@@ -294,3 +294,8 @@ def test_a_number_does_not_choose_between_two_codes(fitted):
     assert read(pd.DataFrame({"icd": ["250.10", 401.9]}))[0] == [[0, 1, 0], [0, 0, 1]]
     with pytest.raises(InputError, match="several of the model's codes"):
         read(pd.DataFrame({"icd": [250.10]}))
+
+
+def test_a_point_between_semicolons_is_said_to_be_decimal(fitted):
+    inputs, said = fitted(table("v,age,", '"63,240.7",31', '"1,500.5",45', "20.5,52"))("v;age\n85.000;30\n")
+    assert inputs == [[85, 30]] and "decimal point" in said

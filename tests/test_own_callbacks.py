@@ -907,3 +907,11 @@ def test_a_model_that_draws_when_it_predicts_resumes_at_the_end_of_an_epoch(tmp_
         run("l2", tmp_path / "state.pt", lambda share: share > 0.66 and os.kill(os.getpid(), signal.SIGTERM), model)
     shares = []
     assert run("l2", tmp_path / "state.pt", shares.append, model)[0] == run("l2", model=model)[0] and shares[0] > 0.66
+
+
+def test_a_method_sees_the_weights_of_a_lazy_layer():
+    def model(shape, n_classes):
+        return nn.Sequential(nn.Linear(shape[0], 8), nn.ReLU(), nn.LazyLinear(n_classes))
+
+    plain, unmoved = (run(method, model=model)[0]["metrics"]["test_log_loss"] for method in ("l2", "sam:rho=1e-9"))
+    assert unmoved == pytest.approx(plain, rel=1e-3)

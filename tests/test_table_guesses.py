@@ -629,3 +629,13 @@ def test_every_warning_of_numbered_subjects_names_the_option_that_helps(saved):
     data = load_data(saved(rat=np.arange(N) // 6 + 1, label=random().choice(["ill", "well"], N // 6).repeat(6)))
     said = [note.text for note in data.notes if note.level == "warning"]
     assert said and all("--group" in text for text in said)
+
+
+def test_an_id_with_a_fraction_is_pointed_out(saved):
+    order = random().permutation(N)
+    ids, labels = 101 + order // 4 + (order % 4 + 1) / 10, random().choice(["ill", "well"], N // 4)[order // 4]
+    assert "'specimen'" in warnings_of(load_data(saved(specimen=ids, label=labels)))
+
+
+def test_whole_numbers_that_are_rounded_together_get_a_warning(saved):
+    assert "rounded together" in warnings_of(load_data(saved(count=10**15 + np.arange(N) % 5)))

@@ -341,3 +341,16 @@ def test_one_file_for_two_ids_gets_a_warning(lay_out):
 def test_images_below_a_table_of_features_are_always_mentioned(lay_out, images, ids):
     table = lay_out("t.csv", images, ids, "specimen")
     assert any(str((table.parent / images).parent) in note.text for note in load_data(table).notes)
+
+
+@pytest.mark.parametrize(
+    "folders, words", [(["train", "train", "test"], "named for a split"), (["p1", "p2", "p3"], "whole"), ("ab", "")]
+)
+def test_what_only_the_folders_of_the_files_tell(folders, words, tmp_path):
+    paths = [f"{folders[number % len(folders)]}/scan_{number}.png" for number in NUMBERS]
+    for number, path in enumerate(paths):
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8), 100 + number).save(tmp_path / path)
+    pd.DataFrame({"file": paths, "label": [*"ab"] * 6}).to_csv(tmp_path / "t.csv", index=False)
+    said = " ".join(note.text for note in load_data(tmp_path / "t.csv").notes if note.level == "warning")
+    assert words in said and bool(said) == bool(words)

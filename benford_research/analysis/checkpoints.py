@@ -13,7 +13,7 @@ import pickletools
 import re
 import warnings
 import zipfile
-from collections import Counter, OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -642,6 +642,38 @@ def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
     return [top for tops in copies for top in tops.values()]
 
 
+HOLED = "Long runs of zeros, as after pruning or an interrupted download: {}."
+FACTORS = "Read as stored, though the model computes its weights from them: {}."
+COARSE = "Stored in 8 bits, whose rounding alone moves the digits from the law: {}."
+FLAT = "Not pooled with the weights, though they may be flattened layers: {}."
+AVERAGED = "Read with the rest, though named like an averaged copy of it: {}. To judge one copy, pass it alone."
+TWINS = (
+    "Read together, though they have the same layers, as a model has with its copy, masks or gradients: {}. "
+    "To judge one, pass it alone."
+)
+COPIES = "Each counted, though they look like copies, as tied weights may be saved: {}."
+BUFFERED = "Taken for buffers by their names, and so not pooled with the weights: {}."
+UNSURE = "Pooled with the weights, though they may be buffers, which only the live model can tell: {}."
+
+
+def _doubts_about(name: str, kind: Kind, tensor: Tensor, source: Any) -> list[str]:
+    is_saved = not isinstance(source, nn.Module)
+    holds = {
+        HOLED: kind == "weight" and isinstance(source, str | os.PathLike) and _has_hole(tensor),
+        FACTORS: re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name),
+        COARSE: tensor.dtype.itemsize == 1,
+        FLAT: kind == "vector"
+        and ("flat_param" in name or (not nn.parameter.is_lazy(tensor) and tensor.numel() > 2**19)),
+        BUFFERED: is_saved and kind == "buffer" and tensor.ndim >= 2,
+        UNSURE: is_saved and kind == "weight" and not WEIGHTS.search(name),
+    }
+    return [remark for remark, is_so in holds.items() if is_so]
+
+# %% ../../nbs/analysis/checkpoints.ipynb #8a8fcc3d
+def _live_kind(tensor: Tensor) -> Kind:
+    return "buffer" if not isinstance(tensor, nn.Parameter) else "weight" if tensor.ndim >= 2 else "vector"
+
+
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     if not isinstance(source, nn.Module | Mapping) and hasattr(source, "model"):  # a Learner, or another trainer
@@ -659,54 +691,30 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         raise InputError(
             f"Expected a module, a state dict, a path or a hub name, not an object of type {type(source).__name__}."
         )
-    by_name, unsure, factors, averages, holed = [], [], [], [], []
-    has_others = False
+    doubts: dict[str, list[str]] = defaultdict(list)
     marks: dict[object, list[str]] = {}
-    matrices: dict[str, torch.Size] = {}
+    matrices: dict[str, torch.Size] = {}  # those that are not named as averages
     for name, tensor in stream:
-        if re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name):
-            factors.append(plain_name(name))
-        if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^./]*)[./]", plain_name(name)):
-            averages.append(average[1])
+        name = plain_name(name)
+        if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^./]*)[./]", name):
+            doubts[AVERAGED].append(average[1])
         elif tensor is not None and tensor.ndim >= 2:
-            has_others = True
-            if not isinstance(source, nn.Module):
-                matrices[plain_name(name)] = tensor.shape
-        if tensor is not None and tensor.is_floating_point() and not average:
-            marks.setdefault(_mark(tensor), []).append(plain_name(name))
+            matrices[name] = tensor.shape
         if tensor is None or _is_integers(tensor):
-            notes.skipped[plain_name(name)] = AS_INTEGERS
-        elif not isinstance(source, nn.Module):
-            if (kind := kind_of(name, tensor)) == "buffer" and tensor.ndim >= 2:
-                by_name.append(plain_name(name))
-            elif kind == "weight" and not WEIGHTS.search(name):
-                unsure.append(plain_name(name))
-            if kind == "weight" and isinstance(source, str | os.PathLike) and _has_hole(tensor):
-                holed.append(plain_name(name))
-            yield plain_name(name), kind, tensor
-        elif isinstance(tensor, nn.Parameter):
-            yield plain_name(name), "weight" if tensor.ndim >= 2 else "vector", tensor
-        else:
-            yield plain_name(name), "buffer", tensor
+            notes.skipped[name] = AS_INTEGERS
+            del tensor
+            continue
+        if tensor.is_floating_point() and not average:
+            marks.setdefault(_mark(tensor), []).append(name)
+        kind = _live_kind(tensor) if isinstance(source, nn.Module) else kind_of(name, tensor)
+        for remark in _doubts_about(name, kind, tensor, source):
+            doubts[remark].append(name)
+        yield name, kind, tensor
         del tensor  # before the next one is read
-    if holed:
-        notes.said.append(f"Long runs of zeros, as after pruning or an interrupted download: {_listed(holed)}.")
-    if factors:
-        notes.said.append(f"Read as stored, though the model computes its weights from them: {_listed(factors)}.")
-    if averages and has_others:
-        twice = "Read with the rest, though named like an averaged copy of it"
-        notes.said.append(f"{twice}: {_listed(list(dict.fromkeys(averages)))}. To judge one copy, pass it alone.")
-    if twins := _twins(matrices):
-        doubt = "Read together, though they have the same layers, as a model has with its copy, masks or gradients"
-        notes.said.append(f"{doubt}: {_listed(twins)}. To judge one, pass it alone.")
-    if copies := [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]:
-        notes.said.append(
-            f"Each counted, though they look like copies, as tied weights may be saved: {_listed(copies)}."
-        )
-    if by_name:
-        notes.said.append(f"Taken for buffers by their names, and so not pooled with the weights: {_listed(by_name)}.")
+    if not matrices:
+        doubts[AVERAGED] = []
     if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
-        unsure = [name for name in unsure if not re.search(r"\bkernel$", name)]
-    if unsure:
-        doubt = "Pooled with the weights, though they may be buffers, which only the live model can tell"
-        notes.said.append(f"{doubt}: {_listed(unsure)}.")
+        doubts[UNSURE] = [name for name in doubts[UNSURE] if not re.search(r"\bkernel$", name)]
+    doubts[TWINS] = [] if isinstance(source, nn.Module) else _twins(matrices)
+    doubts[COPIES] = [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]
+    notes.said += [remark.format(_listed(list(dict.fromkeys(names)))) for remark, names in doubts.items() if names]

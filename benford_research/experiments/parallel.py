@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/experiments/parallel.ipynb #a77cc861
+import gc
 import os
 import re
 import signal
@@ -126,7 +127,10 @@ def _attempt_and_tell(task: Task) -> RunRecord:
                 task.state.with_suffix(".progress").write_text(str(share))
 
     choose_device(task.device)  # outside the attempt: this is the worker's fault, and not the run's
-    return attempt(task, tell)
+    record = attempt(task, tell)
+    if task.workers:
+        gc.collect()  # ends the run's loaders, whose semaphores would outlast a worker that is killed
+    return record
 
 
 def _told(task: Task) -> float:

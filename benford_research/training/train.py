@@ -62,6 +62,17 @@ def _addresses(tensors: Iterable[tuple[str, torch.Tensor]]) -> dict[int, str]:
     return {t.untyped_storage().data_ptr(): name for name, t in dense if t.data_ptr()}
 
 
+def _filled(model: nn.Module, shape: tuple[int, ...]) -> nn.Module:
+    "`model` with weights in its lazy layers, so that every method sees them, and starts from the same."
+    if any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
+        modes = {layer: layer.training for layer in model.modules()}
+        with torch.no_grad(), suppress(RuntimeError):  # a wrong shape gets its own message later
+            model.eval()(torch.zeros(2, *shape))
+        for layer, mode in modes.items():
+            layer.training = mode
+    return model
+
+
 def _check_unshared(first: nn.Module, second: nn.Module, name: object) -> None:
     trained: list[tuple[str, torch.Tensor]] = [(key, p) for key, p in first.named_parameters() if p.requires_grad]
     for path, layer in first.train().named_modules():
@@ -96,7 +107,7 @@ class Plan:
 
         def seeded() -> nn.Module:
             seed_globals(stream(self.seed, "initial weights"), device)
-            return build_model(self.model, shape, n_classes)
+            return _filled(build_model(self.model, shape, n_classes), shape)
 
         model = seeded()
         if isinstance(self.model, UserFunction):

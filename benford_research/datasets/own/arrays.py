@@ -223,10 +223,12 @@ def read_npz(
                 raise InputError(f"{path.name}: cannot tell which array holds the {what}. {held} {cure}")
             names += found
         if len({arrays[name].shape[:1] for name in names} | {()}) != 2 or not arrays[names[0]].ndim:
-            raise InputError(f"{path.name}: {' and '.join(map(quoted, names))} differ in length. {held}")
+            raise InputError(
+                f"{path.name}: {' and '.join(map(quoted, names))} differ in length. {held} Put the samples first."
+            )
     columns = [[arrays[name] for name in names] for names in zip(*chosen.values(), strict=True)]
     if any(len({(array.shape[1:], array.dtype.kind) for array in column}) > 1 for column in columns):
-        raise InputError(f"{path.name}: the parts of the split differ in shape or type. {held}")
+        raise InputError(f"{path.name}: the parts of the split differ in shape or type. {held} Make them alike.")
     used = [name for names in chosen.values() for name in names]
     notes = [f"Read the arrays {some_of([*map(quoted, used)], 9)}."]
     if unused := [quoted(name) for name in arrays if name not in used]:

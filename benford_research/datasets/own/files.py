@@ -31,7 +31,7 @@ from benford_research.core.io import cache_folder, replacing
 Medium = Literal["image", "audio"]
 SUFFIXES: dict[Medium, set[str]] = {
     "image": {"avif", "bmp", "gif", "jfif", "jp2", "jpeg", "jpg", "pbm", "pgm", "png", "ppm", "tif", "tiff", "webp"},
-    "audio": {"aif", "aiff", "au", "caf", "flac", "mp3", "oga", "ogg", "opus", "wav"},
+    "audio": {"aif", "aifc", "aiff", "au", "caf", "flac", "mp3", "oga", "ogg", "opus", "sph", "w64", "wav"},
 }
 
 

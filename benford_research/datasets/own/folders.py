@@ -112,7 +112,7 @@ PART_NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 PART_NAMES |= dict.fromkeys(["valid", "val", "validation", "dev"], VALID)
 
 
-def _part_in(name: str) -> int | None:
+def part_in(name: str) -> int | None:
     "The one part that a folder's name mentions."
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
     named = {PART_NAMES.get(word.removesuffix("set").removesuffix("data")) for word in words} - {None}
@@ -134,7 +134,7 @@ def _parts(folder: Path, rows: Rows) -> tuple[dict[str, int], list[str]]:
     "The part that each labelled top folder holds, and notes. There are no parts if the top folders are classes."
     tops = {row[0]: PART_NAMES.get(row[0].strip().lower()) for row in rows if len(row) > 1}
     nested = {row[0] for row in rows if len(row) > 2}
-    mentioned = {top: _part_in(top) for top in tops}
+    mentioned = {top: part_in(top) for top in tops}
     mentioned |= {top: part for top in tops if (part := _eval_part(top, mentioned.values()))}
     if TRAIN in mentioned.values() and (VALID in mentioned.values() or TEST in mentioned.values()):
         tops = mentioned

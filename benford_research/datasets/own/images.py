@@ -325,7 +325,7 @@ GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
 PREVIEW = Note("only a small preview in {} can be read. Save the full pictures as PNG.", "warning")
-UNNAMED_BAND = Note("the fourth band of {} is taken for transparency. If it is none, save them without it.", "warning")
+UNNAMED_BAND = Note("the last band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
 
 def _from_deep(deep: Deep, levels: Levels) -> tuple[Image.Image, list[Note]]:
@@ -396,12 +396,12 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     elif turn in TURNS:
         image = image.transpose(Image.Transpose[TURNS[turn]])
     if image.has_transparency_data:
-        clear, has_four = image.convert("RGBA"), image.mode == "RGBA"
+        clear = image.convert("RGBA")
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), clear).convert("RGB")
         alpha = np.asarray(clear)[..., 3]
         if alpha.min() < 255:
             remarks.append(LAID)
-        is_band = has_four and np.isin(alpha, (0, 255)).mean() < 0.5 and np.ptp(alpha)  # as infrared is
+        is_band = np.isin(alpha, (0, 255)).mean() < 0.5 and np.ptp(alpha)  # as infrared is
         if is_band and UNNAMED_BAND not in remarks:
             remarks.append(UNNAMED_BAND)
         spread = np.ptp(np.asarray(clear), axis=(0, 1)).max()

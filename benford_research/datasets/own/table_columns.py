@@ -130,6 +130,8 @@ def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarra
     trained = plan and plan.get("decimal", "." if plan.get("fractions") else None)
     if trained and marks and marks != {trained} and any(unsure):
         table.say("The decimal mark is not that of the training table, so check", quoted(name))
+    elif trained == "." and table.separator == ";" and marks and not table.marks and any(unsure):
+        table.say("A point before three digits is read as a decimal point, as in the training table.")
     values = np.array([read_number(table, name, cell, marks) for cell in cells], float)
     for i in np.flatnonzero(np.isnan(values)):
         if key_of(cells[i]) not in NO_NUMBER:
@@ -342,7 +344,8 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
         raise table.error(name, int(huge.argmax()), "is too large to train on. Correct the cell, or empty it.")
     present = values[~empty]
     lost = np.abs(present.astype(np.float32) - present).max(initial=0)
-    if lost and 1e-13 * np.abs(present).max() < present.std() < 20 * lost:
+    noise = 1e-13 * np.abs(present).max(initial=0) if (present % 1).any() else 0  # of a constant that was computed
+    if lost and noise < present.std() < 20 * lost:
         remark = "values differ too little for their size, and are rounded together. Subtract a constant from them"
         table.say(remark, quoted(name), level="warning")
     if ((present != 0) & (present.astype(np.float32) == 0)).any():
@@ -721,6 +724,10 @@ def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> No
             table.say(remark, *map(quoted, family), level="warning")
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #3b21103e
+def quartile_agreement(values: np.ndarray, labels: np.ndarray) -> float:
+    return agreement(np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values), labels)
+
+
 def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarray) -> bool:
     "Whether a column may say where each row came from. `values` are its numbers, if it holds numbers."
     present = cells != "" if values is None else ~np.isnan(values)
@@ -740,8 +747,7 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
     if is_whole and (in_blocks or counts.min() == counts.max()):
         return True
     if values is not None:  # a measurement may agree with the label too, but then so do its quartiles
-        quartiles = np.searchsorted(np.quantile(values[present], [0.25, 0.5, 0.75]), values[present])
-        is_erratic = kappa > 0.4 and agreement(quartiles, labels[present]) < kappa / 4
+        is_erratic = kappa > 0.4 and quartile_agreement(values[present], labels[present]) < kappa / 4
         if is_whole:
             is_count = distinct.min() % 100 in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
             is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
@@ -757,8 +763,6 @@ def is_serial(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
     if distinct < 20:
         return False
     close = values.min() >= 1e3 and values.max() < (1.5 if values.min() >= 1e4 else 1.01) * values.min()
-    if not (whole or close or values.min() >= 1e8):
-        return False
     unique = distinct > 0.95 * len(values)
     if unique and ((close and values.min() >= 1e6) or {"accession", "mrn", "timestamp"} & set(words_of(name))):
         return True
@@ -766,7 +770,9 @@ def is_serial(name: str, values: np.ndarray, labels: np.ndarray) -> bool:
         return False
     ties = np.random.default_rng(0).permutation(len(values))  # the file's own order may be that of the labels
     neighbours = agreement(np.arange(len(values)) // 2, labels[np.lexsort((ties, values))])
-    return neighbours > max(0.4, 4 / np.sqrt(len(values)))
+    if neighbours <= max(0.4, 4 / np.sqrt(len(values))):
+        return False
+    return bool(whole or close or values.min() >= 1e8) or quartile_agreement(values, labels) < neighbours / 2
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #0aa9533e
 def starts_name_sources(names: Sequence[str], labels: np.ndarray) -> bool:

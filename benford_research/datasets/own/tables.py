@@ -29,7 +29,7 @@ from benford_research.datasets.data import Data, make_data
 from benford_research.datasets.own.arrays import is_npz, npz_inputs
 from benford_research.datasets.own.decoding import other_scales
 from benford_research.datasets.own.files import MEDIA
-from benford_research.datasets.own.folders import from_files, groups_from_paths, sources_in_names
+from benford_research.datasets.own.folders import from_files, groups_from_paths, part_in, sources_in_names
 from benford_research.datasets.own.table_columns import (
     PARTS,
     TARGET_NAMES,
@@ -461,12 +461,12 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     cells = [tidy(cell) for cell in table.columns[name].tolist()]
     subject = f"{quoted(name)}, such as {quoted(cells[0])}"
     without = f"To learn from the other columns, give --ignore {quoted(name)}."
-    if cells[0].startswith("{'bytes': "):
+    if cells[0].startswith(("{'bytes': ", r"\x89PNG", r"\xff\xd8")):
         cure = "Save them as files, in a folder for each class."
         raise InputError(f"{table.name}: {quoted(name)} holds the files themselves, which we do not read. {cure}")
     if plainly == WITH_ENDINGS or (plainly == CALLED_FILES and not is_number(cells[0])):
         problem = f"the files in {subject}, are not in or near {near.folder.absolute()}"
-        raise InputError(f"{table.name}: {problem}. Name their folder with --files. {without}")
+        raise InputError(f"{table.name}: {problem}. Name their folder with --files, or check their endings. {without}")
     paths = [path for some in near.by_stem.values() for path in some]
     if len(paths) >= len(cells) / 2:
         endings = ("/".join(Path(path).with_suffix("").parts[-2:]) for path in paths)
@@ -632,6 +632,22 @@ def groups_in_names(table: Table, column: str, pattern: str) -> list[str]:
         known = some_of([quoted(name) for name in table.columns], most=30)
         raise InputError(f"{table.name} has no column {quoted(pattern)}, only {known}. {error}") from None
 
+# %% ../../../nbs/datasets/own/tables.ipynb #3250429d
+def warn_of_folders(table: Table, paths: Sequence[Path], labels: np.ndarray, has_split: bool, has_groups: bool) -> None:
+    "Point out a split or sources that only the folders of `paths` show."
+    parents = [os.path.dirname(os.path.abspath(path)) for path in paths]
+    top = os.path.commonpath(parents)
+    folders = {parent: os.path.relpath(parent, top) for parent in parents}
+    parts = {part_in(name) for folder in folders.values() for name in Path(folder).parts} - {None}
+    if len(parts) > 1 and not has_split:
+        remark = "the files' folders are named for a split, which is not kept"
+        table.say(f"{remark}. To keep it, add a column with train, valid or test.", level="warning")
+    if not has_groups and (labels.max() + 1) * max(1, len(parts)) < len(folders) < len(paths):
+        remark = (
+            "the split does not keep the files' folders whole. If each is one source, name it in a column for --group"
+        )
+        table.say(remark, *sorted(folders.values()), level="warning")
+
 # %% ../../../nbs/datasets/own/tables.ipynb #8c5e2c78
 def file_data(
     table: Table,
@@ -678,6 +694,7 @@ def file_data(
     parts = read_parts(table, split) if split else None
     unused = [*others, *({ROW_NAMES} & set(table.columns) - {column, target, by_column, *ignored})]
     warn_of_leaks(table, unused, [], labels, None if groups is None else np.asarray(groups))
+    warn_of_folders(table, paths, labels, bool(split), group is not None)
     named = [classes[label] for label in labels]
     notes = table.notes + (sources_in_names(paths, named) if group is None else [])
     data = from_files(paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=notes, as_typed=True)
