@@ -1085,3 +1085,22 @@ def test_a_sound_that_states_no_length_gets_a_note(kind, place, tmp_path):
 def test_predicting_says_what_resampling_removes(tmp_path):
     data = load_data(folder_of(tmp_path / "old", [sound_file(TONE)] * 8, "wav"))
     assert "above 8,000 Hz" in read(folder_of(tmp_path / "new", [sound_file(TONE, rate=48_000)], "wav"), data)[1]
+
+
+@pytest.mark.parametrize("kind", ["MP3", "VOC", "IRCAM"])
+def test_a_format_whose_length_cannot_be_checked_gets_a_note(kind, tmp_path):
+    content = sound_file(
+        NOISE, kind, **({"bitrate_mode": "CONSTANT", "compression_level": 0.5} if kind == "MP3" else {})
+    )
+    data = load_data(clips_with(tmp_path, content.replace(b"Info", bytes(4), 1), "wav"))
+    assert any("a cut would go unseen" in note.text for note in data.notes)
+
+
+def test_mp3_in_a_wav_file_that_the_decoder_leaves_early(tmp_path):
+    frames = sound_file(np.concatenate([NOISE[:4000], np.zeros(64_000)]), "MP3")
+    frames = frames[frames.index(frames[:2], frames.index(b"Xing") + 100) :]  # without the frame that states the length
+    header = struct.pack("<HHIIHHHHIHHH", 0x55, 1, 16_000, 4000, 576, 0, 12, 1, 2, 144, 1, 1393)
+    body = b"WAVEfmt " + struct.pack("<I", len(header)) + header + b"data" + struct.pack("<I", len(frames)) + frames
+    assert "stops early" in doubts(
+        load_data(clips_with(tmp_path, b"RIFF" + struct.pack("<I", len(body)) + body, "wav"))
+    )

@@ -299,3 +299,21 @@ def test_a_number_does_not_choose_between_two_codes(fitted):
 def test_a_point_between_semicolons_is_said_to_be_decimal(fitted):
     inputs, said = fitted(table("v,age,", '"63,240.7",31', '"1,500.5",45', "20.5,52"))("v;age\n85.000;30\n")
     assert inputs == [[85, 30]] and "decimal point" in said
+
+
+def test_a_unit_that_never_varied_in_training_is_checked(fitted):
+    read = fitted(table("glucose,unit,", "110.5,mg/dL", "95.5,mg/dL", "140.5,mg/dL"))
+    assert "'mmol/L' for 'mg/dL'" in read("glucose,unit\n7.8,mmol/L\n")[1]
+    assert not read("glucose,unit\n99.5,mg/dL\n")[1]
+
+
+@pytest.mark.parametrize("formats", [('0" mg/L"', '0" mg/dL"'), ('0"°C"', '0"°F"'), (r"0\ \m\g", r"0\ \g")])
+def test_two_units_in_the_formats_of_a_column_are_refused(formats, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["x", "label"])
+    for row in range(12):
+        book.active.append([row % 5 + 0.5, "ab"[row % 2]])
+        book.active.cell(row + 2, 1).number_format = formats[row == 7]
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="row 9"):
+        load_data(tmp_path / "t.xlsx")

@@ -143,6 +143,7 @@ class Lazy:
     value = functools.cached_property(lambda self: GAIN)
 def cached(): return Lazy().value
 def looked_up(): return globals()["GAIN"]
+def computed(): return globals()["gain".upper()]
 LOCAL = threading.local()
 def of_thread(): return getattr(LOCAL, "scale", 1)
 """
@@ -150,7 +151,19 @@ def of_thread(): return getattr(LOCAL, "scale", 1)
 
 @pytest.mark.parametrize(
     "name",
-    ["attribute", "closure", "relative", "member", "by_name", "locked", "aliased", "cached", "looked_up", "of_thread"],
+    [
+        "attribute",
+        "closure",
+        "relative",
+        "member",
+        "by_name",
+        "locked",
+        "aliased",
+        "cached",
+        "looked_up",
+        "of_thread",
+        "computed",
+    ],
 )
 def test_a_worker_sees_a_value_that_was_set_later_or_refuses(name, tmp_path, monkeypatch):
     (tmp_path / "later").mkdir()
@@ -662,3 +675,9 @@ def test_a_cache_in_a_script_is_empty_in_each_run():
 def test_a_method_of_a_container_of_your_own_is_hashed(base):
     weak, strong = (type("Config", (base,), {"strength": method})() for method in (lambda _: 1, lambda _: 10))
     assert source_hash(partial(print, weak)) != source_hash(partial(print, strong))
+
+
+def test_a_model_that_ignores_the_seed_gets_a_warning(tmp_path):
+    ready = linear((4,), 3)
+    with pytest.warns(UserWarning, match="same weights with every seed"):
+        compare("l2", tmp_path, lambda shape, n_classes: ready)

@@ -158,3 +158,12 @@ def test_a_masked_class_does_not_hide_an_edit(tmp_path):
     br.load_model(tmp_path, masked(nn.ReLU))
     with pytest.raises(br.InputError, match="other outputs"):
         br.load_model(tmp_path, masked(nn.Sigmoid))
+
+
+def test_each_prediction_says_what_it_skipped(saved, tmp_path):
+    model = br.load_model(saved, with_activation(nn.ReLU))
+    (tmp_path / "new.csv").write_text(",".join(model.info["reading"]["features"]) + "\n5,3,1,0.2\n,,,\n6,3,5,2\n")
+    with warnings.catch_warnings(record=True, action="default") as said:
+        for _ in range(2):
+            model.predict(tmp_path / "new.csv")
+    assert sum("row 3" in str(one.message) for one in said) == 2

@@ -639,3 +639,8 @@ def test_an_id_with_a_fraction_is_pointed_out(saved):
 
 def test_whole_numbers_that_are_rounded_together_get_a_warning(saved):
     assert "rounded together" in warnings_of(load_data(saved(count=10**15 + np.arange(N) % 5)))
+
+
+def test_groups_that_differ_in_their_padding_get_a_warning(saved):
+    patients = [f"P{row // 4:0{1 + 2 * (row % 2)}}" for row in range(N)]
+    assert "'P001' and 'P1'" in warnings_of(load_data(saved(patient=patients), group="patient"))

@@ -24,7 +24,8 @@ from benford_research.datasets.splits import Split, leak_warning, split
 from benford_research.experiments.records import FORMAT, StudyRecord
 from benford_research.experiments.study import MAX_RUNS, TRIES, Run, Source, Study, candidates, digest, list_runs
 from benford_research.methods.catalog import Setting
-from benford_research.models.catalog import MODELS
+from benford_research.models.catalog import MODELS, build_model
+from benford_research.training.loop import seed_globals
 from benford_research.training.metrics import METRICS
 from benford_research.training.recipe import Recipe, Timetable
 from benford_research.training.train import HERE, Plan, make_optimizer
@@ -90,6 +91,16 @@ def own_functions(plan: Plan) -> list[UserFunction]:
     return [part for part in (plan.model, *plan.method.parts) if isinstance(part, UserFunction)]
 
 
+def _warn_if_unseeded(model: torch.nn.Module, other: torch.nn.Module, name: str) -> None:
+    "`model` and `other` were built with two seeds."
+    pairs = [(p, q) for p, q in zip(model.parameters(), other.parameters(), strict=False) if p.requires_grad]
+    if all(not torch.nn.parameter.is_lazy(q) and p.equal(q) for p, q in pairs) and any(
+        (p != p.flatten()[:1]).any() for p, _ in pairs
+    ):
+        cure = "Unless they are pretrained, build it anew in each call, and set no seed there."
+        warnings.warn(f"The model {name} starts from the same weights with every seed. {cure}", stacklevel=2)
+
+
 def check_plan(plan: Plan, data: Data) -> None:
     _check_kinds(plan, data.kind)
     for step in augmentation(plan.recipe.augment, data.kind):
@@ -98,6 +109,9 @@ def check_plan(plan: Plan, data: Data) -> None:
         model = plan.build(data.shape, len(data.classes), HERE.device)[0]
         _check_output(model, str(plan.model), data)
         make_optimizer(model, plan.recipe)
+        if isinstance(plan.model, UserFunction):
+            seed_globals(plan.seed, HERE.device)
+            _warn_if_unseeded(model, build_model(plan.model, data.shape, len(data.classes)), str(plan.model))
     if plan.recipe.batch_size == 1 and any(isinstance(layer, torch.nn.BatchNorm1d) for layer in model.modules()):
         raise InputError(f"The model {plan.model} has batch norm, which needs a batch size of at least 2.")
 

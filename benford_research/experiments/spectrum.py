@@ -166,7 +166,8 @@ def count_spectrum(signals: Signals, transform: str, dc: bool) -> Conformity:
 
 
 def _warn(note: object) -> None:
-    warnings.warn(note.text if isinstance(note, Note) else str(note), stacklevel=4)
+    with warnings.catch_warnings():  # or Python would not repeat what an earlier call has said
+        warnings.warn(note.text if isinstance(note, Note) else str(note), stacklevel=4)
 
 # %% ../../nbs/experiments/spectrum.ipynb #1a73e730
 def spectrum(

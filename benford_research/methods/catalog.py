@@ -121,7 +121,7 @@ def own_callbacks(own: UserFunction, model: nn.Module) -> list[Callback]:
             got = (
                 f"a tensor of shape {tuple(made.shape)}"
                 if made.requires_grad
-                else "one without, as from .data or state_dict()"
+                else "one without, as from .data or state_dict(), or before any forward pass"
             )
         raise InputError(f"The method {own}(model) must return {wanted}; it returned {got}.")
     for callback in callbacks:

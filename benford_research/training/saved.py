@@ -110,14 +110,14 @@ class Classifier:
         encoding: str | None = None,  # Of a CSV file, such as `cp1250`; detected if not given
     ) -> pd.DataFrame:  # A row per sample, indexed by file name or row number as text, and a column per class
         "Class probabilities."
-        names, inputs = read_new(data, self.info["reading"], encoding=encoding)
         normalize = Normalizer(**self.info["normalizer"])
-        if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
-            warn_of_other_units(inputs, self.info)
-        elif len(inputs) and not isinstance(
-            getattr(self.module, "normalization", None), tuple
-        ):  # a pretrained model's is not the data's
-            warn_of_other_scale(normalize(spread_of(inputs)))
+        is_pretrained = isinstance(getattr(self.module, "normalization", None), tuple)  # and not the data's
+        with warnings.catch_warnings():  # or Python would not repeat what an earlier call has said
+            names, inputs = read_new(data, self.info["reading"], encoding=encoding)
+            if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
+                warn_of_other_units(inputs, self.info)
+            elif len(inputs) and not is_pretrained:
+                warn_of_other_scale(normalize(spread_of(inputs)))
         device = next(self.module.parameters()).device
         batches = torch.arange(len(inputs)).split(64)
         self.module.eval()

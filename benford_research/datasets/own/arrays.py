@@ -109,7 +109,8 @@ def as_bytes(batch: np.ndarray, scale: int | None) -> np.ndarray:
     values = (batch * np.float32(255 if scale == 255 or (scale is None and batch.max() <= 1) else 1)).round()
     if values.min() < 0 or values.max() > 255:
         found = f"Some pixels run from {batch.min():g} to {batch.max():g}"
-        raise InputError(f"{found}, unlike the training images. Give all in one range, or as uint8.")
+        cure = "Give all in one range, or as uint8. If it was trained on deep files, pass files."
+        raise InputError(f"{found}, unlike the training images as the model saw them. {cure}")
     return values.astype(np.uint8)
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #2d974259

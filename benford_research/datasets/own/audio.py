@@ -133,6 +133,8 @@ MPEG2_KBITS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
 
 def _check_mp3(path: str, sound: soundfile.SoundFile, decoded: int) -> list[Note]:
     content = Path(path).read_bytes()
+    if sound.format != "MP3":  # a WAV file may hold such frames
+        content = content.partition(b"data")[2][4:]
     kbits, per_frame = (MPEG1_KBITS, 1152) if sound.samplerate >= 32_000 else (MPEG2_KBITS, 576)
     start, samples, states_length = 0, 0, False
     while len(header := content[start : start + 10]) == 10:
@@ -159,7 +161,9 @@ def _check_mp3(path: str, sound: soundfile.SoundFile, decoded: int) -> list[Note
         return [UNREAD]
     if len(content) - start > 1024:
         return [UNCHECKED]
-    return [ABRUPT] if start > len(content) or content[start:][:1] == b"\xff" and len(header) < 10 else []
+    if start > len(content) or content[start:][:1] == b"\xff" and len(header) < 10:
+        return [ABRUPT]
+    return [] if states_length or sound.format != "MP3" else [UNSTATED]
 
 # %% ../../../nbs/datasets/own/audio.ipynb #649dda6d
 MAX_VALUES = 3600 * 44_100 * 2
@@ -167,6 +171,8 @@ UNSCALED = Note("the samples of {} lie far outside -1 to 1. If they are 16-bit v
 
 
 def _check_file(path: str, sound: soundfile.SoundFile) -> list[Note]:
+    if sound.format not in ("WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "FLAC", "OGG", "MP3"):
+        return [Note("The length of {} cannot be checked in their format, so a cut would go unseen.", is_loss=True)]
     return _check_ogg(path) if sound.format == "OGG" else _check_header(path, sound)
 
 
@@ -197,9 +203,9 @@ def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
     with opened_sound(path) as sound:
         remarks = _check_file(path, sound)
         channels = sound.read(sound.frames, dtype="float32", always_2d=True)
-        if sound.format == "MP3":
+        if sound.subtype.startswith("MPEG"):
             remarks += _check_mp3(path, sound, len(channels))
-        elif len(channels) < (0.9 if sound.subtype.startswith("MPEG") else 0.99) * sound.frames:  # MPEG's is a guess
+        elif len(channels) < 0.99 * sound.frames:
             raise cut_off(path)
         if not len(channels) or not np.isfinite(channels).all():
             raise InputError(f"{path} is damaged: its samples are missing, NaN or infinite. Replace or remove it.")

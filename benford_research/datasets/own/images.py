@@ -276,7 +276,7 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
 
 # %% ../../../nbs/datasets/own/images.ipynb #df6e1a73
 def scaling_note(count: int, levels: Levels) -> str:
-    scaled = f"Scaled {counted(count, 'image')} of more than 8 bits"
+    scaled = f"Scaled {counted(count, 'image')} of more than 8 bits to 256 shades"
     return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white."
 
 

@@ -233,7 +233,8 @@ def lookalikes(texts: Iterable[str]) -> list[str]:
     families: dict[object, list[str]] = {}
     for text in texts:
         exact = frozenset(value for value in readings(text).values() if abs(value) < 2**53)  # floats round long ids
-        families.setdefault(exact or key_of(text), []).append(quoted(text))
+        bare = re.sub(r"(?<=[^\W\d_])[-_ ]?0*(?=\d)", "", key_of(text))  # P1, P-1 and P001
+        families.setdefault(exact or bare, []).append(quoted(text))
     return [" and ".join(family) for family in families.values() if len(family) > 1]
 
 
@@ -460,7 +461,8 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
         is_nines, rest = re.fullmatch(r"(-99|999)9*(\.9+)?", f"{end:.10g}"), values[values != end]
         is_apart = is_nines and (np.abs(rest - end).min() > np.ptp(rest) if len(rest) else end < 0)
         is_far = len(inner) >= 10 and len(rest) < len(values) and np.abs(inner - end).min() > 20 * np.ptp(inner) > 0
-        is_lone_negative = end < 0 <= rest.min(initial=0) and end % 1 == 0 and len(np.unique(rest)) > 2  # -1 among ages
+        levels = 5 if end == -1 and 0 in rest else 2  # a short scale may run from -1
+        is_lone_negative = end < 0 <= rest.min(initial=0) and end % 1 == 0 and len(np.unique(rest)) > levels
         if is_apart or is_far or (is_lone_negative and len(values) - len(rest) > 1):
             remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
             table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")

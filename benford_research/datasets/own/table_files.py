@@ -21,6 +21,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -115,7 +116,7 @@ def decode(name: str, raw: bytes, encoding: str | None = None, usual: str | None
         sample = text_sample(raw)
         encoding = chardet.detect(sample, include_encodings=UNICODE + CODE_PAGES, compat_names=False)["encoding"]
         if encoding is None:
-            raise InputError(f"{name} is not text, a workbook or Parquet. Unpack it, or save the table as CSV.")
+            raise InputError(f"{name} is not text, a workbook or Parquet, or is damaged. Unpack it, or save it as CSV.")
         head = raw[:1_000_000].decode(errors="replace").partition("\ufffd")[0]
         if (
             len(head.encode()) > len(head) + 8
@@ -388,7 +389,12 @@ class Percentage(float):
     "A number that a workbook shows with a per cent sign: 0.12 for 12%."
 
 
-UNIT = re.compile(r'(?<!\[)[$€£¥₹₩₽]|(?<=\[\$)[A-Z]{3}|(?<=") ?[^\W\d_]+(?="(;|$))')  # in a cell's format
+@cache
+def unit_in(number_format: str) -> str:
+    "The currency that a cell's format shows, or the words in it that are quoted or escaped."
+    currency = re.search(r"(?<!\[)[$€£¥₹₩₽]|(?<=\[\$)[A-Z]{3}", number_format)
+    shown = "".join(map("".join, re.findall(r'"([^"]*)"|\\(.)', number_format.split(";")[0]))).strip()
+    return currency[0] if currency else shown if re.search(r"[^\W\d_]", shown) else ""
 
 
 class Money(float):
@@ -410,8 +416,8 @@ def plain_cell(value: Any) -> Cell:
 
 def sheet_cell(cell: Any) -> Cell:
     value = plain_cell(cell.value)
-    if not isinstance(value, str) and (sign := UNIT.search(cell.number_format)):
-        (money := Money(value)).sign = sign[0].strip()
+    if not isinstance(value, str) and (sign := unit_in(cell.number_format)):
+        (money := Money(value)).sign = sign
         return money
     if isinstance(value, str) or "%" not in cell.number_format:
         return value

@@ -125,6 +125,7 @@ class TableReading(TypedDict):
     layout: NotRequired[Layout]
     lookalikes: NotRequired[list[str]]  # other columns of the training table, whose names resemble those of features
     as_typed: NotRequired[bool]
+    constants: NotRequired[dict[str, str]]  # columns that were left out for having one text, such as a unit
 
 
 def table_reading(plans: Sequence[Plan], row_names: str | None = None) -> TableReading:
@@ -150,6 +151,9 @@ def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Se
         reading["lookalikes"] = lookalikes
     if table.as_typed:
         reading["as_typed"] = True
+    texts = {name: set(map(tidy, pd.unique(table.columns[name]))) - {""} for name in others if name not in used}
+    if constants := {name: min(found) for name, found in texts.items() if len(found) == 1}:
+        reading["constants"] = constants
     return reading
 
 # %% ../../../nbs/datasets/own/tables.ipynb #08d1bd39
@@ -257,6 +261,11 @@ def read_rows(
         raise InputError(f"{table.name} lacks columns that the model needs: {some_of(absent, 30)}. It has {present}.")
     if respelled := [f"{quoted(found[name])} as {quoted(name)}" for name in needed if found[name] != tidy(name)]:
         table.say("Columns read under another name", *respelled)
+    constants = reading.get("constants", {})
+    for name, column in find_columns(table, list(constants)).items():
+        for text in sorted(set(map(tidy, pd.unique(table.columns[column]))) - {constants[name], ""}):
+            remark = "The model does not see a column that never varied in training, and now does"
+            table.say(remark, f"{quoted(text)} for {quoted(constants[name])} in {quoted(column)}")
     if twins := [quoted(name) for name in needed if re.search(r" \(column \d+\)$", name)]:
         table.say("Columns that share a name must stand in their training order, so check", *twins)
     last, cells = next(reversed(table.columns.items()))
@@ -500,7 +509,7 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
     ends = dict.fromkeys([*names[:10], *names[-10:], *file_columns(table, names)])
     columns = [(quoted(name), table.columns[name]) for name in ends] + [("the index", level) for level in table.index]
     for name, cells in columns:
-        if len(set(cells[:1000].tolist())) > 4 and (folder := near.folder_with(cells)):
+        if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
     own = [str(folder) for folder in near.glimpses if folder.is_relative_to(os.path.abspath(near.folder))]
