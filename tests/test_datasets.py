@@ -281,3 +281,10 @@ def test_real_speakers_and_lesions_stay_on_one_side(name, data_dir):
     data = load_data(name, data_dir=data_dir)
     groups = [set(data.groups[part]) for part in parts_of(split(data, 0))]
     assert all(groups) and sum(map(len, groups)) == len(set(data.groups))
+
+
+def test_one_copy_is_pointed_out_whichever_seed_comes_first():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    x[1] = x[0]
+    data = load_data((x, np.arange(60) % 2))
+    assert all("identical" in leak_warning(data, split(data, seed)) for seed in range(8))

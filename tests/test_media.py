@@ -1104,3 +1104,10 @@ def test_mp3_in_a_wav_file_that_the_decoder_leaves_early(tmp_path):
     assert "stops early" in doubts(
         load_data(clips_with(tmp_path, b"RIFF" + struct.pack("<I", len(body)) + body, "wav"))
     )
+
+
+def test_a_hot_pixel_does_not_hide_a_missing_bit(tmp_path):
+    old, new = at_depth(GREY, 4095), at_depth(GREY, 2047)
+    new[:, 3, 3] = 4095
+    data = load_data(folder_of(tmp_path / "old", [*map(png, old)], "png"))
+    assert "bit depth" in read(folder_of(tmp_path / "new", [*map(png, new)], "png"), data)[1]

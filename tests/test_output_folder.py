@@ -164,6 +164,7 @@ def test_rerun_replaces_the_results_of_its_study_alone(packed, tmp_path, recwarn
     (old,) = tmp_path.glob("replaced/*")
     assert json.loads(old.read_text())["metrics"]["test_error"] == -1
     assert not any("cannot be read" in str(warning.message) for warning in recwarn)  # the state went too
+    assert any("other seeds are not rerun (1)" in str(warning.message) for warning in recwarn)
 
 
 @pytest.mark.parametrize("sources", [["part"], ["whole", "part"]])

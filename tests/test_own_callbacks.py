@@ -915,3 +915,14 @@ def test_a_method_sees_the_weights_of_a_lazy_layer():
 
     plain, unmoved = (run(method, model=model)[0]["metrics"]["test_log_loss"] for method in ("l2", "sam:rho=1e-9"))
     assert unmoved == pytest.approx(plain, rel=1e-3)
+
+
+def test_a_layer_that_was_swapped_is_not_forgotten_on_resuming(tmp_path):
+    def model(shape, n_classes):
+        return nn.Sequential(nn.Linear(shape[0], 8), nn.Tanh(), nn.Linear(8, n_classes))
+
+    def swap(self):
+        if self.train_iter == 1:
+            self.model[1] = nn.Sigmoid()
+
+    test_an_interruption_does_not_change_the_result(lambda _: Callback(after_step=swap), False, tmp_path, model)

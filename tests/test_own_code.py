@@ -681,3 +681,15 @@ def test_a_model_that_ignores_the_seed_gets_a_warning(tmp_path):
     ready = linear((4,), 3)
     with pytest.warns(UserWarning, match="same weights with every seed"):
         compare("l2", tmp_path, lambda shape, n_classes: ready)
+
+
+def test_hashing_calls_no_method_of_yours():
+    class Log:
+        def to_csv(self):
+            raise AssertionError
+
+        tolist = to_csv
+
+    first, second = Log(), Log()
+    second.strength = 2
+    assert source_hash(partial(print, first)) != source_hash(partial(print, second))

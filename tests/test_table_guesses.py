@@ -644,3 +644,9 @@ def test_whole_numbers_that_are_rounded_together_get_a_warning(saved):
 def test_groups_that_differ_in_their_padding_get_a_warning(saved):
     patients = [f"P{row // 4:0{1 + 2 * (row % 2)}}" for row in range(N)]
     assert "'P001' and 'P1'" in warnings_of(load_data(saved(patient=patients), group="patient"))
+
+
+def test_a_numeric_id_that_holds_the_subject_is_pointed_out(saved):
+    rows, labels = np.arange(N), random().choice(["ill", "well"], N // 4).repeat(4)
+    assert "part of an id" in warnings_of(load_data(saved(sample_id=10101 + rows // 4 * 100 + rows % 4, label=labels)))
+    assert not warnings_of(load_data(saved(sample_id=10101 + rows, label=np.sort(labels))))

@@ -353,6 +353,9 @@ def choose_files(names: list[str], place: str) -> list[str]:
             raise InputError(f"{place} holds {len(found)} of {int(shard[2])} shards. Download the rest.")
         if found:
             return found
+    if any(name.endswith(".distcp") for name in names):
+        cure = f"python -m torch.distributed.checkpoint.format_utils dcp_to_torch {place} weights.pt"
+        raise InputError(f"{place} is a distributed checkpoint. Convert it with:\n  {cure}")
     raise InputError(f"{place} holds no weights: no .safetensors, .bin, .pt, .pth or .ckpt file.")
 
 # %% ../../nbs/analysis/checkpoints.ipynb #8bafa6c3

@@ -128,9 +128,14 @@ def _function_parts(function: FunctionType) -> list[object]:
 NAMESPACES = (SimpleNamespace, argparse.Namespace, threading.local)
 
 
+def _library_has(thing: object, method: str) -> bool:
+    "Whether `thing` has a library's `method`. One of the user's may do anything, and is never called."
+    return next((_is_library(kind) for kind in type(thing).__mro__ if method in vars(kind)), False)
+
+
 def _parts(thing: object) -> list[object] | None:
     "What `thing` is made of, or `None` where it is a plain value."
-    kind = [type(thing)] if isinstance(thing, dict | list | tuple) and not _is_library(type(thing)) else []
+    kind = [] if _is_library(type(thing)) else [type(thing)]  # a subclass of the user's has methods of its own
     if isinstance(thing, dict):
         extras = [thing.default_factory] if isinstance(thing, defaultdict) else []
         own = vars(thing) if type(thing).__dictoffset__ and vars(thing) is not thing else {}
@@ -151,17 +156,18 @@ def _parts(thing: object) -> list[object] | None:
         return [thing.fget if isinstance(thing, property) else thing.__func__]
     if isinstance(thing, FunctionType | type | ModuleType):
         return _code_parts(thing)
-    if type(thing).__module__.startswith(("sklearn.", "scipy.sparse.", "torch.distributions.")):
+    if type(thing).__module__.startswith(("sklearn.", "scipy.sparse.", "scipy.interpolate.", "torch.distributions.")):
         return [type(thing), thing.__getstate__()]
     if isinstance(thing, NAMESPACES):
         return [type(thing), vars(thing)]
     if hasattr(type(thing), "to_sparse_coo") and str(thing.layout) != "torch.strided":  # type: ignore[attr-defined]
         entries = thing.to_sparse_coo().coalesce()  # type: ignore[attr-defined]
         return [entries.shape, entries.indices(), entries.values()]
-    if hasattr(type(thing), "to_csv"):  # a data frame or a series, with its labels
-        return [type(thing).to_csv(thing)]  # type: ignore[attr-defined]
-    if hasattr(thing, "tolist"):  # an array or a tensor
-        return [str(getattr(thing, "dtype", "")), getattr(thing, "requires_grad", None), pickle.dumps(thing.tolist())]
+    if _library_has(thing, "to_csv"):  # a data frame or a series, with its labels
+        return [*kind, thing.to_csv(), *getattr(thing, "attrs", {}).items()]  # type: ignore[attr-defined]
+    if _library_has(thing, "tolist"):  # an array or a tensor
+        values = pickle.dumps(thing.tolist())  # type: ignore[attr-defined]
+        return [*kind, str(getattr(thing, "dtype", "")), getattr(thing, "requires_grad", None), values]
     if hasattr(type(thing), "bit_generator"):  # numpy's random generator
         return [thing.bit_generator.state]  # type: ignore[attr-defined]
     if not hasattr(thing, "__dict__") and hasattr(thing, "__slots__") and not _is_library(type(thing)):

@@ -156,8 +156,11 @@ def leak_warning(data: Data, sets: Split) -> str | None:
     digests = digests_of(data.inputs)
     train, valid, test = (digests[indices.numpy()] for indices in (sets.train, sets.valid, sets.test))
     in_valid, in_test = np.isin(valid, train).sum(), np.isin(test, np.concatenate([train, valid])).sum()
-    if not in_valid + in_test:
-        return None
+    if not in_valid + in_test:  # but copies may part with another seed
+        groups = range(len(digests)) if data.groups is None else data.groups.tolist()
+        copies = 0 if data.fixed_test else len({*zip(digests.tolist(), groups, strict=True)}) - len(np.unique(digests))
+        found = f"Warning: identical samples may fall on two sides of another seed's split ({copies:,} in all)."
+        return f"{found} If they are copies, remove them or put them in one group." if copies else None
     return (
         f"Warning: {in_test:,} of {len(test):,} test samples and {in_valid:,} of {len(valid):,} validation samples "
         "are identical to a sample on another side of the split, which can flatter the scores. "

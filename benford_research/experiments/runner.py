@@ -209,6 +209,15 @@ def _is_doubtful(record: RunRecord) -> bool:
     return record["curves"].get("step", [0])[-1] == record["metrics"]["steps"]
 
 
+def _warn_of_other_seeds(store: Store, ids: set[str]) -> None:
+    "Before the runs `ids` are made again, point out those that differ only in their seed, and will be left."
+    kinds = {key: to_json({**run["spec"], "seed": None}) for key, run in store.runs().items() if is_finished(run)}
+    again = {kinds[key] for key in ids & kinds.keys()}
+    if left := sum(kind in again for key, kind in kinds.items() if key not in ids):
+        found = f"Results with other seeds are not rerun ({left:,}), so a study that has those mixes old and new."
+        warnings.warn(f"{found} Rerun with all its seeds, or use another folder.", stacklevel=1)
+
+
 def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> list[tuple[str, str]]:
     "Make the output folder ready for the runs `ids`, and return what there is to say of that."
     store = Store(writable_folder(options.out))
@@ -223,6 +232,7 @@ def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> 
         _drop_states(store, run_id)
     if client:
         client.run(parallel.forget_states, ids)
+    _warn_of_other_seeds(store, set(ids))
     count = set_aside(store, set(ids))
     return [("Rerun", f"Earlier results moved to {store.folder / 'replaced'}: {count:,}")] if count else []
 

@@ -465,7 +465,7 @@ def memory(
             return "saved" if id(thing) in saved or isinstance(thing, Learner | weakref.ref) else None
 
     held = [
-        [vars(layer) for layer in net.modules()],
+        [(type(layer).__qualname__, vars(layer)) for layer in net.modules()],
         [plain_settings(), *map(len, _tables())],
         [
             (p.requires_grad, p.grad is None, vars(p), p._backward_hooks, p._post_accumulate_grad_hooks)

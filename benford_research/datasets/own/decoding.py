@@ -185,9 +185,18 @@ def spread_of(inputs: Tensor | Stream) -> Tensor:
     return inputs[torch.linspace(0, len(inputs) - 1, min(len(inputs), 32), dtype=torch.float64).long()]
 
 
+def peaks_of(inputs: Tensor | Stream) -> Tensor:
+    "The largest magnitude in some of the samples. A hot pixel does not count, unless an image has nothing else."
+    sizes = spread_of(inputs).float().abs()
+    peaks = sizes.flatten(1).amax(1)
+    if sizes.ndim < 4 or sizes.shape[-1] < 2:
+        return peaks
+    inner = torch.minimum(sizes[..., 1:], sizes[..., :-1]).flatten(1).amax(1)
+    return torch.where((inner > 0) & (peaks > 1.25 * inner), inner, peaks)
+
+
 def usual_peak(inputs: Tensor | Stream) -> float:
-    "The median, over some of the samples, of their largest magnitude."
-    return float(spread_of(inputs).flatten(1).abs().amax(1).median())
+    return float(peaks_of(inputs).median())
 
 
 class Decoded(NamedTuple):

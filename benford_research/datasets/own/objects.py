@@ -37,6 +37,7 @@ from benford_research.datasets.own.decoding import (
     format_of,
     mixed_scales,
     other_scales,
+    peaks_of,
     scale_limit,
     spread_of,
     summarise,
@@ -670,7 +671,7 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     if is_bytes and not peak:
         return []
     # Half as bright, with the top bit never set, as 11 bits are beside 12.
-    lacks_bit = reading.get("levels") and peak < 0.6 * known and spread_of(inputs).max() <= 128 < known
+    lacks_bit = reading.get("levels") and peak < 0.6 * known and peaks_of(inputs).max() <= 128 < known
     if not lacks_bit and peak <= known * limit and (peak >= known / limit or "peak" not in reading):
         return []
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."

@@ -794,7 +794,12 @@ def ids_hold_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
     "The same for a column of ids, of which some may be missing or repeated."
     texts = np.array([tidy(cell) for cell in cells.tolist()], object)
     is_filled = ~np.isin(texts, list(NO_VALUE))
-    return len(set(texts)) > len(texts) / 2 > 1 and starts_name_sources(texts[is_filled].tolist(), labels[is_filled])
+    ids = texts[is_filled].tolist()
+    for digits in (2, 1, 3) if all(map(str.isdecimal, ids)) else ():  # 10102 may be subject 101, visit 2
+        if len({text[-digits:] for text in ids}) <= min(0.8 * 10**digits, len(ids) / 8):
+            ids = [f"{text[:-digits]}-{text[-digits:]}" for text in ids]
+            break
+    return len(set(texts)) > len(texts) / 2 > 1 and starts_name_sources(ids, labels[is_filled])
 
 
 def rows_name_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
