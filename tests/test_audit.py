@@ -470,3 +470,7 @@ def test_a_kernel_beside_weights_may_be_a_buffer(model):
 )
 def test_rows_whose_digits_mislead_get_a_note(model, name, tensor, words):
     assert any(words in note and name in note for note in br.audit(model.state_dict() | {name: tensor}).attrs["notes"])
+
+
+def test_class_weights_are_not_taken_for_the_model(model):
+    assert "encoder.0.weight" in set(br.audit({"weights": [torch.ones(3)], "encoder": model.state_dict()}).name)

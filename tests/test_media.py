@@ -1111,3 +1111,17 @@ def test_a_hot_pixel_does_not_hide_a_missing_bit(tmp_path):
     new[:, 3, 3] = 4095
     data = load_data(folder_of(tmp_path / "old", [*map(png, old)], "png"))
     assert "bit depth" in read(folder_of(tmp_path / "new", [*map(png, new)], "png"), data)[1]
+
+
+def test_flac_frames_whose_numbers_start_again(tmp_path):
+    first, second = sound_file(NOISE, "FLAC"), sound_file(NOISE[::-1], "FLAC")
+    assert "stops early" in doubts(load_data(clips_with(tmp_path, first + second[second.index(b"\xff\xf8") :], "flac")))
+
+
+def test_samples_of_three_bytes_in_slots_of_four(tmp_path):
+    content = sound_file(NOISE / 256, subtype="PCM_32")
+    assert "may be misread" in doubts(load_data(clips_with(tmp_path, content[:34] + b"\x18" + content[35:], "wav")))
+
+
+def test_a_constant_is_silence(tmp_path):
+    assert "only silence" in doubts(load_data(clips_with(tmp_path, sound_file(0 * TONE + 0.05), "wav")))

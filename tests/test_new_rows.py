@@ -317,3 +317,8 @@ def test_two_units_in_the_formats_of_a_column_are_refused(formats, tmp_path):
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(InputError, match="row 9"):
         load_data(tmp_path / "t.xlsx")
+
+
+def test_a_thousand_is_not_the_category_one_in_silence(fitted):
+    read = fitted(table("x;dose;", "1,5;none at all", "2,5;1", "3,5;control", "1,5;10"))
+    assert "'1.000' as '1'" in read("x;dose\n5;1.000\n")[1]

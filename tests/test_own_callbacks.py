@@ -926,3 +926,15 @@ def test_a_layer_that_was_swapped_is_not_forgotten_on_resuming(tmp_path):
             self.model[1] = nn.Sigmoid()
 
     test_an_interruption_does_not_change_the_result(lambda _: Callback(after_step=swap), False, tmp_path, model)
+
+
+@pytest.mark.parametrize("event", ["after_loss", "before_backward"])
+def test_a_callback_cannot_drop_the_penalty_of_another_part(event, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from fastai.callback.core import Callback\n"
+        "def replace(self): self.learn.loss_grad = self.learn.loss.clone()\n"
+        f"def copy(model): return Callback({event}=replace)\n"
+    )
+    assert run(f"{tmp_path}/mine.py:copy")[0]["status"] == "ok"
+    with pytest.raises(br.InputError, match="drops what another part"):
+        run(f"l1+{tmp_path}/mine.py:copy")

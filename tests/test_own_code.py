@@ -693,3 +693,11 @@ def test_hashing_calls_no_method_of_yours():
     first, second = Log(), Log()
     second.strength = 2
     assert source_hash(partial(print, first)) != source_hash(partial(print, second))
+
+
+def test_a_worker_refuses_a_nested_setting_that_it_cannot_be_sent(module):
+    module.OPTIONS["lock"], module.OPTIONS["inner"] = module.LOCK, {"scale": [1]}
+    sent = replace(UserFunction.of(module.penalty), process=None)
+    module.OPTIONS["inner"]["scale"][0] = 2
+    with pytest.raises(br.InputError, match="jobs=1"), as_frozen([sent]):
+        pass

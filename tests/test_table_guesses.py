@@ -650,3 +650,7 @@ def test_a_numeric_id_that_holds_the_subject_is_pointed_out(saved):
     rows, labels = np.arange(N), random().choice(["ill", "well"], N // 4).repeat(4)
     assert "part of an id" in warnings_of(load_data(saved(sample_id=10101 + rows // 4 * 100 + rows % 4, label=labels)))
     assert not warnings_of(load_data(saved(sample_id=10101 + rows, label=np.sort(labels))))
+
+
+def test_the_labels_one_and_a_thousand_are_not_merged_in_silence(saved):
+    assert "'1' and '1.000'" in warnings_of(load_data(saved(label=np.resize(["1", "10", "100", "1.000"], N))))

@@ -299,7 +299,8 @@ def _separate_parts(content: Any, above: str = "") -> list[str]:
 def unwrap(content: Any, notes: Notes) -> dict[str, Any]:
     "The model's tensors in a checkpoint's `content`."
     for key in WRAPPERS if isinstance(content, Mapping) else ():
-        if key in content and not isinstance(content[key], Tensor) and _leaves(content[key], "", {}):
+        inner = _leaves(content[key], "", {}) if key in content and not isinstance(content[key], Tensor) else {}
+        if any(getattr(leaf, "ndim", 2) > 1 for leaf in inner.values()):  # else they are settings or class weights
             for other, value in content.items():
                 if other != key and _leaves(value, str(other), notes.skipped):
                     notes.skipped[str(other)] = f"as lying beside the model in {key!r}"

@@ -393,6 +393,15 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
             yield from ((found, k) for k, v in members if inspect.isfunction(v) or not k.startswith(("__", "_abc_")))
 
 
+def _settings_in(value: object, depth: int = 5) -> object:
+    "The plain values in `value`, nested as they are there."
+    value = vars(value) if _holds_settings(value) else value
+    if depth and isinstance(value, dict | list | tuple):
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        return {key: _settings_in(member, depth - 1) for key, member in members}
+    return value if isinstance(value, int | float | str | set) or _library_has(value, "tolist") else None
+
+
 def _snapshot(value: object) -> bytes | str:
     "A copy of `value`, or else a mark by which to know it."
     if isinstance(value, FunctionType):
@@ -401,9 +410,7 @@ def _snapshot(value: object) -> bytes | str:
     try:
         return _freeze(value)
     except Exception:  # it is or holds a lock or an open file, say, of which a worker has its own
-        members = value if isinstance(value, dict) else vars(value) if _holds_settings(value) else {}
-        plain = {key: member for key, member in members.items() if isinstance(member, int | float | str | tuple | None)}
-        return " ".join([type(value).__name__, *_words(plain, {})])
+        return " ".join([type(value).__name__, *_words(_settings_in(value), {})])
 
 
 def _holds_settings(value: object) -> bool:

@@ -54,7 +54,7 @@ def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) ->
         last_weights = {name: value.clone() for name, value in model.state_dict().items()}
         last_attributes = attributes(model)
         if last_weights.keys() != history.best_weights.keys():
-            cure = "Do that before the first step, or set the recipe's checks to 1."
+            cure = "Do that before the first step, and change only their values later."
             raise InputError(f"Your code added or renamed weights after the best epoch, as pruning does. {cure}")
         model.load_state_dict(history.best_weights)
         set_attributes(model, trained.best_attributes)

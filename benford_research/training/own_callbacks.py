@@ -328,22 +328,37 @@ def _losses(learn: Learner) -> list[tuple[Tensor, int]]:
     return [(loss, getattr(loss, "_version", 0)) for loss in (learn.loss, learn.loss_grad)]
 
 
+def _drops(loss: Tensor, term: Tensor | None) -> bool:
+    "Whether `loss` has lost the gradient of an earlier `term`."
+    if term is None or not (term.requires_grad and loss.requires_grad):
+        return False
+    return torch.autograd.grad(loss, term, retain_graph=True, allow_unused=True)[0] is None
+
+
 def send_watched(learn: Learner, event_name: str) -> None:
     "Send an event of the loss to each callback, and refuse a term that would not be trained on."
     reported_only = []
     if event_name == "after_loss" and learn.training:
+        learn.penalised = None
         learn.data_loss = learn.loss.detach().clone()  # a penalty that is reported must not pass for divergence
     for callback in learn.cbs.sorted("order"):
         before = _losses(learn)
         callback(event_name)
         pairs = zip(before, _losses(learn), strict=True)
         reported, trained = (then is not now or old != new for (then, old), (now, new) in pairs)
+        if trained and not reported and learn.training and not is_foreign(callback):
+            learn.penalised = learn.loss_grad
+        elif trained and learn.training and _drops(learn.loss_grad, vars(learn).get("penalised")):
+            raise InputError(
+                "A callback replaces learn.loss_grad, and so drops what another part of the method has added. "
+                "Add its term to learn.loss_grad instead."
+            )
         if reported and learn.training and not is_foreign(callback):  # as PatchMix, whose loss is its own
             learn.data_loss = learn.loss.detach().clone()
         if reported and not trained and getattr(learn.loss, "requires_grad", False):  # else it is meant for a log
             reported_only.append(learn.loss)
     for loss in reported_only:  # a later callback may have passed it on
-        if torch.autograd.grad(learn.loss_grad, loss, retain_graph=True, allow_unused=True)[0] is None:
+        if _drops(learn.loss_grad, loss):
             raise InputError(
                 "A callback changes learn.loss, which is only reported. Add its term to learn.loss_grad, "
                 "which is what fastai trains on."
@@ -444,7 +459,7 @@ def _variables(code: object) -> list[object]:
 
 # What fastai sets anew on the learner at each step, or a run when it resumes.
 RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
-RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "data_loss", "smooth_loss", "final_record"}
+RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "data_loss", "penalised", "smooth_loss", "final_record"}
 RENEWED |= {"one_batch", "scaler", "scales", "lock"}
 
 

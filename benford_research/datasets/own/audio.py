@@ -27,6 +27,7 @@ from benford_research.datasets.own.files import counted, each, refuse_foreign
 CONVERT = "Convert such files to WAV: ffmpeg -i in.mp3 out.wav"
 SHORT = Note("Read {} whose header promises slightly more than the file holds.")
 UNSTATED = Note("The header of {} states no length, so a cut would go unseen.", is_loss=True)
+UNVERIFIED = Note("The length of {} cannot be checked, so a cut would go unseen.", is_loss=True)
 ABRUPT = Note("the sound of {} ends abruptly, and may be cut off.", "warning")
 GAPS = Note("pages are missing from {}, and their sound with them.", "warning")
 UNREAD = Note(f"the decoder stops early in {{}}, so sound may be missing. {CONVERT}", "warning")
@@ -61,13 +62,25 @@ def _end_of_chunks(content: bytes) -> int:
 
 
 def _has_more_frames(content: bytes, samples: int) -> bool:
-    "Whether a FLAC file has a frame after the last that its count of `samples` needs. Each frame states its number."
+    "Whether the numbers of a FLAC file's frames, coded as UTF-8 is, go past its count of `samples` or start again."
     block, at = re.search(b"(?s)fLaC.{6}(..)", content), re.search(b"(?s)\xff\xf8(..)\0", content)
     if not block or not at or samples > 2**62:
         return False
-    first = -(-samples // int.from_bytes(block[1]))
-    numbers = (chr(min(first + step, 0x10FFFF)).encode(errors="surrogatepass") for step in (0, 1))  # coded as UTF-8 is
-    return all(re.search(b"(?s)\xff\xf8" + re.escape(at[1][:1]) + b"." + re.escape(n), content) for n in numbers)
+    start = b"(?s)\xff\xf8" + re.escape(at[1][:1]) + b"."
+
+    def count(number: int) -> int:
+        return len(re.findall(start + re.escape(chr(min(number, 0x10FFFF)).encode(errors="surrogatepass")), content))
+
+    needed = -(-samples // int.from_bytes(block[1]))
+    return min(count(needed), count(needed + 1)) > 0 or min(count(0), count(1)) > 1
+
+
+def _has_wide_slots(content: bytes) -> bool:
+    "Whether the samples of a WAV file take other room than their bits need, in which case the decoder guesses."
+    if not (found := re.search(b"(?s)fmt .{6}(..).{8}(..)(..)", content)) or not content.startswith(b"RIFF"):
+        return False
+    channels, slot, bits = (int.from_bytes(field, "little") for field in found.groups())
+    return slot > channels * -(-bits // 8)
 
 
 def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
@@ -98,7 +111,9 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     rest = re.search(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)", log)
     content = Path(path).read_bytes()
     end = _end_of_chunks(content) if content[:4] in CHUNKED else int(rest[1]) if rest else len(content)
-    return [UNREAD] if end < 0.99 * len(content) - 128 else []
+    if sound.subtype.startswith("PCM") and _has_wide_slots(content):
+        return [Note(f"the samples of {{}} are padded to more bytes, and may be misread. {CONVERT}", "warning")]
+    return [UNREAD] if end < 0.99 * len(content) - 128 else [UNVERIFIED] if len(log) > 2000 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #89e4a4cb
 MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
@@ -172,7 +187,7 @@ UNSCALED = Note("the samples of {} lie far outside -1 to 1. If they are 16-bit v
 
 def _check_file(path: str, sound: soundfile.SoundFile) -> list[Note]:
     if sound.format not in ("WAV", "WAVEX", "RF64", "W64", "AIFF", "AU", "CAF", "NIST", "FLAC", "OGG", "MP3"):
-        return [Note("The length of {} cannot be checked in their format, so a cut would go unseen.", is_loss=True)]
+        return [UNVERIFIED]
     return _check_ogg(path) if sound.format == "OGG" else _check_header(path, sound)
 
 
@@ -247,7 +262,7 @@ def mixing_loss(channels: np.ndarray) -> tuple[int | None, list[Note]]:
 def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
     "The file's sound in one channel, its sample rate, and remarks."
     channels, rate, remarks = read_channels(path)
-    if not channels.any():
+    if not np.ptp(channels, axis=0).any():
         remarks.append(Note("there is only silence in {}.", "warning"))
     elif np.abs(channels).max() < 2**-15:  # the smallest step of 16 bits
         remarks.append(Note("there is nearly only silence in {}, as when 16-bit values are saved as 32.", "warning"))

@@ -234,8 +234,9 @@ def lookalikes(texts: Iterable[str]) -> list[str]:
     for text in texts:
         exact = frozenset(value for value in readings(text).values() if abs(value) < 2**53)  # floats round long ids
         bare = re.sub(r"(?<=[^\W\d_])[-_ ]?0*(?=\d)", "", key_of(text))  # P1, P-1 and P001
-        families.setdefault(exact or bare, []).append(quoted(text))
-    return [" and ".join(family) for family in families.values() if len(family) > 1]
+        for key in [*map(str, sorted(exact))] or [bare]:
+            families.setdefault(key, []).append(quoted(text))
+    return list(dict.fromkeys(" and ".join(family) for family in families.values() if len(family) > 1))
 
 
 def say_lookalikes(table: Table, name: str, texts: Iterable[str], level: Literal["info", "warning"] = "info") -> None:
@@ -374,6 +375,9 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
         table.say("Empty cells belong to no category", f"{(codes < 0).sum():,} in {quoted(name)}")
     if new and (unseen := [f"{quoted(text)} in {quoted(name)}" for key, text in names.items() if key not in places]):
         table.say("Not among the model's categories, so read as empty", *unseen)
+    for key, text in names.items():
+        if new and key != text and key in places and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", text):
+            table.say("Read as one of the model's categories", f"{quoted(text)} as {quoted(key)} in {quoted(name)}")
     columns = np.array([*(places.get(key, -1) for key in names), -1])[codes]
     return columns[:, None] == np.arange(len(places))
 
