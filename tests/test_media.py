@@ -1125,3 +1125,20 @@ def test_samples_of_three_bytes_in_slots_of_four(tmp_path):
 
 def test_a_constant_is_silence(tmp_path):
     assert "only silence" in doubts(load_data(clips_with(tmp_path, sound_file(0 * TONE + 0.05), "wav")))
+
+
+def test_a_flac_file_that_lacks_a_frame(tmp_path):
+    content = sound_file(NOISE, "FLAC")
+    start = content[content.index(b"\xff\xf8") :][:4]
+    lost = content[: content.index(start + b"\2")] + content[content.index(start + b"\3") :]
+    assert "are missing from" in doubts(load_data(clips_with(tmp_path, lost, "flac")))
+
+
+def test_small_counts_near_a_whole_number_are_not_rounded_in_silence(tmp_path):
+    counts = np.random.default_rng(0).poisson(3, (12, 64, 64))
+    assert "rounds away" in doubts(load_data(folder_of(tmp_path, [*map(png, counts)], "png"), image_size=4))
+
+
+def test_deep_images_beside_others_are_said_to_have_a_guessed_white(tmp_path):
+    files = [*(image_file(np.uint8(x // 5)) for x in GREY[:6]), *map(png, at_depth(GREY[6:] // 5, 4095))]
+    assert "differ in brightness" in str(load_data(folder_of(tmp_path, files, "png")).notes)

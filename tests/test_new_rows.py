@@ -322,3 +322,9 @@ def test_two_units_in_the_formats_of_a_column_are_refused(formats, tmp_path):
 def test_a_thousand_is_not_the_category_one_in_silence(fitted):
     read = fitted(table("x;dose;", "1,5;none at all", "2,5;1", "3,5;control", "1,5;10"))
     assert "'1.000' as '1'" in read("x;dose\n5;1.000\n")[1]
+
+
+def test_a_column_of_codes_that_was_coded_otherwise(fitted):
+    header, *rows = table("sex,", "1", "2", "2")
+    read = fitted([header, *rows * 3])
+    assert "0 in 'sex' (1/2)" in read("sex\n0\n1\n")[1] and not read("sex\n2\n1\n")[1]

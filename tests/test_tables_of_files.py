@@ -344,7 +344,13 @@ def test_images_below_a_table_of_features_are_always_mentioned(lay_out, images, 
 
 
 @pytest.mark.parametrize(
-    "folders, words", [(["train", "train", "test"], "named for a split"), (["p1", "p2", "p3"], "whole"), ("ab", "")]
+    "folders, words",
+    [
+        (["train", "train", "test"], "named for a split"),
+        (["p1", "p2", "p3"], "whole"),
+        ("ba", ""),
+        ("aab", "names another"),
+    ],
 )
 def test_what_only_the_folders_of_the_files_tell(folders, words, tmp_path):
     paths = [f"{folders[number % len(folders)]}/scan_{number}.png" for number in NUMBERS]

@@ -29,13 +29,13 @@ SHORT = Note("Read {} whose header promises slightly more than the file holds.")
 UNSTATED = Note("The header of {} states no length, so a cut would go unseen.", is_loss=True)
 UNVERIFIED = Note("The length of {} cannot be checked, so a cut would go unseen.", is_loss=True)
 ABRUPT = Note("the sound of {} ends abruptly, and may be cut off.", "warning")
-GAPS = Note("pages are missing from {}, and their sound with them.", "warning")
+GAPS = Note("frames or pages are missing from {}, and their sound with them.", "warning")
 UNREAD = Note(f"the decoder stops early in {{}}, so sound may be missing. {CONVERT}", "warning")
 UNCHECKED = Note(f"not all of {{}} is MP3 of one sample rate, so sound may be missing. {CONVERT}", "warning")
 
 
 def cut_off(path: str) -> InputError:
-    return InputError(f"{path} is cut off or damaged: part of its sound is missing. Replace or remove it.")
+    return InputError(f"{path} is cut off or damaged: part of its sound is missing. Replace, convert or remove it.")
 
 # %% ../../../nbs/datasets/own/audio.ipynb #a3585e7c
 def _check_size(path: str, promised: int, present: int) -> list[Note]:
@@ -61,18 +61,18 @@ def _end_of_chunks(content: bytes) -> int:
     return len(content)
 
 
-def _has_more_frames(content: bytes, samples: int) -> bool:
-    "Whether the numbers of a FLAC file's frames, coded as UTF-8 is, go past its count of `samples` or start again."
+def _check_flac(content: bytes, samples: int) -> list[Note]:
+    "Each frame states its number, coded as UTF-8 is. Those must be the ones that the count of `samples` needs."
     block, at = re.search(b"(?s)fLaC.{6}(..)", content), re.search(b"(?s)\xff\xf8(..)\0", content)
     if not block or not at or samples > 2**62:
-        return False
-    start = b"(?s)\xff\xf8" + re.escape(at[1][:1]) + b"."
-
-    def count(number: int) -> int:
-        return len(re.findall(start + re.escape(chr(min(number, 0x10FFFF)).encode(errors="surrogatepass")), content))
-
+        return []
+    found = re.findall(b"(?s)\xff\xf8(?=" + re.escape(at[1][:1]) + b".(....))", content)
+    counts = Counter(ord(code.decode(errors="replace")[0]) for code in found)
     needed = -(-samples // int.from_bytes(block[1]))
-    return min(count(needed), count(needed + 1)) > 0 or min(count(0), count(1)) > 1
+    if min(counts[needed], counts[needed + 1]) > 0 or min(counts[0], counts[1]) > 1:
+        return [UNREAD]
+    whole = range(min(needed - 1, 0xD800))  # the last frame has another size, and Python reads no surrogates
+    return [GAPS] if 0 < sum(number not in counts for number in whole) < 0.9 * len(whole) else []
 
 
 def _has_wide_slots(content: bytes) -> bool:
@@ -94,7 +94,7 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     if start and Path(path).read_bytes().count(start) > 1:  # files that were joined end to end
         return [UNREAD]
     if sound.format == "FLAC":
-        return [UNREAD] if _has_more_frames(Path(path).read_bytes(), sound.frames) else []
+        return _check_flac(Path(path).read_bytes(), sound.frames)
     if sound.format == "AU" and re.search("Data Size +: -1", sound.extra_info):
         return [UNSTATED]
     if sound.format == "AU" and (size := re.search(r"Data Size +: (\d+)\n", sound.extra_info)):

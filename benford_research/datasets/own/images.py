@@ -106,7 +106,9 @@ def opened(path: str) -> Iterator[Image.Image]:
         if isinstance(error, UnidentifiedImageError) or "raw mode" in str(error):
             kinds = "several grey bands, floats in colour or of 16 or 64 bits, a big-endian BigTIFF or a 12-bit JPEG"
             cause = f"it holds no image, a damaged one, or a kind that Pillow cannot read, such as {kinds}"
-        raise InputError(f"Cannot read {path}: {cause}. Replace it with a PNG, or remove it.") from None
+        raise InputError(
+            f"Cannot read {path}: {cause}. Replace it with a PNG or a float32 TIFF, or remove it."
+        ) from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
 TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
@@ -414,12 +416,13 @@ ROUNDED = Note("resizing {} rounds away their small values. Multiply those to sp
 
 
 def rounded_away(before: np.ndarray | Image.Image, after: np.ndarray) -> list[Note]:
-    "A remark, if rounding moved the mean of the bytes `after` resizing by over a tenth of what was to be seen."
+    "A remark, if few shades are left `after` resizing, and they were small or their mean has moved."
     if after.dtype != np.uint8 or np.ptp(after) >= 16:
         return []
     before = np.asarray(before)
     seen, moved = before.mean() - before.min(), abs(after.mean() - before.mean())
-    return [ROUNDED] if 0 < seen / 10 < moved <= 0.5 else []
+    are_counts = seen > 0 and before.max() < 16 and before.size > after.size  # whose mean may be near a whole number
+    return [ROUNDED] if are_counts or 0 < seen / 10 < moved <= 0.5 else []
 
 # %% ../../../nbs/datasets/own/images.ipynb #51b0ec81
 Box = Callable[[int, int], tuple[float, ...]]  # from width and height to the left, top, right and bottom of a part
@@ -539,6 +542,9 @@ def survey_images(paths: Sequence[str], side: int | None = None) -> tuple[ImageF
     notes = [text.format(counted(count, "image")) for text, count in counts.items() if count]
     if deep := sum(bool(header.extent) if levels else header.deep for header in headers):
         notes.append(scaling_note(deep, levels or FULL))
+    if levels and deep < len(headers):
+        others = f"The other {len(headers) - deep:,} keep their 8 bits"
+        notes.append(f"{others}, so unless that is the true white, the two kinds differ in brightness.")
     if levels and 0 < len(dim := dim_highs([header.extent for header in headers if header.extent], levels)) < deep:
         notes.append(f"Of those, {len(dim):,} reach only {max(dim):g}. If they have fewer bits, scale them up.")
     return ImageFormat(3 if any(header.colour for header in headers) else 1, size, levels), notes

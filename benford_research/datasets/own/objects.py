@@ -67,6 +67,7 @@ from benford_research.datasets.own.table_columns import (
     warn_of_copies,
     warn_of_fill_values,
     warn_of_leaks,
+    with_levels,
 )
 from benford_research.datasets.own.table_files import check_size
 from benford_research.datasets.own.table_layout import Table, open_table
@@ -270,7 +271,7 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
     plans, blocks = [], []
     for number, values in enumerate(x[table.rows].T, start=1):
         table.columns[name := f"column {number}"] = values
-        plans.append(Plan(name=name, gaps=bool(np.isnan(values).any())))
+        plans.append(with_levels(Plan(name=name, gaps=bool(np.isnan(values).any())), values.astype(float)))
         blocks.append(encode_numbers(table, plans[-1], values.astype(float)))
     return torch.from_numpy(join_features(table, blocks)), dict(table_reading(plans))
 

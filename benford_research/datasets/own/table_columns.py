@@ -50,6 +50,7 @@ class Plan(TypedDict):
     decimal: NotRequired[str]  # the decimal mark, if it is a comma or there were thousands marks
     thousands: NotRequired[bool]  # whether there were such marks
     fractions: NotRequired[bool]  # whether some numbers were not whole
+    levels: NotRequired[list[float]]  # their values, if there were so few that they may be codes
     categories: NotRequired[list[str]]  # for words: the key of each category
     match: NotRequired[Match]  # which key that is; if absent, the loose one
     real: NotRequired[list[str]]  # marks for a missing value that are categories here
@@ -433,6 +434,11 @@ def borrows_mark(table: Table, name: str, mark: str) -> bool:
     return not decimal_marks(texts) and any(len(set(readings(text).values())) > 1 for text in texts if mark in text)
 
 
+def with_levels(plan: Plan, values: np.ndarray) -> Plan:
+    levels = pd.unique(values[~np.isnan(values)])
+    return plan | {"levels": sorted(levels.tolist())} if 0 < len(levels) <= min(5, len(values) / 10) else plan
+
+
 def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = False) -> Plan:
     "The plan for a column with these `values`. `plain` cells have no thousands marks."
     plan = Plan(name=name, gaps=bool(np.isnan(values).any()), unit=check_unit(table, name, values))
@@ -454,7 +460,7 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
             plan["thousands"] = True
     if marks == {","}:
         plan["decimal"] = ","
-    return plan
+    return with_levels(plan, values)
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #501f9eab
 def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
@@ -551,6 +557,11 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
         if plan.get("fractions") is False and any(borrows_mark(table, plan["name"], mark) for mark in ".,"):
             table.say("Read as fractions, though the training table had whole numbers", quoted(plan["name"]))
         warn_of_fill_values(table, plan["name"], values)
+        if levels := plan.get("levels"):
+            known = "/".join(f"{level:g}" for level in levels)
+            for new in sorted({f"{value:g}" for value in pd.unique(values)} - {"nan", *known.split("/")}):
+                remark = "Not among the few values of training, so check how these are coded"
+                table.say(remark, f"{new} in {quoted(plan['name'])} ({known})")
         return encode_numbers(table, plan, values)
 
     return join_features(table, map(features, plans))

@@ -642,16 +642,24 @@ def groups_in_names(table: Table, column: str, pattern: str) -> list[str]:
         raise InputError(f"{table.name} has no column {quoted(pattern)}, only {known}. {error}") from None
 
 # %% ../../../nbs/datasets/own/tables.ipynb #3250429d
-def warn_of_folders(table: Table, paths: Sequence[Path], labels: np.ndarray, has_split: bool, has_groups: bool) -> None:
-    "Point out a split or sources that only the folders of `paths` show."
+def warn_of_folders(
+    table: Table, paths: Sequence[Path], labels: Sequence[str], has_split: bool, has_groups: bool
+) -> None:
+    "Point out a split, sources or other labels that only the folders of `paths` show."
     parents = [os.path.dirname(os.path.abspath(path)) for path in paths]
     top = os.path.commonpath(parents)
     folders = {parent: os.path.relpath(parent, top) for parent in parents}
     parts = {part_in(name) for folder in folders.values() for name in Path(folder).parts} - {None}
+    classes, names = set(labels), [os.path.basename(parent) for parent in parents]
+    if set(names) == classes:
+        for row in table.rows[np.not_equal(names, labels)]:
+            table.say(
+                "the table's label is used, though the file's folder names another", f"row {row}", level="warning"
+            )
     if len(parts) > 1 and not has_split:
         remark = "the files' folders are named for a split, which is not kept"
         table.say(f"{remark}. To keep it, add a column with train, valid or test.", level="warning")
-    if not has_groups and (labels.max() + 1) * max(1, len(parts)) < len(folders) < len(paths):
+    if not has_groups and len(classes) * max(1, len(parts)) < len(folders) < len(paths):
         remark = (
             "the split does not keep the files' folders whole. If each is one source, name it in a column for --group"
         )
@@ -703,8 +711,8 @@ def file_data(
     parts = read_parts(table, split) if split else None
     unused = [*others, *({ROW_NAMES} & set(table.columns) - {column, target, by_column, *ignored})]
     warn_of_leaks(table, unused, [], labels, None if groups is None else np.asarray(groups))
-    warn_of_folders(table, paths, labels, bool(split), group is not None)
     named = [classes[label] for label in labels]
+    warn_of_folders(table, paths, named, bool(split), group is not None)
     notes = table.notes + (sources_in_names(paths, named) if group is None else [])
     data = from_files(paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=notes, as_typed=True)
     return replace(data, reading=data.reading | {"file_column": column})
