@@ -2393,6 +2393,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                           'benford_research/methods/catalog.py'),
                                                   'benford_research.methods.catalog.SetDecay.before_fit': ( 'methods/catalog.html#setdecay.before_fit',
                                                                                                             'benford_research/methods/catalog.py'),
+                                                  'benford_research.methods.catalog.SetDecay.before_train': ( 'methods/catalog.html#setdecay.before_train',
+                                                                                                              'benford_research/methods/catalog.py'),
                                                   'benford_research.methods.catalog.Setting': ( 'methods/catalog.html#setting',
                                                                                                 'benford_research/methods/catalog.py'),
                                                   'benford_research.methods.catalog._rehome_exceptions': ( 'methods/catalog.html#_rehome_exceptions',

@@ -244,12 +244,18 @@ def test_an_epoch_that_is_cut_short_leaves_the_next_as_it_was(cancel):
     assert run(lambda model: FirstBatches(True))[1].labels == run(lambda model: FirstBatches(False))[1].labels
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_last_epoch_is_scored_if_a_callback_loads_it_after_the_fit(seed):
-    reloads = Callback(after_fit=lambda self: self.model.load_state_dict(deepcopy(self.model.state_dict())))
-    found = run(lambda model: reloads, seed=seed, report="best", lr=1.0, schedule="constant")[0]["metrics"]
-    last = run("l2", seed=seed, report="last", lr=1.0, schedule="constant")[0]["metrics"]
-    assert found["test_log_loss"] == last["test_log_loss"]
+@pytest.mark.parametrize("reloads", [False, True])
+def test_the_last_epoch_is_scored_if_a_callback_loads_it_after_the_fit(reloads):
+    class EndsBadly(Callback):
+        def after_step(self):
+            if self.epoch == self.n_epoch - 1:
+                zero(self.model)
+
+        def after_fit(self):
+            if reloads:
+                self.model.load_state_dict(deepcopy(self.model.state_dict()))
+
+    assert (run(lambda model: EndsBadly(), report="best")[0]["metrics"]["test_log_loss"] > 1) == reloads
 
 
 def test_a_callback_that_asks_for_the_last_loss_by_name_starts_again(tmp_path):
@@ -938,3 +944,28 @@ def test_a_callback_cannot_drop_the_penalty_of_another_part(event, tmp_path):
     assert run(f"{tmp_path}/mine.py:copy")[0]["status"] == "ok"
     with pytest.raises(br.InputError, match="drops what another part"):
         run(f"l1+{tmp_path}/mine.py:copy")
+
+
+JOINED = """
+import torch
+from fastai.callback.core import Callback
+from fastai.optimizer import OptimWrapper
+
+def halve(self): next(self.model.parameters()).data.mul_(0.5)
+def early(model): return Callback(after_backward=halve)
+def late(model): return Callback(after_step=halve)
+def replace(self): self.learn.opt = OptimWrapper(opt=torch.optim.RMSprop(self.model.parameters(), self.learn.lr))
+def rms(model): return Callback(before_fit=replace)
+"""
+
+
+def test_a_part_that_another_would_undo_acts_or_is_refused(tmp_path):
+    (mine := tmp_path / "mine.py").write_text(JOINED)
+
+    def loss(method):
+        return run(method)[0]["metrics"]["test_log_loss"]
+
+    assert loss(f"l2:decay=0.1+{mine}:rms") == loss(f"{mine}:rms+l2:decay=0.1") != loss(f"{mine}:rms")
+    assert loss(f"sam+{mine}:late") != loss("sam")
+    with pytest.raises(br.InputError, match="sam would undo"):
+        loss(f"sam+{mine}:early")

@@ -633,8 +633,8 @@ def test_every_warning_of_numbered_subjects_names_the_option_that_helps(saved):
 
 def test_an_id_with_a_fraction_is_pointed_out(saved):
     order = random().permutation(N)
-    ids, labels = 101 + order // 4 + (order % 4 + 1) / 10, random().choice(["ill", "well"], N // 4)[order // 4]
-    assert "'specimen'" in warnings_of(load_data(saved(specimen=ids, label=labels)))
+    ids, labels = 101 + order // 4 + (order % 4 + 1) / 10, LABELS[order // 4]
+    assert "serial number" in warnings_of(load_data(saved(specimen=ids, label=labels)))
 
 
 def test_whole_numbers_that_are_rounded_together_get_a_warning(saved):

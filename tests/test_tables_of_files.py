@@ -360,3 +360,7 @@ def test_what_only_the_folders_of_the_files_tell(folders, words, tmp_path):
     pd.DataFrame({"file": paths, "label": [*"ab"] * 6}).to_csv(tmp_path / "t.csv", index=False)
     said = " ".join(note.text for note in load_data(tmp_path / "t.csv").notes if note.level == "warning")
     assert words in said and bool(said) == bool(words)
+
+
+def test_numbered_figures_of_a_neighbour_are_not_taken_for_the_samples(lay_out):
+    assert "not used" not in str(load_data(lay_out("a/t.csv", "b/figure_{}.png", NUMBERS, "")).notes).lower()

@@ -54,7 +54,12 @@ class SetDecay(Callback):
         self.decay = decay
 
     def before_fit(self) -> None:
+        self._set_on = self.opt
         self.opt.set_hyper("wd", self.decay)
+
+    def before_train(self) -> None:
+        if self.opt is not self._set_on:  # a later part of the method has brought its own
+            self.before_fit()
 
 
 @METHODS.add(

@@ -136,6 +136,7 @@ class Climb(Callback):
     def __init__(self, net: nn.Module, rho: float) -> None:
         self._net, self._rho = net, rho
         self._kept: list[tuple[Tensor, Tensor]] = []
+        self._climbed: list[tuple[Tensor, Tensor]] = []
 
     def before_batch(self) -> None:
         weights = [p for p in self._net.parameters() if p.requires_grad]
@@ -148,9 +149,14 @@ class Climb(Callback):
         with torch.no_grad():
             for weight, slope in zip(weights, slopes, strict=True):
                 weight.add_(slope / length, alpha=self._rho)
+        if any("from_user" in vars(callback) for callback in self.learn.cbs):
+            self._climbed = [(weight, weight.detach().clone()) for weight in weights]
 
     @torch.no_grad()
     def _put_back(self) -> None:
+        climbed, self._climbed = self._climbed, []
+        if not all(torch.allclose(now, then, rtol=0, atol=0, equal_nan=True) for now, then in climbed):
+            raise InputError("sam would undo a change to the weights within a step. Make it in before_step or later.")
         while self._kept:
             tensor, value = self._kept.pop()
             tensor.copy_(value)

@@ -367,10 +367,13 @@ class Nearby:
 
     @cached_property
     def pieces(self) -> dict[Path, set[str]]:
-        return {
-            path: {stem_of(piece) for stem in stems for piece in pieces_of(stem)}
-            for path, stems in self.glimpses.items()
-        }
+        "Those stems and their parts. Outside this folder, a number within a name is more likely chance."
+        found = {}
+        for path, stems in self.glimpses.items():
+            is_own = path.is_relative_to(os.path.abspath(self.folder))
+            parts = {stem_of(piece) for stem in stems for piece in pieces_of(stem) if is_own or not piece.isdigit()}
+            found[path] = stems | parts
+        return found
 
     def folder_with(self, cells: np.ndarray) -> Path | None:
         "A folder in or beside this one, whose files are mostly named by `cells`, wholly or in part."
