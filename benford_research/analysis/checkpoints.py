@@ -234,11 +234,9 @@ def _is_list_of_floats(value: Any) -> bool:
     "At any depth. A flat tuple is a setting, as Adam's betas are."
     if not isinstance(value, list | tuple) or not value or holds_tensors(value):
         return False
-    return (
-        _is_list_of_floats(list(value[0]))
-        if isinstance(value[0], list | tuple)
-        else isinstance(value, list) and type(value[0]) is float
-    )
+    if isinstance(value[0], list | tuple):
+        return _is_list_of_floats(list(value[0]))
+    return isinstance(value, list) and type(value[0]) is float
 
 
 def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
@@ -662,12 +660,12 @@ UNSURE = "Pooled with the weights, though they may be buffers, which only the li
 
 def _doubts_about(name: str, kind: Kind, tensor: Tensor, source: Any) -> list[str]:
     is_saved = not isinstance(source, nn.Module)
+    is_long = not nn.parameter.is_lazy(tensor) and tensor.numel() > 2**19  # more than any layer has biases
     holds = {
         HOLED: kind == "weight" and isinstance(source, str | os.PathLike) and _has_hole(tensor),
         FACTORS: re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name),
         COARSE: tensor.dtype.itemsize == 1,
-        FLAT: kind == "vector"
-        and ("flat_param" in name or (not nn.parameter.is_lazy(tensor) and tensor.numel() > 2**19)),
+        FLAT: kind == "vector" and ("flat_param" in name or is_long),
         BUFFERED: is_saved and kind == "buffer" and tensor.ndim >= 2,
         UNSURE: is_saved and kind == "weight" and not WEIGHTS.search(name),
     }
@@ -706,7 +704,6 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
             matrices[name] = tensor.shape
         if tensor is None or _is_integers(tensor):
             notes.skipped[name] = AS_INTEGERS
-            del tensor
             continue
         if tensor.is_floating_point() and not average:
             marks.setdefault(_mark(tensor), []).append(name)

@@ -384,7 +384,7 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
             names = _names(found)
             if _is_imported(home := sys.modules.get(found.__globals__.get("__name__", ""))):
                 yield from ((home, name) for name in (found.__name__, *names) if name in vars(home))
-                if {"globals", "eval", "modules"} & set(names):  # it may compute a name
+                if "globals" in names or {"modules", "__name__"} <= set(names):  # it may compute a name
                     yield from _places(home, seen)
             for module in filter(_is_imported, map(sys.modules.get, names)):
                 yield from _places(module, seen)

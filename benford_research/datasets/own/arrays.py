@@ -206,9 +206,8 @@ def read_npz(
     "The inputs, the labels and any groups in an `.npz` file; each sample's part, if it is split; and notes."
     arrays = open_npz(path)
     roles = {name: part_and_role(name) for name in arrays}
-    held = (
-        f"It holds {some_of([f'{quoted(name)} {array.shape} of {array.dtype}' for name, array in arrays.items()], 12)}."
-    )
+    described = [f"{quoted(name)} {array.shape} of {array.dtype}" for name, array in arrays.items()]
+    held = f"It holds {some_of(described, 12)}."
     wanted = {"inputs": INPUT_NAMES, "labels": LABEL_NAMES if target is None else {part_and_role(target)[1]}}
     wanted |= {} if group is None else {"groups": {part_and_role(group)[1]}}
     parts = {part for part, role in roles.values() if role in INPUT_NAMES} or {None}
