@@ -106,9 +106,8 @@ def opened(path: str) -> Iterator[Image.Image]:
         if isinstance(error, UnidentifiedImageError) or "raw mode" in str(error):
             kinds = "several grey bands, floats in colour or of 16 or 64 bits, a big-endian BigTIFF or a 12-bit JPEG"
             cause = f"it holds no image, a damaged one, or a kind that Pillow cannot read, such as {kinds}"
-        raise InputError(
-            f"Cannot read {path}: {cause}. Replace it with a PNG or a float32 TIFF, or remove it."
-        ) from None
+        cure = "Replace it with a PNG or a float32 TIFF, or remove it."
+        raise InputError(f"Cannot read {path}: {cause}. {cure}") from None
 
 # %% ../../../nbs/datasets/own/images.ipynb #3493c2ee
 TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}

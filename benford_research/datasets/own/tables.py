@@ -151,12 +151,18 @@ def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Se
         reading["lookalikes"] = lookalikes
     if table.as_typed:
         reading["as_typed"] = True
-    texts = {name: set(map(tidy, pd.unique(table.columns[name]))) - {""} for name in others if name not in used}
-    if constants := {name: min(found) for name, found in texts.items() if len(found) == 1}:
-        reading["constants"] = constants
     return reading
 
 # %% ../../../nbs/datasets/own/tables.ipynb #08d1bd39
+def texts_in(cells: np.ndarray) -> set[str]:
+    return set(map(tidy, pd.unique(cells))) - {""}
+
+
+def constants_in(table: Table, names: Collection[str]) -> dict[str, str]:
+    "The text of each of the columns `names` that has only one."
+    return {name: min(texts) for name in sorted(names) if len(texts := texts_in(table.columns[name])) == 1}
+
+
 def feature_data(
     table: Table, name: str, *, target: str | None, group: str | None, split: str | None, ignored: Collection[str] = ()
 ) -> Data:
@@ -172,6 +178,8 @@ def feature_data(
     warn_of_copies(table, [plan["name"] for plan in plans], labels)
     warn_of_leaks(table, candidates, plans, labels, groups)
     reading = settled_reading(table, plans, target, others)
+    if constants := constants_in(table, {*candidates} - {plan["name"] for plan in plans}):
+        reading["constants"] = constants
     parts = read_parts(table, split) if split else None
     notes = table.notes + ([] if parts is None else other_scales(torch.from_numpy(inputs), parts, "table"))
     return make_data(
@@ -263,7 +271,7 @@ def read_rows(
         table.say("Columns read under another name", *respelled)
     constants = reading.get("constants", {})
     for name, column in find_columns(table, list(constants)).items():
-        for text in sorted(set(map(tidy, pd.unique(table.columns[column]))) - {constants[name], ""}):
+        for text in sorted(texts_in(table.columns[column]) - {constants[name]}):
             remark = "The model does not see a column that never varied in training, and now does"
             table.say(remark, f"{quoted(text)} for {quoted(constants[name])} in {quoted(column)}")
     if twins := [quoted(name) for name in needed if re.search(r" \(column \d+\)$", name)]:
@@ -655,17 +663,14 @@ def warn_of_folders(
     parts = {part_in(name) for folder in folders.values() for name in Path(folder).parts} - {None}
     classes, names = set(labels), [os.path.basename(parent) for parent in parents]
     if set(names) == classes:
+        remark = "the table's label is used, though the file's folder names another"
         for row in table.rows[np.not_equal(names, labels)]:
-            table.say(
-                "the table's label is used, though the file's folder names another", f"row {row}", level="warning"
-            )
+            table.say(remark, f"row {row}", level="warning")
     if len(parts) > 1 and not has_split:
         remark = "the files' folders are named for a split, which is not kept"
         table.say(f"{remark}. To keep it, add a column with train, valid or test.", level="warning")
     if not has_groups and len(classes) * max(1, len(parts)) < len(folders) < len(paths):
-        remark = (
-            "the split does not keep the files' folders whole. If each is one source, name it in a column for --group"
-        )
+        remark = "the split does not keep folders whole. If each is one source, name it in a column for --group"
         table.say(remark, *sorted(folders.values()), level="warning")
 
 # %% ../../../nbs/datasets/own/tables.ipynb #8c5e2c78
