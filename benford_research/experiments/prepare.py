@@ -94,9 +94,8 @@ def own_functions(plan: Plan) -> list[UserFunction]:
 def _warn_if_unseeded(model: torch.nn.Module, other: torch.nn.Module, name: str) -> None:
     "`model` and `other` were built with two seeds."
     pairs = [(p, q) for p, q in zip(model.parameters(), other.parameters(), strict=False) if p.requires_grad]
-    if all(not torch.nn.parameter.is_lazy(q) and p.equal(q) for p, q in pairs) and any(
-        (p != p.flatten()[:1]).any() for p, _ in pairs
-    ):
+    are_equal = all(not torch.nn.parameter.is_lazy(q) and p.equal(q) for p, q in pairs)
+    if are_equal and any((p != p.flatten()[:1]).any() for p, _ in pairs):  # a start from constants needs no seed
         cure = "Unless they are pretrained, build it anew in each call, and set no seed there."
         warnings.warn(f"The model {name} starts from the same weights with every seed. {cure}", stacklevel=2)
 

@@ -208,7 +208,7 @@ class ValidatedWeights(Callback):
                 raise InputError(
                     f"A callback sets learn.{name}, which has no effect until it calls learn.create_opt()."
                 )
-        for name in vars(self.learn.opt).keys() & {"weight_decay", "momentum", *self.learn.opt.hypers[0]}:
+        if name := min(vars(self.learn.opt).keys() & {"weight_decay", "momentum", *self.opt.hypers[0]}, default=""):
             raise InputError(f'A callback sets learn.opt.{name}, which nothing reads. Call set_hyper("{name}", value).')
         for name, given in self.first.settings.items():
             held = [hypers.get(name) for hypers in self.learn.opt.hypers]

@@ -271,8 +271,9 @@ def matrix_inputs(x: np.ndarray, table: Table) -> tuple[Tensor, dict[str, Any]]:
     plans, blocks = [], []
     for number, values in enumerate(x[table.rows].T, start=1):
         table.columns[name := f"column {number}"] = values
-        plans.append(with_levels(Plan(name=name, gaps=bool(np.isnan(values).any())), values.astype(float)))
-        blocks.append(encode_numbers(table, plans[-1], values.astype(float)))
+        floats = values.astype(float)
+        plans.append(with_levels(Plan(name=name, gaps=bool(np.isnan(floats).any())), floats))
+        blocks.append(encode_numbers(table, plans[-1], floats))
     return torch.from_numpy(join_features(table, blocks)), dict(table_reading(plans))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #8a7283ab
