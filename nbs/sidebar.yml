@@ -108,6 +108,8 @@ website:
                   - datasets/own/table_files.ipynb
                   - datasets/own/table_layout.ipynb
                   - datasets/own/table_columns.ipynb
+                  - datasets/own/table_leaks.ipynb
+                  - datasets/own/file_tables.ipynb
                   - datasets/own/objects.ipynb
                   - datasets/own/arrays.ipynb
           - section: Models

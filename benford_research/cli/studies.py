@@ -237,7 +237,7 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     "Print a saved model's class probabilities for new data."
-    from benford_research.datasets.own.tables import listed_files
+    from benford_research.datasets.own.file_tables import listed_files
     from benford_research.training.saved import load_model
 
     classifier = load_model(folder, model)

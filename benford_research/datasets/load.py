@@ -30,6 +30,7 @@ from benford_research.datasets.known.downloads import Missing, data_folder, down
 from benford_research.datasets.own.arrays import is_npz, npz_inputs, read_npz
 from benford_research.datasets.own.audio import AudioFormat, read_sound
 from benford_research.datasets.own.decoding import decode_files, format_of, resized, short_name, summarise
+from benford_research.datasets.own.file_tables import listed_files
 from benford_research.datasets.own.files import (
     Medium,
     common_medium,
@@ -65,7 +66,6 @@ from benford_research.datasets.own.tables import (
     as_column,
     as_frame,
     from_table,
-    listed_files,
     read_rows,
     read_table,
 )

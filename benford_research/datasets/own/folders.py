@@ -21,8 +21,8 @@ from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
 from benford_research.datasets.own.decoding import decode_files, mixed_scales, other_scales, usual_peak
 from benford_research.datasets.own.files import common_medium, list_files, some
-from benford_research.datasets.own.table_columns import starts_name_sources
 from benford_research.datasets.own.table_files import fold_words
+from benford_research.datasets.own.table_leaks import starts_name_sources
 
 # %% ../../../nbs/datasets/own/folders.ipynb #7a7bd7e6
 def _plain(label: str) -> str:

@@ -64,13 +64,12 @@ from benford_research.datasets.own.table_columns import (
     join_features,
     read_groups,
     read_labels,
-    warn_of_copies,
     warn_of_fill_values,
-    warn_of_leaks,
     with_levels,
 )
 from benford_research.datasets.own.table_files import check_size
 from benford_research.datasets.own.table_layout import Table, open_table
+from benford_research.datasets.own.table_leaks import warn_of_copies, warn_of_leaks
 from benford_research.datasets.own.tables import as_column, as_frame, from_table, table_reading
 
 # %% ../../../nbs/datasets/own/objects.ipynb #931e290e

@@ -516,3 +516,28 @@ def open_new(path: Path, columns: Sequence[str], layout: Layout, encoding: str |
         path, columns, encoding, Expected(columns, layout.get("code_page"), layout.get("spaces", False))
     )
     return new_from_grid(content, columns, layout) if isinstance(content, Grid) else from_frame(content, path.name)
+
+# %% ../../../nbs/datasets/own/table_layout.ipynb #a20fdbd9
+def find_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
+    "For each of `names` that the table has, its spelling there."
+    spellings: dict[str, list[str]] = {}
+    for column in () if table.as_typed else table.columns:
+        spellings.setdefault(name_key(column), []).append(column)
+    found = {name: tidy(name) for name in names if tidy(name) in table.columns}
+    taken = set(found.values())
+    for name in names:
+        alike = spellings.get(name_key(name), [])
+        if name not in found and len(alike) == 1 and alike[0] not in taken:
+            found[name] = alike[0]
+            taken.add(alike[0])
+    return found
+
+
+def find_column(table: Table, name: str, option: str) -> str:
+    "The column that the user's `option` names."
+    if found := find_columns(table, [name]):
+        return found[name]
+    known = some_of([quoted(column) for column in table.columns], most=30)
+    raise InputError(
+        f"{table.name} has no column {quoted(name)} for {option}. Choose one of {known}.{table.separator_hint}"
+    )

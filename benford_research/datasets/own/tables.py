@@ -6,17 +6,12 @@
 __all__ = []
 
 # %% ../../../nbs/datasets/own/tables.ipynb #247c7e58
-import os
 import re
 import sqlite3
 import warnings
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import chain, islice
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -28,11 +23,8 @@ from benford_research.core.errors import InputError
 from benford_research.datasets.data import Data, make_data
 from benford_research.datasets.own.arrays import is_npz, npz_inputs
 from benford_research.datasets.own.decoding import other_scales
-from benford_research.datasets.own.files import MEDIA
-from benford_research.datasets.own.folders import from_files, groups_from_paths, part_in, sources_in_names
+from benford_research.datasets.own.file_tables import CALLED_FILES, Nearby, file_columns, file_data, given_files
 from benford_research.datasets.own.table_columns import (
-    PARTS,
-    TARGET_NAMES,
     Plan,
     encode,
     evident_target,
@@ -40,58 +32,31 @@ from benford_research.datasets.own.table_columns import (
     find_split,
     has_id_name,
     learn_features,
-    merge_one_hot,
     read_groups,
     read_labels,
     read_parts,
-    warn_of_copies,
-    warn_of_leaks,
 )
 from benford_research.datasets.own.table_files import (
     PACKED_SUFFIXES,
     is_number,
-    key_of,
     name_key,
     quoted,
     some_of,
     tidy,
-    words_of,
 )
 from benford_research.datasets.own.table_layout import (
     ROW_NAMES,
     Layout,
     Table,
+    find_column,
+    find_columns,
     frame_cells,
     from_frame,
     label_key,
     open_new,
     open_table,
 )
-
-# %% ../../../nbs/datasets/own/tables.ipynb #a20fdbd9
-def find_columns(table: Table, names: Sequence[str]) -> dict[str, str]:
-    "For each of `names` that the table has, its spelling there."
-    spellings: dict[str, list[str]] = {}
-    for column in () if table.as_typed else table.columns:
-        spellings.setdefault(name_key(column), []).append(column)
-    found = {name: tidy(name) for name in names if tidy(name) in table.columns}
-    taken = set(found.values())
-    for name in names:
-        alike = spellings.get(name_key(name), [])
-        if name not in found and len(alike) == 1 and alike[0] not in taken:
-            found[name] = alike[0]
-            taken.add(alike[0])
-    return found
-
-
-def find_column(table: Table, name: str, option: str) -> str:
-    "The column that the user's `option` names."
-    if found := find_columns(table, [name]):
-        return found[name]
-    known = some_of([quoted(column) for column in table.columns], most=30)
-    raise InputError(
-        f"{table.name} has no column {quoted(name)} for {option}. Choose one of {known}.{table.separator_hint}"
-    )
+from benford_research.datasets.own.table_leaks import warn_of_copies, warn_of_leaks
 
 # %% ../../../nbs/datasets/own/tables.ipynb #7122cf52
 @dataclass(frozen=True)
@@ -289,472 +254,6 @@ def read_rows(
         say(str(note))
     names = table.columns[found[row_names]] if row_names in found else table.rows
     return [tidy(name) for name in names.tolist()], torch.from_numpy(inputs)
-
-# %% ../../../nbs/datasets/own/tables.ipynb #e64b08e3
-def stem_of(name: str) -> str:
-    "A file's name without its folders and its extension, as a key. A spreadsheet drops a number's leading zeros."
-    return re.sub(r"^0+(?=\d+$)", "", key_of(MEDIA.sub("", name.rpartition("/")[2])))
-
-
-def pieces_of(path: str) -> set[str]:
-    "The numbers in `path`, and the starts, ends and words of its names, cut at marks such as `_`."
-    cuts = [(name, mark) for name in path.split("/") for mark in re.finditer(r"[-_. ]", name)]
-    ends = {piece for name, mark in cuts for piece in (name[: mark.start()], name[mark.end() :])}
-    return {*path.split("/"), *re.findall(r"\d+", path), *re.split(r"[-_. /]", path), *re.split("[_/]", path), *ends}
-
-# %% ../../../nbs/datasets/own/tables.ipynb #755323ef
-MAX_DEPTH, MAX_LISTED = 5, 2_000_000
-
-
-def media_near(folder: Path) -> dict[str, list[str]]:
-    "The paths of the media files in `folder` and a few levels below it, by their stems."
-    found: dict[str, list[str]] = {}
-    level = [str(folder)]
-    listed = 0
-    for _ in range(MAX_DEPTH):
-        below: list[str] = []
-        for parent in level:
-            _, folders, files = next(os.walk(parent), (parent, [], []))
-            below += (os.path.join(parent, name) for name in sorted(folders) if not name.startswith((".", "__")))
-            for name in filter(MEDIA.search, sorted(files)):
-                found.setdefault(stem_of(name), []).append(os.path.join(parent, name))
-            if (listed := listed + len(folders) + len(files)) > MAX_LISTED:
-                return found
-        level = below
-    return found
-
-# %% ../../../nbs/datasets/own/tables.ipynb #9c1a6bd8
-TABLE_FOLDERS = re.compile(
-    r"processed|interim|annotations?|labels?|meta(data)?|csvs?|tables?|splits?|lists?|imagesets|ground.?truth"
-)
-MEDIA_FOLDERS = re.compile(
-    r"(jpeg|train|test|val|valid|all)?.?(images?|imgs?|photos?|pictures?|scans?|audios?|wavs?|clips|recordings)([_-].+)?"
-)
-
-
-@dataclass
-class Nearby:
-    "The files that a table in `folder` may name."
-
-    folder: Path
-    given: bool = False  # whether the user named the folder; then no other is searched
-    listed: dict[Path, dict[str, list[str]]] = field(default_factory=dict, repr=False)
-
-    def below(self, folder: Path) -> dict[str, list[str]]:
-        "`media_near`, once for each folder."
-        if folder not in self.listed:
-            self.listed[folder] = media_near(folder)
-        return self.listed[folder]
-
-    def others(self) -> list[Path]:
-        "Where to look, beside the folder itself."
-        here = Path(os.path.abspath(self.folder))
-        if self.given:
-            return []
-        if above := [path for path in (here.parent, here) if TABLE_FOLDERS.fullmatch(path.name.lower())]:
-            return [above[0].parent]
-        neighbours = next(os.walk(here.parent), ("", [], []))[1]
-        likely = (name for name in neighbours if MEDIA_FOLDERS.fullmatch(name.lower()) or name.lower() in PARTS)
-        return [here.parent / name for name in sorted(likely) if name != here.name]
-
-    @cached_property
-    def glimpses(self) -> dict[Path, set[str]]:
-        "The stems of some media files in each folder from the parent down, nearest first, whatever its name."
-        here = Path(os.path.abspath(self.folder))
-        found: dict[Path, set[str]] = {}
-        queue, left = [here, *([] if self.given else [here.parent])], 20_000
-        for folder in queue:
-            depth = MAX_DEPTH if folder.is_relative_to(here) else 2
-            if folder not in found and left > 0 and len(found) < 200 and len(folder.parts) <= len(here.parts) + depth:
-                with suppress(OSError), os.scandir(folder) as listing:
-                    entries = list(islice(listing, 2000))
-                    found[folder] = {stem_of(entry.name) for entry in entries if MEDIA.search(entry.name)}
-                    queue += sorted(Path(entry) for entry in entries if entry.is_dir() and entry.name[0] not in "._")
-                    left -= len(entries)
-        return {folder: stems for folder, stems in found.items() if len(stems) > 2}
-
-    @cached_property
-    def pieces(self) -> dict[Path, set[str]]:
-        "Those stems and their parts. Outside this folder, a number within a name is more likely chance."
-        found = {}
-        for path, stems in self.glimpses.items():
-            is_own = path.is_relative_to(os.path.abspath(self.folder))
-            parts = {stem_of(piece) for stem in stems for piece in pieces_of(stem) if is_own or not piece.isdigit()}
-            found[path] = stems | parts
-        return found
-
-    def folder_with(self, cells: np.ndarray) -> Path | None:
-        "A folder in or beside this one, whose files are mostly named by `cells`, wholly or in part."
-        wanted = {stem_of(tidy(cell)) for cell in cells[:20_000].tolist()} if self.glimpses else set()
-        named = (
-            path
-            for path, stems in self.glimpses.items()
-            if len(self.pieces[path] & wanted) > max(2, min(len(stems), len(wanted)) / 2)
-        )
-        return next(named, None)
-
-    @cached_property
-    def by_stem(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for other in self.others():
-            for stem, paths in self.below(other).items():
-                found.setdefault(stem, []).extend(paths)
-        return found | self.below(self.folder)
-
-# %% ../../../nbs/datasets/own/tables.ipynb #ea6a6dc9
-def best_matches(name: str, paths: Sequence[str]) -> list[str]:
-    "Those of `paths` that `name` could mean."
-    wanted = [key_of(part) for part in reversed(PurePosixPath(name).parts) if part not in ("/", "..")]
-
-    def likeness(path: str) -> int:
-        parts = [key_of(part) for part in reversed(Path(path).parts)]
-        same = [ours == theirs for ours, theirs in zip(wanted, parts, strict=False)]
-        same[0] |= not MEDIA.search(name)  # a name with no extension matches any
-        return [*same, False].index(False)
-
-    scores = [likeness(path) for path in paths]
-    needed = max([min(2, len(wanted)), *scores])
-    best = [path for path, score in zip(paths, scores, strict=True) if score >= needed]
-    base = name.rpartition("/")[2]
-    if re.fullmatch(r"0|[1-9]\d*", base) and len(set(map(os.path.dirname, best))) > 1:
-        return best
-    return [path for path in best if base in (Path(path).name, Path(path).stem)] or best
-
-# %% ../../../nbs/datasets/own/tables.ipynb #6d4ed843
-def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
-    "For each cell, the files that it could mean."
-    names = [(cell if isinstance(cell, str) else tidy(cell)).replace("\\", "/") for cell in cells.tolist()]
-    for base in [near.folder] if near.given else [near.folder, Path()]:
-        found = [
-            [path] if MEDIA.search(name) and os.path.isfile(path := os.path.join(base, name)) else [] for name in names
-        ]
-        if any(found):
-            break
-    if any(found) and not base.samefile(near.folder):  # the table's own folder may hold namesakes
-        below = near.below(near.folder)
-        for name, paths in zip(names, found, strict=True):
-            alike = [path for path in below.get(stem_of(name), []) if paths and path.endswith(f"{os.sep}{name}")]
-            paths += [] if any(os.path.samefile(path, paths[0]) for path in alike) else alike
-    if all(found):
-        return found
-    literal = any(found)
-
-    def folder_of(path: str) -> str:
-        return key_of(os.path.dirname(os.path.abspath(path)))
-
-    def search(name: str) -> list[str]:
-        alike = near.by_stem.get(stem_of(name), [])
-        if literal:
-            alike = [path for path in alike if folder_of(path) == folder_of(os.path.join(base, name))]
-        return alike and best_matches(name, alike)
-
-    return [paths or search(name) for name, paths in zip(names, found, strict=True)]
-
-# %% ../../../nbs/datasets/own/tables.ipynb #65d6f6ba
-FILE_WORDS = {"image", "img", "file", "filename", "fname", "path", "filepath", "photo", "picture", "audio", "clip"}
-ANY_NUMBERS, ANY_NAMES, CALLED_FILES, WITH_ENDINGS = range(4)
-
-
-def file_columns(table: Table, names: Sequence[str]) -> dict[str, int]:
-    "Those of the columns `names` that may name files, and how plainly."
-    found = {}
-    for name in dict.fromkeys([*names[:100], *names[-100:]]):  # among thousands of measurements, names stand at an end
-        cells = table.columns[name]
-        some = [tidy(cell) for cell in cells[:: len(cells) // 20 + 1].tolist()]
-        words = set(words_of(name))
-        numeric = all(is_number(text) for text in some if text)
-        if sum(bool(MEDIA.search(text)) for text in some) > len(some) / 2:
-            found[name] = WITH_ENDINGS
-        elif len(set(some)) <= len(some) / 2 or (numeric and not all(key_of(text).isdigit() for text in some if text)):
-            continue
-        elif words & FILE_WORDS and words <= FILE_WORDS | {"name", "id", "code"}:
-            found[name] = CALLED_FILES
-        elif not numeric or (has_id_name(name) and not name.startswith(ROW_NAMES)) or words in ({"name"}, {"code"}):
-            found[name] = ANY_NAMES
-        elif len(set(some)) == len(some) and len(set(cells.tolist())) == len(cells) and not name.startswith(ROW_NAMES):
-            found[name] = ANY_NUMBERS
-    return found
-
-# %% ../../../nbs/datasets/own/tables.ipynb #8fa0912e
-def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
-    "Raise or warn if the column `name`, whose files were not found, seems to name some."
-    cells = [tidy(cell) for cell in table.columns[name].tolist()]
-    subject = f"{quoted(name)}, such as {quoted(cells[0])}"
-    without = f"To learn from the other columns, give --ignore {quoted(name)}."
-    if cells[0].startswith(("{'bytes': ", r"\x89PNG", r"\xff\xd8")):
-        cure = "Save them as files, in a folder for each class."
-        raise InputError(f"{table.name}: {quoted(name)} holds the files themselves, which we do not read. {cure}")
-    if plainly == WITH_ENDINGS or (plainly == CALLED_FILES and not is_number(cells[0])):
-        problem = f"the files in {subject}, are not in or near {near.folder.absolute()}"
-        raise InputError(f"{table.name}: {problem}. Name their folder with --files, or check their endings. {without}")
-    paths = [path for some in near.by_stem.values() for path in some]
-    if len(paths) >= len(cells) / 2:
-        endings = ("/".join(Path(path).with_suffix("").parts[-2:]) for path in paths)
-        pieces = {stem_of(piece) for ending in endings for piece in pieces_of(ending)}
-        if sum(stem_of(cell) in pieces for cell in cells) > len(cells) / 2:
-            problem = f"the values of {subject}, are only part of the names of files such as {paths[0]}"
-            if plainly != ANY_NUMBERS:  # bare numbers may match by chance
-                raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
-            table.say(f"{problem}, which are not used. To use them, write their whole names.", level="warning")
-    listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
-    stems = {stem_of(text) for cell in cells for text in (cell, os.path.splitext(cell)[0])}
-    unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
-    if len(named := {unread[stem] for stem in stems if stem in unread}) > max(2, len(set(cells)) / 2):
-        problem = f"files such as {min(named)} are not used, since they are neither images nor sounds"
-        cure = "To learn from them, convert them, or save them in one .npz with their labels. A column names them"
-        table.say(f"{problem}. {cure}", quoted(name), level="warning")
-    packed = [path for path in near.folder.glob("*.*") if MEDIA_FOLDERS.fullmatch(path.name.partition(".")[0].lower())]
-    packed += [path for part in PARTS for path in near.folder.glob(f"{part}.zip") if path.name != table.name]
-    partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
-    are_codes = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d\S*", cell) for cell in cells)
-    is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
-    if (beside := packed or paths) and (packed or (is_id and partly) or len(paths) >= len(cells) / 2):
-        problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
-        table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
-    elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES):  # no search can rule out every place
-        table.say("If these name images or sounds that are kept elsewhere, give that folder as --files", quoted(name))
-
-
-def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> None:
-    "Name the files close by that a column seems to name, whatever it is called and however its values look."
-    ends = dict.fromkeys([*names[:10], *names[-10:], *file_columns(table, names)])
-    columns = [(quoted(name), table.columns[name]) for name in ends] + [("the index", level) for level in table.index]
-    for name, cells in columns:
-        if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
-            problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
-            table.say(f"{problem}. A column names them", name, level="warning")
-    own = [str(folder) for folder in near.glimpses if folder.is_relative_to(os.path.abspath(near.folder))]
-    if own and not any("--files" in remark.text for remark in table.remarks):
-        table.say("Not used, since no column was seen to name them: the images or sounds in", *own)
-
-# %% ../../../nbs/datasets/own/tables.ipynb #522284a1
-Files = tuple[str, list[list[str]]]  # a column, and the files that each of its cells could mean
-
-
-def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None:
-    "The one of the columns `names` whose files exist."
-    columns = file_columns(table, names)
-    located = {}
-    for name, plainly in columns.items():
-        if plainly < WITH_ENDINGS and not near.by_stem:
-            continue
-        found = locate(table.columns[name], near)
-        by_chance = plainly < WITH_ENDINGS and any(map(is_number, table.columns[name][:20]))
-        if sum(map(bool, found)) > (len(found) / 2 if by_chance else len(found) / 10 if plainly < CALLED_FILES else 0):
-            located[name] = found
-    plainest = max((columns[name] for name in located), default=-1)
-    present = [name for name in located if columns[name] == plainest]
-    for name in sorted(columns, key=lambda name: -columns[name]):
-        if name not in located and not present:
-            check_absent(table, name, columns[name], near)
-    if not present:
-        warn_of_unused_files(table, names, near)
-    elif {"mask", "masks", "seg", "segmentation", "thumbnail", "thumb"} & set(words_of(present[0])):
-        table.say(f"the samples are the files in {quoted(present[0])}. Give --files to choose others.", level="warning")
-    listed = some_of([quoted(name) for name in present])
-    if len(present) > 1:
-        raise InputError(f"{table.name} has several columns of files: {listed}. Name the one to use with --files.")
-    if plainest == ANY_NUMBERS and not near.given:
-        problem = (
-            f"the numbers in {listed} are also the names of files, such as {next(filter(None, located[present[0]]))[0]}"
-        )
-        raise InputError(
-            f"{table.name}: {problem}. Give --files {listed} to learn from those, or else --keep {listed}."
-        )
-    is_named = present and set(words_of(present[0])) <= FILE_WORDS | {"name", "id", "code"}
-    forms = [re.sub(r"\d+", "0", tidy(cell)) for name in present for cell in (name, table.columns[name][0])]
-    if present and not is_named and (forms[0] == forms[1] or locate(np.array(present, object), near)[0]):
-        cure = "Put a row of column names above it."
-        raise InputError(f"{table.name} has no header: its first row names a file, {listed}. {cure}")
-    return (present[0], located[present[0]]) if present else None
-
-# %% ../../../nbs/datasets/own/tables.ipynb #0664bf4a
-def given_files(table: Table, names: Sequence[str], near: Nearby, files: str | None) -> Files | None:
-    "The files that one of the columns `names` names. `files` is what the user said of them."
-    if files is None:
-        return find_files(table, names, near)
-    column = find_columns(table, [files]).get(files)
-    places = [path for path in (Path(files).expanduser(), near.folder / files) if path.is_dir()]
-    near = Nearby(places[0], given=True) if places else near
-    if column:
-        return column, locate(table.columns[column], near)
-    if not places:
-        known = some_of([quoted(name) for name in table.columns], most=30)
-        raise InputError(
-            f"--files {quoted(files)} is neither a folder nor a column of {table.name}, which has {known}."
-        )
-    if found := find_files(table, names, near):
-        return found
-    raise InputError(f"No column of {table.name} names the images or sounds in {near.folder}. Check --files.")
-
-# %% ../../../nbs/datasets/own/tables.ipynb #40339225
-def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Path]:
-    "The one file that each row means."
-    for i, paths in enumerate(found):
-        if not paths:
-            count = f"{sum(not paths for paths in found):,} of {len(found):,} files are missing"
-            cure = "Add it, remove the row, or name the folder with --files. If these are no files, give --ignore."
-            if example := next(filter(None, found), None):
-                count += f"; others are in {Path(example[0]).absolute().parent}"
-            raise table.error(name, i, f"is not in the folders that were searched ({count}). {cure}")
-        if len(paths) > 1:
-            cure = "Name the folder with --files, or write its path from the table's folder."
-            raise table.error(name, i, f"could be {paths[0]} or {paths[1]}. {cure}")
-    return [Path(paths[0]) for paths in found]
-
-# %% ../../../nbs/datasets/own/tables.ipynb #56c3f781
-MASK_FOLDERS = re.compile(r"(?i)annotations?|labels?|masks?|trimaps|seg|segmentation\w*|gt|ground.?truth")
-
-
-def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) -> None:
-    "Say where the names in a column were found, unless they are paths from the table's folder."
-    folder, homes = near.folder, []
-    for cell, path in zip(table.columns[name].tolist(), paths, strict=True):
-        written = PurePosixPath(tidy(cell).replace("\\", "/"))
-        home = path.parent
-        for part in reversed(written.parent.parts):
-            if key_of(part) != key_of(home.name):
-                break
-            home = home.parent
-        homes.append(str(home.relative_to(folder) if home.is_relative_to(folder) else home))
-    counts = Counter(homes).most_common()
-    if any(home not in (".", paths[0].anchor) for home, _ in counts):
-        table.say("The files were found in", *(f"{home} ({count:,})" for home, count in counts))
-    if any(map(MASK_FOLDERS.fullmatch, paths[0].absolute().parts[-3:-1])):
-        cure = "If those are masks, give the folder of the images as --files."
-        table.say(f"the samples are the files in {paths[0].parent}. {cure}", level="warning")
-    for other in near.others():
-        is_home = paths[0].resolve().is_relative_to(other.resolve())
-        if MEDIA_FOLDERS.fullmatch(other.name.lower()) and not is_home and stem_of(paths[0].name) in near.below(other):
-            table.say(f"read files such as {paths[0]}, and not their namesakes in {other}.", level="warning")
-    names = [tidy(cell) for cell in table.columns[name].tolist()]
-    first_names = dict(zip(paths[::-1], names[::-1], strict=True))
-    endings = Counter(path.suffix.lower() for path in paths)
-    odd = [
-        f"{quoted(text)} as {path.name}"
-        for text, path in zip(names, paths, strict=True)
-        if first_names[path] != text or (endings[path.suffix.lower()] <= len(paths) / 20 and not MEDIA.search(text))
-    ]
-    if odd:
-        table.say("check that these files do not stand in for missing ones", *odd, level="warning")
-    apart = [f"row {row} ({home})" for row, home in zip(table.rows, homes, strict=True) if home != counts[0][0]]
-    if 0 < len(apart) <= min(max(2, len(homes) / 50), len(homes) / 5):
-        remark = f"most files were found in {counts[0][0]}, so check that these are not namesakes of missing ones"
-        table.say(remark, *apart, level="warning")
-
-# %% ../../../nbs/datasets/own/tables.ipynb #fa9cc1cb
-def groups_in_names(table: Table, column: str, pattern: str) -> list[str]:
-    "What `pattern` finds in each of the file names in `column`."
-    try:
-        names = [tidy(cell).replace("\\", "/") for cell in table.columns[column].tolist()]
-        return groups_from_paths(pattern, names, table.as_typed)
-    except InputError as error:
-        known = some_of([quoted(name) for name in table.columns], most=30)
-        raise InputError(f"{table.name} has no column {quoted(pattern)}, only {known}. {error}") from None
-
-# %% ../../../nbs/datasets/own/tables.ipynb #3250429d
-def warn_of_folders(
-    table: Table, paths: Sequence[Path], labels: Sequence[str], has_split: bool, has_groups: bool
-) -> None:
-    "Point out a split, sources or other labels that only the folders of `paths` show."
-    parents = [os.path.dirname(os.path.abspath(path)) for path in paths]
-    top = os.path.commonpath(parents)
-    folders = {parent: os.path.relpath(parent, top) for parent in parents}
-    parts = {part_in(name) for folder in folders.values() for name in Path(folder).parts} - {None}
-    classes, names = set(labels), [os.path.basename(parent) for parent in parents]
-    if set(names) == classes:
-        remark = "the table's label is used, though the file's folder names another"
-        for row in table.rows[np.not_equal(names, labels)]:
-            table.say(remark, f"row {row}", level="warning")
-    if len(parts) > 1 and not has_split:
-        remark = "the files' folders are named for a split, which is not kept"
-        table.say(f"{remark}. To keep it, add a column with train, valid or test.", level="warning")
-    if not has_groups and len(classes) * max(1, len(parts)) < len(folders) < len(paths):
-        remark = "the split does not keep folders whole. If each is one source, name it in a column for --group"
-        table.say(remark, *sorted(folders.values()), level="warning")
-
-# %% ../../../nbs/datasets/own/tables.ipynb #8c5e2c78
-def file_data(
-    table: Table,
-    name: str,
-    files: Files,
-    *,
-    target: str | None,
-    group: str | None,
-    split: str | None,
-    size: int | None,
-    ignored: Collection[str] = (),
-    near: Nearby,
-) -> Data:
-    "The data in the files that a table names."
-    column, found = files
-    if table.kept:
-        kept = some_of([quoted(other) for other in sorted(table.kept)])
-        cure = f"To learn from the columns instead, give --ignore {quoted(column)}."
-        raise InputError(
-            f"{table.name}: the samples are the files in {quoted(column)}, so {kept} cannot be kept. {cure}"
-        )
-    by_column = None if group is None else find_columns(table, [group]).get(group)
-    roles = {column, by_column, split, ROW_NAMES, *ignored}
-    if target is None:
-        others = [other for other in table.columns if other not in roles]
-        has_label = any(" ".join(words_of(other)) in TARGET_NAMES[0] for other in others)
-        target = others[0] if len(others) == 1 else None if has_label else merge_one_hot(table, others)
-        if target in others:
-            table.say(f"The labels are the only other column, {quoted(target)}.")
-        target = target or evident_target(table, others)
-    if others := [other for other in table.columns if other not in roles and other != target]:
-        remark = f"not used, since the samples are the files in {quoted(column)}, unless you --ignore that column"
-        if is_number(table.columns[column][0]):  # numbers may match the files of another data set
-            table.say(f"these columns are {remark}", *map(quoted, others), level="warning")
-        else:
-            table.say(f"N{remark[1:]}", *map(quoted, others))
-    candidates = dict(zip(table.columns[column].tolist(), found, strict=True))
-    labels, classes = read_labels(table, target)
-    paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
-    say_folders(table, column, paths, near)
-    groups: Any = None
-    if group is not None:
-        groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)
-    parts = read_parts(table, split) if split else None
-    unused = [*others, *({ROW_NAMES} & set(table.columns) - {column, target, by_column, *ignored})]
-    warn_of_leaks(table, unused, [], labels, None if groups is None else np.asarray(groups))
-    named = [classes[label] for label in labels]
-    warn_of_folders(table, paths, named, bool(split), group is not None)
-    notes = table.notes + (sources_in_names(paths, named) if group is None else [])
-    data = from_files(paths, named, name=name, groups=groups, parts=parts, image_size=size, notes=notes, as_typed=True)
-    return replace(data, reading=data.reading | {"file_column": column})
-
-# %% ../../../nbs/datasets/own/tables.ipynb #375922be
-def listed_files(
-    source: str | Path | pd.DataFrame,
-    encoding: str | None = None,
-    files: str | None = None,
-    say: Callable[[str], None] = warnings.warn,
-    fitted: str | None = None,  # the column that named a model's training files
-) -> list[Path]:
-    "The files that a table names. `files` is their column or their folder, and `say` is told of rows that give none."
-    table = open_table(source, encoding=encoding, as_typed=True)
-    table.as_typed = False  # the name of a column may be spelled freely
-    folder = Path() if isinstance(source, pd.DataFrame) else Path(source).expanduser().parent
-    near = Nearby(folder)
-    same = list(find_columns(table, [fitted] if fitted else []).values())
-    if not (found := given_files(table, same or list(table.columns), near, files or next(iter(same), None))):
-        problem = f"{table.name} has no column of image or audio files that exist."
-        raise InputError(" ".join([problem, *map(str, table.notes)]))
-    if fitted and not same and not files and len(table.columns) > 1:
-        say(f"{table.name} lacks the column {quoted(fitted)}, so the files in {quoted(found[0])} are read.")
-    paths = single_paths(table, *found)
-    below = {} if files or isinstance(source, pd.DataFrame) else near.below(folder)
-    if others := [path for path in below.get(stem_of(paths[0].name), []) if not os.path.samefile(path, paths[0])]:
-        say(f"Read files such as {paths[0]}, and not namesakes such as {others[0]}. Give --files to choose.")
-    is_inside = Path(os.path.abspath(paths[0])).is_relative_to(os.path.abspath(folder))
-    if not files and (not is_inside or paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):
-        # These may be the training files, and namesakes of those that were meant.
-        say_folders(table, found[0], paths, near)
-    for note in table.notes:
-        say(str(note))
-    return paths
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1c894a16
 def as_column(table: Table, values: Any, name: str) -> str | None:
