@@ -474,3 +474,22 @@ def test_rows_whose_digits_mislead_get_a_note(model, name, tensor, words):
 
 def test_class_weights_are_not_taken_for_the_model(model):
     assert "encoder.0.weight" in set(br.audit({"weights": [torch.ones(3)], "encoder": model.state_dict()}).name)
+
+
+def test_layers_in_a_plain_list_are_listed_wherever_their_model_lies():
+    net = nn.Linear(8, 8)
+    net.heads = [nn.Linear(8, 8)]
+    assert "heads" in br.audit({"model": net}).attrs["skipped"]
+    assert "G.heads" in br.audit({"G": net, "D": nn.Linear(8, 8)}).attrs["skipped"]
+
+
+class Slotted:
+    __slots__ = ("weight",)
+
+
+def test_whatever_a_dictionary_holds_gets_rows_or_is_listed(model):
+    (slotted := Slotted()).weight = torch.randn(8, 8)
+    held = {"first": model.parameters(), "second": slotted, "third": argparse.Namespace(weight=np.ones((8, 8)))}
+    table = br.audit(held | {"values": model.state_dict().values(), "epoch": 3})
+    assert set(held) <= set(table.attrs["skipped"]) and "epoch" not in table.attrs["skipped"]
+    assert len(table) == len(br.audit(model))

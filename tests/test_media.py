@@ -39,6 +39,10 @@ def png(values):
         b"IDAT": zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)),
         b"IEND": b"",
     }
+    return png_of(chunks)
+
+
+def png_of(chunks):
     return b"\x89PNG\r\n\x1a\n" + b"".join(
         struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
         for name, body in chunks.items()
@@ -1142,3 +1146,30 @@ def test_small_counts_near_a_whole_number_are_not_rounded_in_silence(tmp_path):
 def test_deep_images_beside_others_are_said_to_have_a_guessed_white(tmp_path):
     files = [*(image_file(np.uint8(x // 5)) for x in GREY[:6]), *map(png, at_depth(GREY[6:] // 5, 4095))]
     assert "differ in brightness" in str(load_data(folder_of(tmp_path, files, "png")).notes)
+
+
+def test_one_image_in_twelve_with_fewer_bits_is_pointed_out(tmp_path):
+    exposed = GREY * np.linspace(0.5, 1, 12)[:, None, None]
+    deep = at_depth(exposed, 4095)
+    data = load_data(folder_of(tmp_path / "old", [*map(png, deep)], "png"))
+    new = folder_of(tmp_path / "new", [*map(png, deep[:-1]), png(deep[-1] // 4)], "png")
+    assert "1 reach only" in read(new, data)[1] and "1 reach only" in str(load_data(new).notes)
+    assert "reach only" not in read(tmp_path / "old", data)[1]
+
+
+def test_the_clear_shade_of_a_png_with_two_bits_is_laid_on_white(tmp_path):
+    chunks = {b"IHDR": struct.pack(">IIBBBBB", 4, 4, 2, 0, 0, 0, 0), b"tRNS": b"\0\1"}
+    chunks |= {b"IDAT": zlib.compress(bytes([0, 0b00011011]) * 4), b"IEND": b""}
+    (tmp_path / "a.png").write_bytes(png_of(chunks))
+    assert ImageFormat(1, (4, 4))(str(tmp_path / "a.png"))[0, 0].tolist() == [0, 255, 170, 255]
+
+
+def test_a_turn_of_the_wrong_type_is_a_damaged_tag(tmp_path):
+    exif = b"Exif\0\0MM\0*\0\0\0\x08\0\1" + struct.pack(">HHI4sI", 274, 2, 2, b"6", 0)
+    files = [image_file(pixels, "JPEG", exif=exif) for pixels in GREY.astype(np.uint8)]
+    assert "EXIF block" in doubts(load_data(folder_of(tmp_path, files, "jpg")))
+
+
+def test_a_sphere_file_with_no_count_is_said_to_have_none(tmp_path):
+    content = sound_file(TONE, "NIST").replace(b"sample_count", b"sample_other")
+    assert "states no length" in str(load_data(clips_with(tmp_path, content, "sph")).notes)

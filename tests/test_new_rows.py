@@ -328,3 +328,9 @@ def test_a_column_of_codes_that_was_coded_otherwise(fitted):
     header, *rows = table("sex,", "1", "2", "2")
     read = fitted([header, *rows * 3])
     assert "0 in 'sex' (1/2)" in read("sex\n0\n1\n")[1] and not read("sex\n2\n1\n")[1]
+
+
+def test_a_number_under_a_last_column_of_words_is_pointed_out(fitted):
+    read = fitted(table("a,b,", "1.5,2", "3.5,4"))
+    assert "cells have moved" in read("a,b,label\n42,100,7\n")[1]
+    assert not read("a,b,label\n1.5,2,a\n")[1]

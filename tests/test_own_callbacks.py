@@ -969,3 +969,19 @@ def test_a_part_that_another_would_undo_acts_or_is_refused(tmp_path):
     assert loss(f"sam+{mine}:late") != loss("sam")
     with pytest.raises(br.InputError, match="sam would undo"):
         loss(f"sam+{mine}:early")
+
+
+REFREEZES = """
+from fastai.callback.core import Callback
+
+def refreeze(self):
+    first, *_, last = self.model.parameters()
+    first.requires_grad_(self.epoch < 3)
+    last.requires_grad_(self.epoch >= 3)
+def method(model): return Callback(before_epoch=refreeze)
+"""
+
+
+def test_a_moving_average_follows_layers_that_are_frozen_and_thawed(tmp_path):
+    (mine := tmp_path / "mine.py").write_text(REFREEZES)
+    assert run(f"ema:decay=0+{mine}:method")[0]["curves"] == run(f"{mine}:method")[0]["curves"]

@@ -313,3 +313,29 @@ def test_a_bad_quote_in_a_quoted_tsv_is_refused_by_its_row(tmp_path):
     (tmp_path / "t.tsv").write_text("\n".join(rows))
     with pytest.raises(InputError, match="row 14: a field is badly quoted"):
         load_data(tmp_path / "t.tsv")
+
+
+@pytest.mark.parametrize("module", [bz2, lzma, gzip])
+def test_every_stream_of_a_compressed_file_is_read_or_refused(module, clean, tmp_path):
+    lines = FRAME.to_csv(index=False).encode().splitlines(keepends=True)
+    first, second = (module.compress(b"".join(part)) for part in (lines[:16], lines[16:]))
+    (tmp_path / "padded").write_bytes(first + bytes(8) + second)
+    assert load_data(tmp_path / "padded").fingerprint == clean.fingerprint
+    for broken in (second[:30] + bytes([second[30] ^ 4]) + second[31:], second[:40]):
+        (tmp_path / "broken").write_bytes(first + broken)
+        with pytest.raises(InputError, match="cannot be read as"):
+            load_data(tmp_path / "broken")
+
+
+def test_a_word_with_and_without_quotes_between_tabs_is_pointed_out(tmp_path):
+    (tmp_path / "t.tsv").write_text(unquoted({1: '"yes"', 2: "yes"}))
+    assert 'dropped from "yes"' in str(load_data(tmp_path / "t.tsv").notes)
+    FRAME.to_csv(tmp_path / "t.tsv", sep="\t", quoting=2)
+    assert "dropped from" not in str(load_data(tmp_path / "t.tsv").notes)
+
+
+@pytest.mark.parametrize("placeholders", [True, False])
+def test_a_test_set_with_one_label_is_pointed_out(placeholders, tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 3
+    np.savez(tmp_path / "t.npz", x_train=x, y_train=y, x_test=x + 1, y_test=0 * y if placeholders else y)
+    assert ("no sample of '1', '2'" in str([*map(str, load_data(tmp_path / "t.npz").notes)])) == placeholders

@@ -654,3 +654,26 @@ def test_a_numeric_id_that_holds_the_subject_is_pointed_out(saved):
 
 def test_the_labels_one_and_a_thousand_are_not_merged_in_silence(saved):
     assert "'1' and '1.000'" in warnings_of(load_data(saved(label=np.resize(["1", "10", "100", "1.000"], N))))
+
+
+def test_animals_that_are_numbered_within_cages_are_pointed_out(saved):
+    animals = np.sort(random().integers(0, 80, N))
+    labels = np.array(["ill", "well"])[random().permutation(80)[animals] % 2]
+    assert "--group" in warnings_of(load_data(saved(animal=animals // 4 + (animals % 4 + 1) / 10, label=labels)))
+
+
+@pytest.mark.parametrize("cells", [["76,720", "34.627"], ["4.192"] * 39 + ["5,12"]])
+def test_points_beside_commas_in_one_column_get_a_warning(saved, cells):
+    assert "others with commas" in warnings_of(load_data(saved(a=np.resize(cells, N))))
+    assert "others with commas" not in warnings_of(load_data(saved(a=np.resize(["1,200.5", "3.125"], N))))
+
+
+def test_each_way_to_write_a_number_is_shown(saved):
+    notes = str([*map(str, load_data(saved(a=np.resize(["1,200", "(350)", "7"], N))).notes)])
+    assert "as 1200" in notes and "as -350" in notes
+
+
+def test_rows_that_were_commented_out_are_pointed_out(tmp_path):
+    rows = [f"{'#' * (i == 5)}S{i},{i % 7},{'ab'[i % 2]}" for i in range(20)]
+    (tmp_path / "t.csv").write_text("\n".join(["id,x,label", *rows]))
+    assert "comments, remove them: row 7" in warnings_of(load_data(tmp_path / "t.csv"))

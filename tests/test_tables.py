@@ -165,7 +165,8 @@ def test_new_rows_are_encoded_like_the_training_rows(wine, clean, tmp_path):
 def test_a_split_and_a_group_are_honoured_and_are_no_features(wine, clean):
     frame = wine.assign(fold=np.resize(["train", "Train", "val", "test"], 60), grower=np.arange(60) % 20)
     data = from_object(frame, group="grower")
-    assert data.reading == clean.reading and data.parts.tolist() == [TRAIN, TRAIN, VALID, TEST] * 15
+    assert data.reading == clean.reading | {"unused_numbers": ["grower"]}
+    assert data.parts.tolist() == [TRAIN, TRAIN, VALID, TEST] * 15
     assert pd.factorize(data.groups)[0].tolist() == frame.grower.tolist()
     assert any("'fold' gives the split" in note.text for note in data.notes)
     with pytest.raises(InputError, match="divides"):

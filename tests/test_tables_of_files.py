@@ -364,3 +364,8 @@ def test_what_only_the_folders_of_the_files_tell(folders, words, tmp_path):
 
 def test_numbered_figures_of_a_neighbour_are_not_taken_for_the_samples(lay_out):
     assert "not used" not in str(load_data(lay_out("a/t.csv", "b/figure_{}.png", NUMBERS, "")).notes).lower()
+
+
+def test_unused_images_beside_the_folder_of_a_table_are_pointed_out(lay_out):
+    table = lay_out("metadata/t.csv", "images/P0_{}.png", ["P0", "P1"] * 6, "patient")
+    assert "the images or sounds in" in str(load_data(table).notes)

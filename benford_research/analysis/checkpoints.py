@@ -14,13 +14,14 @@ import re
 import warnings
 import zipfile
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader, BytesIO
 from itertools import chain, filterfalse
+from numbers import Number
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, NoneType
 from typing import Any, Literal
 
 import numpy as np
@@ -217,9 +218,35 @@ def _listed(names: Sequence[str]) -> str:
         series.setdefault(re.sub("[0-9]+", "*", name), []).append(name)
     return ", ".join(f"{key} ({len(found)})" if len(found) > 4 else ", ".join(found) for key, found in series.items())
 
+# %% ../../nbs/analysis/checkpoints.ipynb #bfa1daa0
+def _parameters_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
+    if isinstance(value, nn.Module):
+        yield from value.parameters()
+    elif isinstance(value, Tensor):
+        yield from [value] if isinstance(value, nn.Parameter) or value.requires_grad else []
+    elif depth and not isinstance(value, type | ModuleType | FunctionType):
+        value = value if isinstance(value, dict | list | tuple | set | deque) else getattr(value, "__dict__", ())
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _parameters_in(member, depth - 1)
+
+
+def _note_outside(owner: object, prefix: str, known: set[int], skipped: dict[str, str]) -> None:
+    "List the attributes of `owner` that hold parameters whose identities are not `known`."
+    for key, value in getattr(owner, "__dict__", {}).items():
+        is_computed = hasattr(owner, f"{key}_orig") or hasattr(owner, f"{key}_v")  # by pruning or a norm
+        if not is_computed and any(id(parameter) not in known for parameter in _parameters_in(value)):
+            skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, such as in a plain list or dictionary"
+
+
+def _note_unregistered(model: nn.Module, name: str, skipped: dict[str, str]) -> None:
+    known = set(map(id, chain(model.parameters(), model.buffers())))
+    for prefix, module in model.named_modules(prefix=name):
+        _note_outside(module, prefix, known, skipped)
+
 # %% ../../nbs/analysis/checkpoints.ipynb #7ea7276a
 OPTIMISER_KEYS = ("state", "param_groups", "hypers")
 AS_OPTIMISER = "as an optimiser's state"
+SETTINGS = (Number, str, bytes, NoneType, Inert, Path, np.generic, torch.dtype, torch.device)
 AS_INTEGERS = "as integers or packed numbers"
 
 
@@ -242,6 +269,7 @@ def _is_list_of_floats(value: Any) -> bool:
 def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     "The tensors in a nest, and any pickled models, with dotted names."
     if isinstance(value, nn.Module):
+        _note_unregistered(value, name, skipped)
         value = value.state_dict()
     if isinstance(value, np.ndarray) and value.dtype.kind == "f":
         value = torch.from_numpy(value.astype(value.dtype.newbyteorder("=")))
@@ -264,7 +292,7 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
         skipped[name] = "as objects that only their own code could load"
     elif holds_tensors(getattr(value, "__dict__", None)) and not (isinstance(value, Mapping) and value):
         skipped[name or "everything"] = "as objects that keep their tensors in attributes (save a plain dictionary)"
-    elif isinstance(value, Mapping | list | tuple | deque | set):
+    elif isinstance(value, Mapping | list | tuple | deque | set | ValuesView):
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{name}.{key}" if name else str(key)
             inner = _leaves(item, path, skipped)
@@ -273,6 +301,8 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
             else:
                 skipped |= dict.fromkeys(found.keys() & inner, "as the first of two tensors with one name")
                 found |= inner
+    elif not isinstance(value, SETTINGS):
+        skipped[name] = "as other objects (if they hold weights, pass a dictionary of those)"
     return found
 
 # %% ../../nbs/analysis/checkpoints.ipynb #510a15e4
@@ -578,33 +608,13 @@ def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
         del content  # before the next one is read
 
 
-def _parameters_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
-    if isinstance(value, nn.Module):
-        yield from value.parameters()
-    elif isinstance(value, Tensor):
-        yield from [value] if isinstance(value, nn.Parameter) or value.requires_grad else []
-    elif depth and not isinstance(value, type | ModuleType | FunctionType):
-        value = value if isinstance(value, dict | list | tuple | set | deque) else getattr(value, "__dict__", ())
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _parameters_in(member, depth - 1)
-
-
-def _note_outside(owner: object, prefix: str, known: set[int], notes: Notes) -> None:
-    "List the attributes of `owner` that hold parameters whose identities are not `known`."
-    for key, value in getattr(owner, "__dict__", {}).items():
-        is_computed = hasattr(owner, f"{key}_orig") or hasattr(owner, f"{key}_v")  # by pruning or a norm
-        if not is_computed and any(id(parameter) not in known for parameter in _parameters_in(value)):
-            notes.skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, such as in a plain list or dictionary"
-
-
 def _from_module(model: nn.Module, notes: Notes) -> Iterator[tuple[str, Tensor]]:
     known = dict(model.named_parameters(remove_duplicate=False)) | dict(model.named_buffers(remove_duplicate=False))
     for name, value in model.state_dict(keep_vars=True).items():
         if name not in known and holds_tensors(value):  # such as the packed weights of a quantised layer
             notes.skipped[name] = "as neither parameters nor buffers (pass the state dict to include them)"
-    registered = set(map(id, known.values()))
+    _note_unregistered(model, "", notes.skipped)
     for prefix, module in model.named_modules():
-        _note_outside(module, prefix, registered, notes)
         yield from module.named_parameters(prefix, recurse=False)
         yield from module.named_buffers(prefix, recurse=False)
 
@@ -679,7 +689,7 @@ def _live_kind(tensor: Tensor) -> Kind:
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     if not isinstance(source, nn.Module | Mapping) and hasattr(source, "model"):  # a Learner, or another trainer
-        _note_outside(source, "", set(map(id, _parameters_in(source.model))), notes)
+        _note_outside(source, "", set(map(id, _parameters_in(source.model))), notes.skipped)
         source = source.model
     stream: Stream
     if isinstance(source, nn.Module):

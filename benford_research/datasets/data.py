@@ -98,6 +98,15 @@ def _rare_classes(labels: np.ndarray, classes: Sequence[str], groups: np.ndarray
     text = f"with fewer than 3 {units}, a class cannot be in all three parts of the split: {some(rare, 5)}."
     return [Note(text, "warning")]
 
+# %% ../../nbs/datasets/data.ipynb #dc1856e3
+def _absent_classes(labels: np.ndarray, classes: Sequence[str], parts: np.ndarray) -> list[Note]:
+    notes = []
+    for part, name in {VALID: "validation", TEST: "test"}.items():
+        if part in parts and (absent := np.setdiff1d(range(len(classes)), labels[parts == part]).tolist()):
+            found = f"the given {name} set has no sample of {some([classes[index] for index in absent], 5)}."
+            notes.append(Note(f"{found} If its labels are placeholders, leave it out.", "warning"))
+    return notes
+
 # %% ../../nbs/datasets/data.ipynb #56e04e45
 Kind = Literal["image", "audio", "table"]
 
@@ -161,6 +170,7 @@ def make_data(
         said.append(Note("With no test set given, the validation set is used for testing, and a new one drawn."))
     _check_classes(name, labels, classes, parts)
     groups = None if groups is None else _number_groups(name, groups, parts)
+    said += _rare_classes(labels, classes, groups) + _absent_classes(labels, classes, parts)
     shape = tuple(inputs[torch.tensor([0])].shape[1:])
     held = _held(parts, valid, test)
     if content is None:
@@ -169,5 +179,5 @@ def make_data(
         name, kind, inputs, torch.from_numpy(labels), classes, shape,
         fingerprint=fingerprint(content, shape, labels, classes, groups, parts, held), revision=revision,
         groups=groups, parts=parts, held=held, fixed_test=TEST in parts, augment=augment,
-        notes=(*said, *_rare_classes(labels, classes, groups)), reading=reading,
+        notes=tuple(said), reading=reading,
     )  # fmt: skip

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/methods/rivals.ipynb #e57922ce
 import math
+from collections.abc import Collection
 from typing import Literal
 
 import torch
@@ -177,23 +178,26 @@ class Average(Callback):
 
     def __init__(self, net: nn.Module, decay: float) -> None:
         self._net, self._decay, self._steps = net, decay, 0
-        self._other = [tensor.clone() for tensor in self._tensors()]
+        self._other = {name: tensor.clone() for name, tensor in self._tensors().items()}
 
-    def _tensors(self) -> list[Tensor]:
-        "The weights that train and batch norm's statistics, each once."
-        weights = [p.detach() for p in self._net.parameters() if p.requires_grad]
-        return weights + [buffer for buffer in self._net.buffers() if buffer.is_floating_point()]
+    def _tensors(self, also: Collection[str] = ()) -> dict[str, Tensor]:
+        "The weights that train, or `also` did, and batch norm's statistics, each once."
+        weights = {name: p.detach() for name, p in self._net.named_parameters() if p.requires_grad or name in also}
+        return weights | {name: buffer for name, buffer in self._net.named_buffers() if buffer.is_floating_point()}
 
     def after_step(self) -> None:
         self._steps += 1
-        for average, tensor in zip(self._other, self._tensors(), strict=True):
-            average.lerp_(tensor, max(1 - self._decay, 1 / self._steps))
+        for name, tensor in self._tensors(self._other).items():
+            if name not in self._other:  # it was frozen so far
+                self._other[name] = tensor.clone()
+            self._other[name].lerp_(tensor, max(1 - self._decay, 1 / self._steps))
 
     def _swap(self) -> None:
-        for other, tensor in zip(self._other, self._tensors(), strict=True):
-            kept = tensor.clone()
-            tensor.copy_(other)
-            other.copy_(kept)
+        for name, tensor in self._tensors(self._other).items():
+            if (other := self._other.get(name)) is not None:
+                kept = tensor.clone()
+                tensor.copy_(other)
+                other.copy_(kept)
 
     before_validate = after_validate = _swap
 

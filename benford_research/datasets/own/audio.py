@@ -89,7 +89,7 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
             count = re.search(rb"sample_count -i (\d+)", file.read(1024))
         if count and sound.frames > 1.01 * int(count[1]) + 256:
             return [Note("the header of {} gives less sound than is read, as when files were joined.", "warning")]
-        return _check_size(path, int(count[1]), sound.frames) if count else []
+        return _check_size(path, int(count[1]), sound.frames) if count else [UNSTATED]
     start = {"FLAC": b"fLaC\0\0\0\x22", "CAF": b"caff\0\1\0\0desc"}.get(sound.format)
     if start and Path(path).read_bytes().count(start) > 1:  # files that were joined end to end
         return [UNREAD]

@@ -30,6 +30,7 @@ from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, 
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
 from benford_research.datasets.own.images import (
     ALL_BITS,
+    CLEAR_SHADE,
     FAR,
     FEWER_ALPHA_BITS,
     FULL,
@@ -148,9 +149,9 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 19  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 20  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
-REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
+REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4, CLEAR_SHADE: 5}
 
 
 class CacheEntry(TypedDict):

@@ -284,7 +284,8 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
         if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
-    own = [str(folder) for folder in near.glimpses if folder.is_relative_to(os.path.abspath(near.folder))]
+    searched = [os.path.abspath(near.folder), *near.others()]
+    own = [str(folder) for folder in near.glimpses if any(map(folder.is_relative_to, searched))]
     if own and not any("--files" in remark.text for remark in table.remarks):
         table.say("Not used, since no column was seen to name them: the images or sounds in", *own)
 
@@ -364,7 +365,7 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
     return [Path(paths[0]) for paths in found]
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #56c3f781
-MASK_FOLDERS = re.compile(r"(?i)annotations?|labels?|masks?|trimaps|seg|segmentation\w*|gt|ground.?truth")
+MASK_FOLDERS = re.compile(r"(?i)annotations?|labels?|masks?|overlays?|trimaps|seg|segmentation\w*|gt|ground.?truth")
 
 
 def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) -> None:

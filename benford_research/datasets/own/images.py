@@ -125,7 +125,7 @@ def orientation(image: Image.Image) -> int | None:
         return None
     if turn is None and re.search(TURN_ENTRY, block[:300]):  # Pillow stopped short of it
         return None
-    return turn if turn in TURNS else 1
+    return turn if turn in TURNS else 1 if turn in (None, 0, 1) else None
 
 # %% ../../../nbs/datasets/own/images.ipynb #757232ff
 def _rawmode(args: Any) -> str:
@@ -277,7 +277,7 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
 
 # %% ../../../nbs/datasets/own/images.ipynb #df6e1a73
 def scaling_note(count: int, levels: Levels) -> str:
-    scaled = f"Scaled {counted(count, 'image')} of more than 8 bits to 256 shades"
+    scaled = f"Scaled {counted(count, 'image')} of more than 8 bits to at most 256 shades"
     return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white."
 
 
@@ -291,9 +291,8 @@ def unscaled(count: int, levels: Levels | None) -> list[str]:
 
 
 def dim_highs(extents: Sequence[Extent], levels: Levels) -> list[float]:
-    "The highest value of each image that might have two bits fewer, if a tenth of all do."
-    highs = [extent.inner_high for extent in extents if extent.inner_high < levels[0] + (levels[1] - levels[0]) / 4]
-    return highs if 10 * len(highs) >= len(extents) else []
+    "The highest value of each image that might have two bits fewer."
+    return [extent.inner_high for extent in extents if extent.inner_high < levels[0] + (levels[1] - levels[0]) / 4]
 
 
 def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Levels | None, list[str]]:
@@ -325,6 +324,7 @@ GREYED = Note("the model learned from grey images, so the colours of {} are drop
 GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short.", "warning")
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
+CLEAR_SHADE = Note("Read the clear shade of {} with fewer than 8 bits.")
 PREVIEW = Note("only a small preview in {} can be read. Save the full pictures as PNG.", "warning")
 UNNAMED_BAND = Note("the last band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
@@ -374,6 +374,15 @@ def _lost_bands(image: Any) -> list[Note]:
     return [UNNAMED_BAND] if tags and image.mode == "RGBA" and ExifTags.Base.ExtraSamples not in tags else []
 
 
+def _widen_clear_shade(image: Any) -> list[Note]:
+    "Pillow widens the shades of a grey PNG to 8 bits, but not the one that stands for clear."
+    top = {"L;2": 3, "L;4": 15}.get(_rawmode(image.tile[0][3]), 0) if image.format == "PNG" and image.tile else 0
+    if not top or not 0 < image.info.get("transparency", 0) <= top:
+        return []
+    image.info["transparency"] *= 255 // top
+    return [CLEAR_SHADE]
+
+
 def _is_filler(image: Image.Image, row: int) -> bool:
     "Whether a `row` has the grey that a JPEG decoder gives where data are missing."
     return set(image.crop((0, row, image.width, row + 1)).tobytes()) == {128}
@@ -381,7 +390,7 @@ def _is_filler(image: Image.Image, row: int) -> bool:
 
 def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[Note]]:
     "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
-    bits, bands, deep = _lost_bits(image), _lost_bands(image), deep_pixels(image)
+    bits, bands, deep = _lost_bits(image), _lost_bands(image) + _widen_clear_shade(image), deep_pixels(image)
     image.load()
     turn = orientation(image)
     image, remarks = _from_deep(deep, levels) if deep else (image, bits)

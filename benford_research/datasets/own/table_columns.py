@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -113,11 +114,28 @@ def marks_for(table: Table, cells: Collection[Cell], plan: Plan | None = None) -
     return {".", ","} if plan.get("thousands") else table.marks
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #e86a4abe
+def is_ambiguous(cell: str) -> bool:
+    return len(set(readings(cell).values())) > 1
+
+
 def says_plainly(cell: str, value: float) -> bool:
     "Whether `cell` is `value` as a program would write it."
     with suppress(ValueError):
         return float(cell) == value
     return False
+
+
+def say_conversions(table: Table, name: str, cells: np.ndarray, values: np.ndarray) -> None:
+    "Show what was made of each way to write a number. Points beside commas may come from two sources."
+    read = {c: v for c, v in zip(cells, values, strict=True) if isinstance(c, str) and not np.isnan(v)}
+    shown = {cell: f"{quoted(cell)} as {value:.10g}" for cell, value in islice(read.items(), 20_000)}
+    forms = {re.sub(r"[\d+-]", "", cell): shown[cell] for cell in reversed(shown) if not says_plainly(cell, read[cell])}
+    if forms:
+        table.say("Read as numbers", f"{quoted(name)} ({some_of(sorted(forms.values()), 3)})")
+    points, commas = ([cell for cell in shown if mark in cell] for mark in ".,")
+    if points and commas and set(points).isdisjoint(commas) and any(map(is_ambiguous, points + commas)):
+        remark = "a column has numbers with points and others with commas. If these are misread, write all alike"
+        table.say(remark, f"{quoted(name)} ({shown[points[0]]}, {shown[commas[0]]})", level="warning")
 
 
 def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarray:
@@ -127,7 +145,7 @@ def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarra
         return values
     codes, cells = pd.factorize(table.columns[name], use_na_sentinel=False)
     marks = marks_for(table, cells, plan)
-    unsure = (len(set(readings(cell).values())) > 1 for cell in cells if isinstance(cell, str))
+    unsure = (is_ambiguous(cell) for cell in cells if isinstance(cell, str))
     trained = plan and plan.get("decimal", "." if plan.get("fractions") else None)
     if trained and marks and marks != {trained} and any(unsure):
         table.say("The decimal mark is not that of the training table, so check", quoted(name))
@@ -140,10 +158,7 @@ def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarra
             raise table.error(name, int(np.argmax(codes == i)), problem)
         if tidy(cells[i]):
             table.say("Read as empty", f"{quoted(cells[i])} in {quoted(name)}")
-    for cell, value in zip(cells, values, strict=True):
-        if isinstance(cell, str) and not np.isnan(value) and not says_plainly(cell, value):
-            table.say("Read as numbers", f"{quoted(name)} ({quoted(cell)} as {value:.10g})")
-            break
+    say_conversions(table, name, cells, values)
     return values[codes]
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #5f18bfb6
@@ -394,7 +409,7 @@ def plan_words(table: Table, name: str) -> Plan | None:
     codes, names = read_words(table, name)
     counts = np.bincount(codes[codes >= 0])
     measured = sum(bool(MEASURED.fullmatch(text)) for text in names.values())
-    if name not in table.kept and measured >= max(8, 0.8 * len(names)):
+    if name not in table.kept | table.categorical and measured >= max(8, 0.8 * len(names)):
         remark = "numbers with a unit or a limit are text, which has no order. Leave only the numbers, or give --keep"
         table.say(remark, quoted(name), level="warning")
     if name not in table.kept and len(names) > max(5, counts.sum() / 2):
@@ -431,7 +446,7 @@ def borrows_mark(table: Table, name: str, mark: str) -> bool:
     if table.marks != {mark} or table.columns[name].dtype != object:
         return False
     texts = [cell for cell in table.columns[name][:1000].tolist() if isinstance(cell, str)]
-    return not decimal_marks(texts) and any(len(set(readings(text).values())) > 1 for text in texts if mark in text)
+    return not decimal_marks(texts) and any(is_ambiguous(text) for text in texts if mark in text)
 
 
 def with_levels(plan: Plan, values: np.ndarray) -> Plan:

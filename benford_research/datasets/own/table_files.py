@@ -208,7 +208,8 @@ BINARY_FORMATS = {
 }
 TEXT_FORMATS = {
     rb'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[': ("a JSON file", AS_CSV),
-    rb"(?i)<(!doctype html|html|table)\b": ("an HTML page", AS_CSV),
+    rb"(?i)<(!doctype html|html|head|meta|table)\b": ("an HTML page", AS_CSV),
+    rb"\\(begin\{|documentclass)": ("a LaTeX file", AS_CSV),
     rb"<\?xml": ("an XML file", AS_CSV),
     rb"(?i)(%[^\n]*\n\s*)*+@relation\s": ("an ARFF file", AS_CSV),
     rb"##fileformat=VCF": ("a VCF file", AS_CSV),
@@ -319,6 +320,14 @@ def to_grid(name: str, lines: Iterable[tuple[int, Sequence[Cell]]]) -> Grid:
     return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]), blank=empty)
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #2e81e37c
+def merged_by_quotes(text: str) -> list[Note]:
+    "A warning if a word stands between tabs both with and without quotes, as no program that quotes would write it."
+    fields = set(re.split("[\t\r\n]", text.partition("\n")[2]))
+    both = sorted(cell for cell in fields if re.fullmatch(r'"[^\W\d][^"]*"', cell) and cell[1:-1] in fields)
+    found = f"the quotation marks are dropped from {some_of(both)}, and those words also occur without them"
+    return [Note(f"{found}. If they differ, save the table as CSV.", "warning")] if both else []
+
+
 def joined_rows(grid: Grid, separator: str) -> list[Note]:
     "A note on fields in quotes that hold a line break. It is a warning if one has as many separators as a whole row."
     spanning = np.append(np.diff(grid.rows) > 1, True)[: len(grid.rows)]
@@ -380,6 +389,8 @@ def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expe
     if separator == " ":
         drop_hashes(grid)
     grid.notes += [*notes, *(joined_rows(grid, separator) if '"' in text else ())]
+    if separator == "\t" and '"' in text and not any('"' in cell for cell in grid.cells.flat):
+        grid.notes += merged_by_quotes(text)
     grid.separator = separator
     grid.code_page = None if codecs.lookup(encoding).name.startswith(("utf", "ascii")) else encoding
     return grid
@@ -520,18 +531,32 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #5291f891
 COMPRESSED: dict[bytes, tuple[str, Any]] = {
-    rb"\x1f\x8b": ("gzip", gzip),
-    rb"BZh\d1AY&SY": ("bzip2", bz2),
-    rb"\xfd7zXZ": ("xz", lzma),
+    rb"BZh\d1AY&SY": ("bzip2", bz2.BZ2Decompressor),
+    rb"\xfd7zXZ": ("xz", lzma.LZMADecompressor),
+    rb"\]\x00\x00.\x00": ("lzma", lzma.LZMADecompressor),
 }
+
+
+def _streams(raw: bytes, decompressor: Any) -> bytes:
+    "The contents of joined streams. Python's own readers stop without a word at a later one that they cannot read."
+    content = bytearray()
+    while (raw := raw.lstrip(b"\0")) and len(content) <= MAX_BYTES:
+        content += (stream := decompressor()).decompress(raw, MAX_BYTES + 1 - len(content))
+        if not stream.eof and len(content) <= MAX_BYTES:
+            raise EOFError("its end is missing")
+        raw = stream.unused_data
+    return bytes(content)
 
 
 def unpacked(path: Path, start: bytes) -> bytes:
     "The bytes of a file that begins with `start`, unpacked if it is compressed."
-    for pattern, (kind, module) in COMPRESSED.items():
+    if start.startswith(b"\x1f\x8b"):
+        with opening(path, "a gzip file"), gzip.open(path) as file:
+            return file.read(MAX_BYTES + 1)
+    for pattern, (kind, decompressor) in COMPRESSED.items():
         if re.match(pattern, start):
-            with opening(path, f"a {kind} file"), module.open(path) as file:
-                return file.read(MAX_BYTES + 1)
+            with opening(path, f"a {kind} file"):
+                return _streams(path.read_bytes(), decompressor)
     return path.read_bytes()
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #c2dd8b20

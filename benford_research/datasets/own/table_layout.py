@@ -307,6 +307,9 @@ def warn_of_summaries(table: Table, blank: Sequence[int]) -> None:
     plain = [i for i, name in enumerate(names) if key_of(name) not in NO_NUMBER and not re.search(r"\d", name)]
     if plain and len(plain) < few and plain[0] == len(names) - len(plain):  # words, below names that all have numbers
         found += [f"row {table.rows[i]} ({quoted(names[i])})" for i in plain]
+    comments = [f"row {table.rows[i]} ({quoted(name)})" for i, name in enumerate(names) if name.startswith("#")]
+    if 0 < len(comments) < len(names) / 2:
+        table.say("these rows are read as samples. If they are comments, remove them", *comments, level="warning")
     if found:
         table.say("these rows are read as samples. If they sum up others, remove them", *found, level="warning")
 
@@ -500,9 +503,10 @@ def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
     others |= proved_others(grid, top)
     others.pop(top, None)
     table = cut_table(grid, top, named, others, from_r=layout.get("short_header", False))
+    keys = [name_key(name) for name in columns]
     if not named:
         name_by_position(table, columns, layout)
-    elif all(map(is_number, cells[top])) and [name for name in table.columns if name in columns] != list(columns):
+    elif all(map(is_number, cells[top])) and [key for key in map(name_key, table.columns) if key in keys] != keys:
         doubt = f"row {grid.rows[top]} is read as the names of the columns, in another order than in training"
         table.say(f"{doubt}. If it is a sample, put the header above it.", level="warning")
     if blank := [f"row {row}" for row in grid.blank if row > grid.rows[top]]:

@@ -117,7 +117,7 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
             is_count = distinct.min() % 100 in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
             is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
             return is_erratic or kappa > 0.95 or bool(is_count and is_flat and kappa > 0.4)
-        return is_erratic and kappa > 0.95 and len(codes) >= 3 * len(distinct)
+        return is_erratic and kappa > 0.95 and len(codes) - len(distinct) >= 15
     return kappa > 0.4 or are_codes
 
 # %% ../../../nbs/datasets/own/table_leaks.ipynb #45a3d5f6

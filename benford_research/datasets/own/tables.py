@@ -91,6 +91,7 @@ class TableReading(TypedDict):
     lookalikes: NotRequired[list[str]]  # other columns of the training table, whose names resemble those of features
     as_typed: NotRequired[bool]
     constants: NotRequired[dict[str, str]]  # columns that were left out for having one text, such as a unit
+    unused_numbers: NotRequired[list[str]]  # columns with numbers that are no features, such as an id
 
 
 def table_reading(plans: Sequence[Plan], row_names: str | None = None) -> TableReading:
@@ -114,6 +115,8 @@ def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Se
     keys = set(map(name_key, used))
     if lookalikes := [name for name in table.columns if name not in used and name_key(name) in keys]:
         reading["lookalikes"] = lookalikes
+    unused = {name: cells[:20].tolist() for name, cells in table.columns.items() if name not in used}
+    reading["unused_numbers"] = [name for name, cells in unused.items() if any(map(is_number, cells))]
     if table.as_typed:
         reading["as_typed"] = True
     return reading
@@ -219,6 +222,17 @@ def settle_marks(table: Table, plans: list[Plan], reading: TableReading) -> None
         table.marks = {"."}
 
 # %% ../../../nbs/datasets/own/tables.ipynb #348aa831
+def say_moved_cells(table: Table, used: Collection[str], numeric: Collection[str]) -> None:
+    "A separator within a value moves a number under the last column. `numeric` ones may well have it in most rows."
+    last, cells = next(reversed(table.columns.items()))
+    if table.separator and last not in used:
+        numbers = np.array([cell != "" and is_number(cell) for cell in cells])
+        is_expected = name_key(last) in map(name_key, numeric) and numbers.mean() > 0.5
+        if numbers.any() and not is_expected and (table.separator == "," or numbers.mean() <= 0.5):
+            remark = f"The numbers under {quoted(last)} are not used. If a value holds the separator, cells have moved"
+            table.say(remark, *(f"row {row}" for row in table.rows[numbers]))
+
+
 def read_rows(
     source: Any, reading: TableReading, say: Callable[[str], None] = warnings.warn, *, encoding: str | None = None
 ) -> tuple[list[str], Tensor]:
@@ -241,12 +255,7 @@ def read_rows(
             table.say(remark, f"{quoted(text)} for {quoted(constants[name])} in {quoted(column)}")
     if twins := [quoted(name) for name in needed if re.search(r" \(column \d+\)$", name)]:
         table.say("Columns that share a name must stand in their training order, so check", *twins)
-    last, cells = next(reversed(table.columns.items()))
-    if table.separator and last not in found.values() and 0 < sum(filled := cells != "") <= len(cells) / 2:
-        remark = f"Few rows have a number under {quoted(last)}. If a value holds the separator, their cells have moved"
-        for row, cell in zip(table.rows[filled], cells[filled], strict=True):
-            if is_number(cell):
-                table.say(remark, f"row {row}")
+    say_moved_cells(table, found.values(), reading.get("unused_numbers", table.columns))
     plans = [plan | {"name": found[plan["name"]]} for plan in plans]
     settle_marks(table, plans, reading)
     inputs = encode(table, plans)
