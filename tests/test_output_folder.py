@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from typer.testing import CliRunner
 
+import benford_research as br
 from benford_research.cli import app
 from benford_research.experiments.records import Store, set_aside
 from benford_research.experiments.result import merge_into, read_folders
@@ -178,3 +180,18 @@ def test_a_merge_takes_a_rerun_over_its_outdated_copy(sources, tmp_path, monkeyp
     part.save(new)
     studies, runs, _ = read_folders(sources)
     assert merge_into(whole, studies, runs, sources)[1][run_id] == new
+
+
+def test_a_rerun_of_one_method_leaves_no_earlier_study_with_old_and_new_results(tmp_path):
+    def model(shape, n_classes):
+        return torch.nn.Linear(shape[0], n_classes)
+
+    def compare(methods, **options):
+        return br.compare("iris", model, methods=methods, seeds=2, epochs=2, out=tmp_path, verbose=False, **options)
+
+    compare(["l1", "mixup"])
+    with pytest.warns(UserWarning, match="2 other results of the same code"):
+        compare(["l1"], rerun=True)
+    earlier = br.load_results(tmp_path)[0]
+    assert set(earlier.runs.method[earlier.runs.status == "ok"]) == {"l2", "l1"}
+    assert "Skip mixup" not in earlier.answer and "Use mixup" not in earlier.answer

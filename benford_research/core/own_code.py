@@ -215,7 +215,7 @@ def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
         del seen[id(thing)]
 
 
-HOST_REVISION = "4"  # raise it when training would treat a user's code otherwise, so that no old record is reused
+HOST_REVISION = "5"  # raise it when training would treat a user's code otherwise, so that no old record is reused
 
 
 def source_hash(function: Callable[..., Any]) -> str:
@@ -553,7 +553,7 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
             elif found != frozen and function.process != THIS_PROCESS:
                 raise InputError(
                     f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
-                    "would run other code. Import it again, or use jobs=1."
+                    "would run other code. Import it again, restart a cluster's workers, or use jobs=1."
                 )
             elif isinstance(value, FunctionType):
                 for (holder, part), memory in zip(_memories(value), memories, strict=False):

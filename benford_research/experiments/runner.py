@@ -218,12 +218,31 @@ def _warn_of_other_seeds(store: Store, ids: set[str]) -> None:
         warnings.warn(f"{found} Rerun with all its seeds, or use another folder.", stacklevel=1)
 
 
-def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> list[tuple[str, str]]:
-    "Make the output folder ready for the runs `ids`, and return what there is to say of that."
+def _own_hashes(record: RunRecord) -> set[str]:
+    parts = record["spec"]["parts"]
+    return {part["source_hash"] for part in (parts["model"], *parts["method"]) if "source_hash" in part}
+
+
+def _outdated_by(ids: set[str], store: Store) -> set[str]:
+    "Other runs that an earlier study would set beside the new runs `ids`, and that used the same code of the user's."
+    hashes = {key: _own_hashes(run) for key, run in store.runs().items() if is_finished(run)}
+    studies = [{row["run_id"] for row in study["runs"]} & hashes.keys() for study in store.studies()]
+    found, size = set(ids), 0
+    while len(found) > size:
+        size = len(found)
+        for runs in studies:
+            changed = set().union(*(hashes[key] for key in runs & found))
+            found |= {key for key in runs if hashes[key] & changed}
+    return found - ids
+
+
+def _open(asked: StudyRecord, ids: list[str], whole: list[str], options: Options, client: Any) -> list[tuple[str, str]]:
+    "Make the output folder ready for the runs `ids` of the `whole` study, and return what there is to say."
     store = Store(writable_folder(options.out))
     check_replaceable(store.folder, store.runs())
     for name in ("runs", "studies"):
         writable_folder(store.folder / name)
+    outdated = _outdated_by(set(ids), store) - set(whole) if options.rerun else set()
     store.save(asked, "studies")
     set_aside(store, {run_id for run_id, record in store.runs().items() if _is_doubtful(record)} & set(ids))
     if not options.rerun:
@@ -232,6 +251,9 @@ def _open(asked: StudyRecord, ids: list[str], options: Options, client: Any) -> 
         _drop_states(store, run_id)
     if client:
         client.run(parallel.forget_states, ids)
+    if set_aside(store, outdated):
+        found = f"{len(outdated):,} other results of the same code are moved to {store.folder / 'replaced'} too"
+        warnings.warn(f"{found}, so that no earlier study mixes old and new. Run those studies again.", stacklevel=1)
     _warn_of_other_seeds(store, set(ids))
     count = set_aside(store, set(ids))
     return [("Rerun", f"Earlier results moved to {store.folder / 'replaced'}: {count:,}")] if count else []
@@ -320,7 +342,7 @@ def run_study(study: Study, options: Options, known: dict[Source, Data] | None =
         is_first = ranks.rank == 0
         client = stack.enter_context(parallel.connected(options.cluster)) if options.cluster else None
         ids = [run.id for run in parallel.shard_of(prepared.runs, options.shard)]
-        earlier = _open(asked, ids, options, client) if is_first else []
+        earlier = _open(asked, ids, [run.id for run in prepared.runs], options, client) if is_first else []
         store = Store(Path(options.out).expanduser())
         do = partial(_do_round, prepared=prepared, options=options, device=device, ranks=ranks, client=client)
         do(parallel.shard_of(runs, options.shard), asked, earlier, opening=True)

@@ -139,6 +139,20 @@ class ScheduleCallback(Callback):
         seed_globals(stream(self.seed, "before the model", step), self.where)
 
 
+class SharedStream(Callback):
+    "Once the ranks have averaged their gradients, they must draw alike again, or their weights would part."
+
+    order, run_valid = -math.inf, False
+
+    def __init__(self, history: History, seed: int, device: torch.device) -> None:
+        self.run_history, self.seed, self.where = history, seed, device
+
+    def after_backward(self) -> None:
+        seed_globals(stream(self.seed, "after the model", self.run_history.step), self.where)
+
+    after_cancel_backward = after_cancel_batch = after_backward
+
+
 class ModelStream(Callback):
     "Seeds the model's own randomness, after any method has had its turn."
 

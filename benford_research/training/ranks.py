@@ -13,10 +13,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+
+from benford_research.core.errors import InputError
 
 # %% ../../nbs/training/ranks.ipynb #b24dcbf3
 T = TypeVar("T")
@@ -45,6 +48,16 @@ class Ranks:
 
     def wrap(self, model: nn.Module) -> nn.Module:
         return DistributedDataParallel(model, find_unused_parameters=True) if self.size > 1 else model
+
+    def check_alike(self, model: nn.Module) -> None:
+        "Refuse weights that differ between the ranks, each of which scores its own slice."
+        if self.size > 1:
+            first, *others = self.gather([p.detach().float().norm().item() for p in model.parameters()])
+            if not all(np.allclose(norms, first, rtol=1e-5, equal_nan=True) for norms in others):
+                raise InputError(
+                    "Your code gives each process other weights, as when a step depends on its own slice of the batch. "
+                    "Add a term to the loss instead, or train without torchrun."
+                )
 
     def share_buffers(self, model: nn.Module) -> None:
         "Give all ranks the first one's batch-norm statistics, so that they evaluate one model."

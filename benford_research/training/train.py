@@ -328,11 +328,15 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     def seeded_check() -> dict[str, float]:
         "A model may draw when it predicts, and a resumed run may begin with a check."
         seed_globals(stream(plan.seed, "check", history.step), device)
+        if is_own:
+            ranks.check_alike(model)
         return check()
 
     keeper = loop.HistoryCallback(history, table, model, seeded_check, METRICS[plan.metric].sign, ranks, scored)
     schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)
     callbacks += [schedule, loop.ModelStream(history, plan.seed, ranks.rank, device)]
+    if ranks.size > 1:
+        callbacks.insert(0, loop.SharedStream(history, plan.seed, device))
     if recipe.amp:
         callbacks.append(loop.mixed_precision(device, history))
 
