@@ -493,3 +493,21 @@ def test_whatever_a_dictionary_holds_gets_rows_or_is_listed(model):
     table = br.audit(held | {"values": model.state_dict().values(), "epoch": 3})
     assert set(held) <= set(table.attrs["skipped"]) and "epoch" not in table.attrs["skipped"]
     assert len(table) == len(br.audit(model))
+
+
+def test_weights_that_are_not_finite_get_a_note():
+    weight = torch.randn(8, 8).tril()
+    assert not br.audit({"a.weight": weight}).attrs["notes"]
+    weight[0, :3] = torch.tensor([torch.nan, torch.inf, -torch.inf])
+    assert "a.weight has 3 values that are NaN" in br.audit({"a.weight": weight}).attrs["notes"][0]
+    with pytest.raises(br.InputError, match="b.weight: The tensor has no values"):
+        br.audit({"a.weight": weight, "b.weight": torch.ones(2, 2, device="meta")})
+
+
+def test_weights_behind_a_link_are_listed(model, tmp_path):
+    for name in ("main", "elsewhere"):
+        (tmp_path / name).mkdir()
+        torch.save(model.state_dict(), tmp_path / name / "model.pt")
+    (tmp_path / "main/head").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "main")
+    assert [name for name in br.audit(tmp_path / "main").attrs["skipped"] if name.endswith(".pt")] == ["head/model.pt"]

@@ -236,7 +236,7 @@ def test_a_model_of_8_bits_predicts_from_12(tmp_path, benford):
     model = br.load_model(tmp_path / "model")
     expected = model.predict(eight).to_numpy()
     for source in twelve, [*map(Image.fromarray, at_depth(GREY, 4095))]:
-        with pytest.warns(UserWarning, match="4095 as white. The model was trained on 8-bit images"):
+        with pytest.warns(UserWarning, match="4095 as white. .* The model was trained on 8-bit images"):
             np.testing.assert_array_equal(model.predict(source), expected)
 
 
@@ -798,7 +798,7 @@ def test_a_fill_value_in_an_array_of_images_gets_a_warning(fill):
 @pytest.mark.parametrize("bright, remarked", [(200, True), (1, False)])
 def test_a_faint_channel_beside_a_bright_one_is_pointed_out(tmp_path, bright, remarked):
     files = [png(pixels // [4, 1, 1] * [1, 1, bright] + 300) for pixels in COLOUR]
-    assert ("one of the 256 shades" in str(load_data(folder_of(tmp_path, files, "png")).notes)) == remarked
+    assert ("of the 256 shades" in str(load_data(folder_of(tmp_path, files, "png")).notes)) == remarked
 
 
 def test_a_faint_sample_that_the_probe_missed_gets_a_warning():
@@ -1027,7 +1027,7 @@ def test_predict_says_what_it_mixes_or_flattens(tmp_path):
     data = load_data(folder_of(tmp_path / "old", [sound_file(TONE)] * 8, "wav"))
     assert "down to mono" in read(folder_of(tmp_path / "new", [sound_file(np.stack([TONE] * 2, 1))], "wav"), data)[1]
     faint = [png(pixels * [256, 256, 8]) for pixels in COLOUR]
-    assert "one of the 256 shades" in read(folder := folder_of(tmp_path / "faint", faint, "png"), load_data(folder))[1]
+    assert "of the 256 shades" in read(folder := folder_of(tmp_path / "faint", faint, "png"), load_data(folder))[1]
 
 
 def test_deep_pictures_that_pillow_has_already_cut_get_a_warning():
@@ -1173,3 +1173,19 @@ def test_a_turn_of_the_wrong_type_is_a_damaged_tag(tmp_path):
 def test_a_sphere_file_with_no_count_is_said_to_have_none(tmp_path):
     content = sound_file(TONE, "NIST").replace(b"sample_count", b"sample_other")
     assert "states no length" in str(load_data(clips_with(tmp_path, content, "sph")).notes)
+
+
+def test_a_soft_glint_that_flattens_the_rest_is_pointed_out(tmp_path):
+    rows, columns = np.ogrid[:64, :64]
+    glint = 60_000 * np.exp(-((rows - 20) ** 2 + (columns - 20) ** 2) / 18)
+    pictures = np.random.default_rng(0).integers(1000, 3000, size=(6, 64, 64))
+    for name, added, remarked in ("glint", glint, True), ("plain", 0, False):
+        data = load_data(folder_of(tmp_path / name, [*map(png, pictures + added)], "png"))
+        assert ("a few of the 256 shades" in str(data.notes)) == remarked
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+def test_an_exif_block_that_ends_within_its_tags_is_damaged(tmp_path):
+    exif = b"Exif\0\0MM\0*\0\0\0\x08\0\2\x01\x0f\0"
+    files = [image_file(pixels, "JPEG", exif=exif) for pixels in GREY.astype(np.uint8)]
+    assert "EXIF block" in doubts(load_data(folder_of(tmp_path, files, "jpg")))

@@ -334,3 +334,11 @@ def test_a_number_under_a_last_column_of_words_is_pointed_out(fitted):
     read = fitted(table("a,b,", "1.5,2", "3.5,4"))
     assert "cells have moved" in read("a,b,label\n42,100,7\n")[1]
     assert not read("a,b,label\n1.5,2,a\n")[1]
+
+
+def test_units_that_differ_in_case_are_not_those_of_training(fitted):
+    header, *rows = table("a,b,", "1.5,2", "3.5,4")
+    read = fitted([header, "mm,mW,", *rows])
+    assert read("a,b\nmm,mW\n1.5,2\n")[0] == [[1.5, 2]]
+    with pytest.raises(InputError, match="is not a number"):
+        read("a,b\nmm,MW\n1.5,2\n")

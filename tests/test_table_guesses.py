@@ -677,3 +677,21 @@ def test_rows_that_were_commented_out_are_pointed_out(tmp_path):
     rows = [f"{'#' * (i == 5)}S{i},{i % 7},{'ab'[i % 2]}" for i in range(20)]
     (tmp_path / "t.csv").write_text("\n".join(["id,x,label", *rows]))
     assert "comments, remove them: row 7" in warnings_of(load_data(tmp_path / "t.csv"))
+
+
+@pytest.mark.parametrize("form", ["rounded", "mostly zero"])
+def test_a_number_that_is_constant_for_each_source_is_pointed_out(form):
+    rng = random()
+    sites = rng.integers(0, 40, 600)
+    numbers = rng.uniform(40, 50, 40).round(1) if form == "rounded" else rng.integers(10_000, 99_999, 40)
+    column = numbers[sites] * (1 if form == "rounded" else rng.random(600) < 0.4)
+    frame = pd.DataFrame({"x": rng.normal(size=600), "where": column, "label": sites % 2})
+    assert "--group" in warnings_of(load_data(frame))
+    assert "--group" not in warnings_of(load_data(frame.assign(label=rng.permutation(sites % 2))))
+
+
+@pytest.mark.parametrize("code", [".", "-999", "99", "missing"])
+def test_a_code_for_a_missing_label_is_pointed_out(saved, code):
+    assert f"there is none, empty their cells: '{code}'" in warnings_of(
+        load_data(saved(label=np.resize(["0", "1", code], N)))
+    )

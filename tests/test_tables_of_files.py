@@ -369,3 +369,8 @@ def test_numbered_figures_of_a_neighbour_are_not_taken_for_the_samples(lay_out):
 def test_unused_images_beside_the_folder_of_a_table_are_pointed_out(lay_out):
     table = lay_out("metadata/t.csv", "images/P0_{}.png", ["P0", "P1"] * 6, "patient")
     assert "the images or sounds in" in str(load_data(table).notes)
+
+
+def test_rows_that_name_one_file_get_a_warning(lay_out):
+    table = lay_out("t.csv", "scan_{}.png", [f"{name}.png" for name in NAMES[:6]] * 2, "file", folder=[*"......dddddd"])
+    assert "several rows name one file" in str(load_data(table).notes)

@@ -45,6 +45,17 @@ def _depth(name: str) -> list[Any]:
     stage = 2 if HEAD.match(name) else 1 if re.search(r"(^|\.)\d+\.", name) else 0
     return [stage, *(int(piece) if index % 2 else piece for index, piece in enumerate(re.split("([0-9]+)", name)))]
 
+# %% ../../nbs/analysis/audit.ipynb #6b23fd54
+def _counted(name: str, tensor: Any, notes: Notes) -> tuple[np.ndarray, int]:
+    try:
+        parts = list(tensor_parts(tensor))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    counts, excluded = count_blocks(parts)
+    if excluded and (broken := sum(np.count_nonzero(~np.isfinite(part.values)) for part in parts)):
+        notes.said.append(f"{name} has {broken:,} values that are NaN or infinite. Its row counts only the others.")
+    return counts, excluded
+
 # %% ../../nbs/analysis/audit.ipynb #abf45b8b
 def audit(
     model_or_checkpoint: Any,  # A module, a state dict, a checkpoint's file or folder, or a Hugging Face name
@@ -53,7 +64,7 @@ def audit(
     rows: list[dict[str, Any]] = []
     notes = Notes()
     for name, kind, tensor in model_tensors(model_or_checkpoint, notes):
-        counts, excluded = count_blocks(tensor_parts(tensor))
+        counts, excluded = _counted(name, tensor, notes)
         row = _row(name, kind, counts, excluded)
         shape, dtype = tuple(tensor.shape), str(tensor.dtype).removeprefix("torch.")
         row |= _untrained([(shape, row["n"] if kind == "weight" else 0)])

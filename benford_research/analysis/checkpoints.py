@@ -427,8 +427,10 @@ def _is_checkpoint(path: Path) -> bool:
 def _weights_under(folder: Path) -> list[str]:
     "The files of weights in `folder`, at any depth."
     found: list[str] = []
-    for place, inner, names in os.walk(folder):
-        inner[:] = [name for name in inner if not name.startswith(".")]
+    seen = set()
+    for place, inner, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(place))
+        inner[:] = [name for name in inner if name[0] != "." and os.path.realpath(Path(place, name)) not in seen]
         paths = (Path(place, name) for name in names)
         found += [path.relative_to(folder).as_posix() for path in paths if _is_checkpoint(path)]
     return sorted(found)

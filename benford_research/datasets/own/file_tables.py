@@ -268,11 +268,12 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     packed += [path for part in PARTS for path in near.folder.glob(f"{part}.zip") if path.name != table.name]
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
     are_codes = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d\S*", cell) for cell in cells)
+    are_words = len(set(cells)) == len(cells) and not any(" " in cell or is_number(cell) for cell in cells)
     is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
     if (beside := packed or paths) and (packed or (is_id and partly) or len(paths) >= len(cells) / 2):
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
         table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
-    elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES):  # no search can rule out every place
+    elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES) or are_words:  # no search can rule out every place
         table.say("If these name images or sounds that are kept elsewhere, give that folder as --files", quoted(name))
 
 
@@ -311,7 +312,7 @@ def find_files(table: Table, names: Sequence[str], near: Nearby) -> Files | None
             check_absent(table, name, columns[name], near)
     if not present:
         warn_of_unused_files(table, names, near)
-    elif {"mask", "masks", "seg", "segmentation", "thumbnail", "thumb"} & set(words_of(present[0])):
+    elif {"mask", "masks", "roi", "seg", "segmentation", "thumbnail", "thumb"} & set(words_of(present[0])):
         table.say(f"the samples are the files in {quoted(present[0])}. Give --files to choose others.", level="warning")
     listed = some_of([quoted(name) for name in present])
     if len(present) > 1:
@@ -397,6 +398,9 @@ def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) ->
         for text, path in zip(names, paths, strict=True)
         if first_names[path] != text or (endings[path.suffix.lower()] <= len(paths) / 20 and not MEDIA.search(text))
     ]
+    if len(set(names)) < len(names):
+        remark = "several rows name one file. If another column holds its folder, join the two into a path"
+        table.say(remark, *(quoted(text) for text, count in Counter(names).items() if count > 1), level="warning")
     if odd:
         table.say("check that these files do not stand in for missing ones", *odd, level="warning")
     apart = [f"row {row} ({home})" for row, home in zip(table.rows, homes, strict=True) if home != counts[0][0]]

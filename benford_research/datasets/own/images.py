@@ -116,6 +116,14 @@ TURN_ENTRY = b"\x01\x12\0\x03|\x12\x01\x03\0"  # the tag's number and type, in e
 BAD_EXIF = Note("the EXIF block of {} is damaged, so a picture that was taken sideways stays so.", "warning")
 
 
+def _is_cut(block: bytes) -> bool:
+    "Whether an EXIF block ends within its list of tags."
+    block = block.removeprefix(b"Exif\0\0")
+    order: Any = "little" if block.startswith(b"II") else "big"
+    start = int.from_bytes(block[4:8], order)
+    return len(block) > 8 and len(block) < start + 2 + 12 * int.from_bytes(block[start : start + 2], order)
+
+
 def orientation(image: Image.Image) -> int | None:
     "The EXIF tag, from 1 for upright to 8, or None if the block cannot be read."
     try:
@@ -123,7 +131,7 @@ def orientation(image: Image.Image) -> int | None:
         turn = image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # damage can raise nearly anything
         return None
-    if turn is None and re.search(TURN_ENTRY, block[:300]):  # Pillow stopped short of it
+    if turn is None and (re.search(TURN_ENTRY, block[:300]) or _is_cut(block)):  # Pillow stopped short of it
         return None
     return turn if turn in TURNS else 1 if turn in (None, 0, 1) else None
 
@@ -244,7 +252,11 @@ def _is_squeezed(values: np.ndarray, pixels: np.ndarray) -> bool:
 def _is_flattened(values: np.ndarray, pixels: np.ndarray) -> bool:
     if np.ptp(pixels) < 16 and len(np.unique(values)) > 100:
         return True
-    commonest = values[pixels == np.bincount(pixels.ravel()).argmax()]
+    counts = np.bincount(pixels.ravel())
+    bulk = values[np.isin(pixels, np.argsort(counts)[-16:])]  # the slopes of a glint may fill all other shades
+    if bulk.size > 0.75 * values.size and len(np.unique(bulk)) > 200:
+        return True
+    commonest = values[pixels == counts.argmax()]
     return commonest.size > 0.3 * values.size and len(np.unique(commonest)) >= (16 if np.ptp(pixels) else 4)
 
 
@@ -271,14 +283,15 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
     elif any(map(_is_flattened, np.atleast_3d(values).T, np.atleast_3d(pixels).T)):
         cure = "If faint differences matter there, pass the images as an array of floats, which keeps every value."
         remarks.append(
-            Note(f"Much of {{}} became one of the 256 shades, in at least one channel. {cure}", is_loss=True)
+            Note(f"Much of {{}} became one or a few of the 256 shades, in at least one channel. {cure}", is_loss=True)
         )
     return pixels, remarks
 
 # %% ../../../nbs/datasets/own/images.ipynb #df6e1a73
 def scaling_note(count: int, levels: Levels) -> str:
     scaled = f"Scaled {counted(count, 'image')} of more than 8 bits to at most 256 shades"
-    return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white."
+    step = f"Differences below {(levels[1] - levels[0]) / 255:.3g} may be lost."
+    return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white. {step}"
 
 
 def unscaled(count: int, levels: Levels | None) -> list[str]:

@@ -145,11 +145,11 @@ def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarra
         return values
     codes, cells = pd.factorize(table.columns[name], use_na_sentinel=False)
     marks = marks_for(table, cells, plan)
-    unsure = (is_ambiguous(cell) for cell in cells if isinstance(cell, str))
+    unsure = (cell for cell in cells if isinstance(cell, str) and is_ambiguous(cell))
     trained = plan and plan.get("decimal", "." if plan.get("fractions") else None)
     if trained and marks and marks != {trained} and any(unsure):
         table.say("The decimal mark is not that of the training table, so check", quoted(name))
-    elif trained == "." and table.separator == ";" and marks and not table.marks and any(unsure):
+    elif trained == "." and table.separator == ";" and marks and not table.marks and any("." in c for c in unsure):
         table.say("A point before three digits is read as a decimal point, as in the training table.")
     values = np.array([read_number(table, name, cell, marks) for cell in cells], float)
     for i in np.flatnonzero(np.isnan(values)):
@@ -654,6 +654,15 @@ def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tup
     return labels, [key.title() if key in titled else text for key, text in spellings.items()]
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #4dcc90b5
+def codes_for_none(classes: Sequence[str]) -> set[str]:
+    "Those of `classes` that look like a survey's or a program's code for a missing value."
+    marks = {name for name in classes if key_of(name) in NO_NUMBER or re.fullmatch(r"-9+|-?999*|-\d{3,}", name)}
+    others = [name for name in classes if name not in marks]
+    if not all(map(is_number, others)):  # among words, these are usual classes
+        marks = {name for name in marks if key_of(name) not in ("none", "-", "–")}
+    return marks if 1 < len(others) < 50 else set()
+
+
 def read_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     "Each row's class and the names of the classes. Rows with no label leave the table."
     real = real_marks(table, name, by_size=True)
@@ -662,9 +671,9 @@ def read_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
         cure = "If it holds formulas, open and save the file in a spreadsheet program."
         raise InputError(f"{table.name} has no labels: the column {quoted(name)} is empty. {cure}")
     labels, classes = label_codes(table, name, texts - (NO_VALUE - real), real)
-    if real and not is_literal(table, name):
+    if (doubtful := real | codes_for_none(classes)) and not is_literal(table, name):
         remark = "these labels are read as classes. If they mean that there is none, empty their cells"
-        table.say(remark, *map(quoted, sorted(real)), level="warning")
+        table.say(remark, *map(quoted, sorted(doubtful)), level="warning")
     if dropped := sorted((texts & NO_VALUE) - real - {""}):
         remark = "rows with these labels are left out. If they are classes, give --as-typed"
         table.say(remark, *map(quoted, dropped), level="warning")

@@ -36,6 +36,7 @@ from benford_research.datasets.own.table_files import (
     readings,
     some_of,
     tidy,
+    value_key,
 )
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #a34673f5
@@ -272,7 +273,7 @@ def add_columns(table: Table, header: Iterable[object], columns: Iterable[np.nda
 # %% ../../../nbs/datasets/own/table_layout.ipynb #8d8409e1
 def caption_of(row: np.ndarray) -> str:
     "The words in a row, without its numbers."
-    return " ".join(key_of(cell) for cell in row if cell != "" and not is_number(cell))
+    return " ".join(value_key(cell) for cell in row if cell != "" and not is_number(cell))
 
 
 def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r: bool = True) -> Table:

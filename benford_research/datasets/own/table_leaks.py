@@ -97,14 +97,15 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
     "Whether a column may say where each row came from. `values` are its numbers, if it holds numbers."
     present = cells != "" if values is None else ~np.isnan(values)
     commonest, count = Counter((cells if values is None else values).tolist()).most_common(1)[0]
-    if count > len(cells) / 2 and commonest != 0:  # a mark for none, or one large source; but amounts are often 0
+    if count > len(cells) / 2:  # a mark for none, or one large source
         present &= (cells if values is None else values) != commonest
     codes, distinct = pd.factorize((cells if values is None else values)[present], use_na_sentinel=False)
     counts = np.bincount(codes)
     if len(distinct) < 3 or len(codes) - len(distinct) < 5 or counts.max() > len(codes) / 2:
         return False
     kappa = agreement(codes, labels[present])
-    is_whole = values is None or not (values > np.floor(values)).any()  # though 3.2 may be an animal in a cage
+    is_amount = count > len(cells) / 2 and commonest == 0
+    is_whole = values is None or not (is_amount or (values > np.floor(values)).any())
     are_codes = values is None and all(re.fullmatch(r"[^\W\d]+[-_ ]?\d+", tidy(cell)) for cell in distinct)
     if len(distinct) < 8:
         return is_whole and kappa > (0.4 if are_codes else 0.8) and len(distinct) > labels.max() + 1
@@ -117,7 +118,7 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
             is_count = distinct.min() % 100 in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
             is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
             return is_erratic or kappa > 0.95 or bool(is_count and is_flat and kappa > 0.4)
-        return is_erratic and kappa > 0.95 and len(codes) - len(distinct) >= 15
+        return is_erratic and kappa > 4 / np.sqrt(len(codes) - len(distinct))  # a latitude, or an animal in a cage
     return kappa > 0.4 or are_codes
 
 # %% ../../../nbs/datasets/own/table_leaks.ipynb #45a3d5f6
