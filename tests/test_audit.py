@@ -511,3 +511,24 @@ def test_weights_behind_a_link_are_listed(model, tmp_path):
     (tmp_path / "main/head").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "elsewhere/back").symlink_to(tmp_path / "main")
     assert [name for name in br.audit(tmp_path / "main").attrs["skipped"] if name.endswith(".pt")] == ["head/model.pt"]
+
+
+def test_weights_that_are_empty_or_flattened_get_a_note(model):
+    def notes(weight):
+        return " ".join(br.audit(model.state_dict() | {"0.weight": weight}).attrs["notes"])
+
+    assert "not gathered before saving: 0.weight." in notes(torch.empty(0))
+    assert "flattened layers: 0.weight." in notes(model[0].weight.flatten())
+    assert "0.weight" not in notes(model[0].weight)
+
+
+def test_a_file_among_numbered_ones_may_be_a_shard(model, tmp_path):
+    for name in ("consolidated.00.pth", "consolidated.01.pth", "model.pt"):
+        torch.save(model.state_dict(), tmp_path / name)
+    shard, whole = (" ".join(br.audit(tmp_path / name).attrs["notes"]) for name in ("consolidated.00.pth", "model.pt"))
+    assert "part of a model: consolidated.01.pth." in shard and "part of a model" not in whole
+
+
+def test_the_flat_state_of_any_optimiser_is_left_out(model):
+    state = {"opt.state.0.sum": torch.rand(16, 8, 3), "opt.state.0.step": torch.tensor(3.0)}
+    assert rows(br.audit(model.state_dict() | state)) == rows(br.audit(model.state_dict()))

@@ -179,7 +179,7 @@ def test_a_deep_mask_has_few_shades_and_loses_none(tmp_path):
     assert not doubts(load_data(folder_of(tmp_path, [*map(png, GREY // 64 * 20_000)], "png")))
 
 
-def test_a_ppm_of_12_bits_is_read_or_earns_a_warning(tmp_path):
+def test_a_ppm_of_12_bits_keeps_its_levels(tmp_path):
     def load(values):
         contents = [b"P6 14 10 4095\n" + image.astype(">u2").tobytes() for image in values]
         return load_data(folder_of(tmp_path / str(values.max()), contents, "ppm"))
@@ -187,7 +187,7 @@ def test_a_ppm_of_12_bits_is_read_or_earns_a_warning(tmp_path):
     data = load(at_depth(COLOUR, 4095))
     assert gap(data.inputs, COLOUR) == 0 and not doubts(data)
     for narrow in COLOUR, 2000 + COLOUR // 2:
-        assert "only the upper 8 bits of 12 images" in doubts(load(narrow))
+        assert len(load(narrow).inputs.unique()) == len(np.unique(narrow))
 
 
 @pytest.mark.parametrize("top", [4095, 65535])

@@ -219,7 +219,8 @@ def test_a_model_of_whole_numbers_takes_no_thousands_mark_for_a_decimal_one(fitt
 
 def test_a_first_row_that_could_be_a_sample_is_not_taken_for_names_in_silence(fitted):
     read = fitted(table("1,2,3,", "3,1,2", "2,2,1", "1,3,3"))
-    assert read("1,2,3\n2,2,1\n") == ([[2, 2, 1]], "")
+    inputs, said = read("1,2,3\n2,2,1\n")
+    assert inputs == [[2, 2, 1]] and said.startswith("Row 1 is read as the names of the columns. If it is a sample")
     assert "row 1 is read as the names of the columns" in read("3,1,2\n2,2,1\n")[1]
 
 
@@ -342,3 +343,14 @@ def test_units_that_differ_in_case_are_not_those_of_training(fitted):
     assert read("a,b\nmm,mW\n1.5,2\n")[0] == [[1.5, 2]]
     with pytest.raises(InputError, match="is not a number"):
         read("a,b\nmm,MW\n1.5,2\n")
+
+
+def test_a_new_spelling_of_a_category_is_pointed_out(fitted):
+    read = fitted(table("gene,x,", "Shh,1", "Wnt,2"))
+    assert "'SHH' as 'Shh'" in read("gene,x\nSHH,1\n")[1] and not read("gene,x\nShh,1\n")[1]
+
+
+def test_wavelengths_above_rows_that_had_no_header_are_pointed_out(fitted):
+    read = fitted([f"0.{i + 3},0.1,0.9{i},0.2,{'ab'[i % 2]}" for i in range(12)], target="column 5")
+    assert "as wavelengths do" in read("400,410,420,430\n0.3,0.1,0.9,0.2\n")[1]
+    assert "as wavelengths do" not in read("0.3,0.1,0.9,0.2\n" * 2)[1]

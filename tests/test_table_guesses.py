@@ -695,3 +695,22 @@ def test_a_code_for_a_missing_label_is_pointed_out(saved, code):
     assert f"there is none, empty their cells: '{code}'" in warnings_of(
         load_data(saved(label=np.resize(["0", "1", code], N)))
     )
+
+
+@pytest.mark.parametrize("top, codes", [(90, [-999, -998]), (90, [-9, -8]), (10, [77, 88, 99]), (7, [99])])
+def test_several_codes_for_a_missing_value_are_all_named(saved, top, codes):
+    values = random().integers(1, top + 1, N)
+    assert "is missing" not in warnings_of(load_data(saved(a=values)))
+    values[:12] = np.resize(codes, 12)
+    assert all(f"{code} in 'a'" in warnings_of(load_data(saved(a=values))) for code in codes)
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "-"])
+def test_a_gap_does_not_hide_thousands_marks(saved, gap):
+    assert "If they mark thousands" in warnings_of(load_data(saved(a=np.resize(["882", "2.566", "1.947", gap], N))))
+
+
+@pytest.mark.parametrize("pair", [("Ann Lee", "Ann_Lee"), ("Crohn's", "Crohn’s"), ("18-25", "18–25")])
+def test_groups_that_differ_in_a_mark_are_pointed_out(saved, pair):
+    data = load_data(saved(who=np.resize([*pair, "Bo", "Cy", "Di"], N)), group="who")
+    assert "told apart" in warnings_of(data)

@@ -357,7 +357,9 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
         parts = owner.split(".")
         by_name = parts[-1] in ("weight", "bias") or any(".".join(parts[i:]) in shapes for i in range(len(parts)))
         repeats = any(tuple(shapes[name]) in in_layers for name in slots[owner])
-        if (by_name or parts[-1].isdigit()) and (MOMENTS & {*slots[owner].values()} or "optim" in owner and repeats):
+        has_moments = MOMENTS & {*slots[owner].values()} or "optim" in owner and repeats
+        is_numbered_state = re.search(r"\bstate\.\d+$", owner) and "step" in slots[owner].values()
+        if ((by_name or parts[-1].isdigit()) and has_moments) or is_numbered_state:
             state.update(slots[owner])
     return state
 
@@ -411,6 +413,7 @@ def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
 
 AS_OTHERS = "as other files of the folder"
 UNREAD = (".tar", ".th", ".t7", ".pkl", ".pickle", ".model", ".npz", ".h5", ".keras", ".msgpack", ".onnx", ".gguf")
+UNREAD += (".npy", ".hdf5", ".mat", ".joblib", ".pb", ".tflite", ".pt2", ".nemo", ".zip", ".gz", ".bz2", ".xz", ".zst")
 
 
 def _are_weights(name: str) -> bool:
@@ -581,6 +584,12 @@ def _shard_count(path: Path) -> int:
     return 1
 
 
+def _numbered_alike(path: Path) -> list[str]:
+    "The files beside `path` whose names differ only in their numbers, as those of shards or of epochs do."
+    pattern = re.sub("[0-9]+", "[0-9]+", re.escape(path.name))
+    return sorted(other.name for other in path.parent.glob("*") if other != path and re.fullmatch(pattern, other.name))
+
+
 def _note_absent(path: Path, held: Collection[str], notes: Notes) -> None:
     "Note the tensors that an index beside `path` expects in it, and that are not among those `held`."
     for index in path.parent.glob("*.index.json"):
@@ -597,6 +606,8 @@ def _from_files(source: str | os.PathLike[str], notes: Notes) -> Stream:
         notes.skipped |= {name: AS_OTHERS for name in _weights_under(folder) if folder / name not in paths}
     elif len(paths) == 1 and (count := _shard_count(paths[0])) > 1:
         notes.said.append(f"{paths[0].name} is only one of {count} shards. For the whole model, give their folder.")
+    elif len(paths) == 1 and folder.is_file() and (others := _numbered_alike(folder)):
+        notes.said.append(f"If the files beside it are its other shards, this is part of a model: {_listed(others)}.")
     headers = {path: safetensors_header(path)[0] for path in paths if format_of(path) == "safetensors"}
     for path, header in headers.items():
         notes.said.append(BY_NAME)
@@ -658,6 +669,7 @@ def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
 
 HOLED = "Long runs of zeros, as after pruning or an interrupted download: {}."
 FACTORS = "Read as stored, though the model computes its weights from them: {}."
+EMPTY = "Without any values, as when the shards of a model were not gathered before saving: {}."
 COARSE = "Stored in 8 bits, whose rounding alone moves the digits from the law: {}."
 FLAT = "Not pooled with the weights, though they may be flattened layers: {}."
 AVERAGED = "Read with the rest, though named like an averaged copy of it: {}. To judge one copy, pass it alone."
@@ -676,6 +688,7 @@ def _doubts_about(name: str, kind: Kind, tensor: Tensor, source: Any) -> list[st
     holds = {
         HOLED: kind == "weight" and isinstance(source, str | os.PathLike) and _has_hole(tensor),
         FACTORS: re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name),
+        EMPTY: not nn.parameter.is_lazy(tensor) and not tensor.numel(),
         COARSE: tensor.dtype.itemsize == 1,
         FLAT: kind == "vector" and ("flat_param" in name or is_long),
         BUFFERED: is_saved and kind == "buffer" and tensor.ndim >= 2,
@@ -708,6 +721,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     doubts: dict[str, list[str]] = defaultdict(list)
     marks: dict[object, list[str]] = {}
     matrices: dict[str, torch.Size] = {}  # those that are not named as averages
+    lengths: dict[str, int] = {}  # of the vectors that are named as weights
     for name, tensor in stream:
         name = plain_name(name)
         if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^./]*)[./]", name):
@@ -720,12 +734,16 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
         if tensor.is_floating_point() and not average:
             marks.setdefault(_mark(tensor), []).append(name)
         kind = _live_kind(tensor) if isinstance(source, nn.Module) else kind_of(name, tensor)
+        if kind == "vector" and WEIGHTS.search(name) and not nn.parameter.is_lazy(tensor):
+            lengths[name] = tensor.numel()
         for remark in _doubts_about(name, kind, tensor, source):
             doubts[remark].append(name)
         yield name, kind, tensor
         del tensor  # before the next one is read
     if not matrices:
         doubts[AVERAGED] = []
+    widest = max(chain.from_iterable(matrices.values()), default=0)  # a norm's gains are as many as a layer's units
+    doubts[FLAT] += [name for name, length in lengths.items() if length > widest]
     if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
         doubts[UNSURE] = [name for name in doubts[UNSURE] if not re.search(r"\bkernel$", name)]
     doubts[TWINS] = [] if isinstance(source, nn.Module) else _twins(matrices)

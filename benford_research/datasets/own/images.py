@@ -131,6 +131,7 @@ def orientation(image: Image.Image) -> int | None:
         turn = image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # damage can raise nearly anything
         return None
+    block = block or next((data for _, data in getattr(image, "applist", ()) if data.startswith(b"Exif")), b"")
     if turn is None and (re.search(TURN_ENTRY, block[:300]) or _is_cut(block)):  # Pillow stopped short of it
         return None
     return turn if turn in TURNS else 1 if turn in (None, 0, 1) else None
@@ -146,7 +147,7 @@ def byte_order(image: Any) -> str | None:
         return None
     codec, _, _, args = image.tile[0]
     if image.format == "PPM":
-        return ">" if (codec, args) == ("ppm", ("RGB", 65535)) else None
+        return ">" if codec == "ppm" and args[-1] > 255 else None
     if image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2:
         readable = codec == "raw" and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]  # libtiff ignores the raw mode
         return {b"II": "<", b"MM": ">"}[image.tag_v2.prefix] if readable else None
@@ -172,6 +173,12 @@ class Deep(NamedTuple):
     inverted: bool = False  # whether zero is white
 
 
+def stated_top(image: Any) -> int | None:
+    "The value that the header of a deep PPM or PGM file gives as white, unless it is 65,535."
+    tops = [args[-1] for *_, args in image.tile if isinstance(args, tuple)] if image.format == "PPM" else []
+    return next((top for top in tops if 255 < top < 65535), None)
+
+
 def deep_pixels(image: Any) -> Deep | None:
     "The pixels of `image` as they are stored, if it is deep."
     tags = getattr(image, "tag_v2", {})
@@ -194,6 +201,8 @@ def deep_pixels(image: Any) -> Deep | None:
         both = _unpacked(image, "RGBA").view(">u2")
         return Deep(both[..., 0], both[..., 1])
     values = np.stack([_unpacked(image, "{};16B"), _unpacked(image, "{};16L")], axis=-1).view(f"{order}u2")[..., 0]
+    if top := stated_top(image):
+        values = (values * (65535 / top)).round().clip(max=65535).astype(np.uint16)  # as Pillow does for grey
     if "transparency" in image.info:  # one colour stands for clear
         return Deep(values, 65535 * (values != image.info["transparency"]).any(axis=-1))
     return Deep(values[..., :3], values[..., 3] if image.mode == "RGBA" else None)
@@ -338,6 +347,7 @@ GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
 CLEAR_SHADE = Note("Read the clear shade of {} with fewer than 8 bits.")
+STRETCHED = Note("Stretched {} so that the white which the header states is 65,535.", is_loss=True)
 PREVIEW = Note("only a small preview in {} can be read. Save the full pictures as PNG.", "warning")
 UNNAMED_BAND = Note("the last band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
@@ -403,12 +413,12 @@ def _is_filler(image: Image.Image, row: int) -> bool:
 
 def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[Note]]:
     "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
-    bits, bands, deep = _lost_bits(image), _lost_bands(image) + _widen_clear_shade(image), deep_pixels(image)
+    bits, bands = _lost_bits(image), _lost_bands(image) + _widen_clear_shade(image)
+    bands += [STRETCHED] if stated_top(image) else []
+    deep = deep_pixels(image)
     image.load()
     turn = orientation(image)
     image, remarks = _from_deep(deep, levels) if deep else (image, bits)
-    if image.format == "PPM" and remarks and np.ptp(extent_of(np.asarray(image))[2:4]) > 64:
-        remarks = []  # Pillow scales these by the largest value that they state, which suits this one
     remarks += bands
     if image.mode == "P" and len(image.getcolors() or ()) > 1 and image.convert("RGBA").getcolors(1):
         remarks.append(ONE_SHADE)

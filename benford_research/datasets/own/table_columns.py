@@ -53,6 +53,7 @@ class Plan(TypedDict):
     fractions: NotRequired[bool]  # whether some numbers were not whole
     levels: NotRequired[list[float]]  # their values, if there were so few that they may be codes
     categories: NotRequired[list[str]]  # for words: the key of each category
+    spellings: NotRequired[dict[str, str]]  # the commonest for each key, where it is not the key itself
     match: NotRequired[Match]  # which key that is; if absent, the loose one
     real: NotRequired[list[str]]  # marks for a missing value that are categories here
 
@@ -250,6 +251,7 @@ def lookalikes(texts: Iterable[str]) -> list[str]:
     for text in texts:
         exact = frozenset(value for value in readings(text).values() if abs(value) < 2**53)  # floats round long ids
         bare = re.sub(r"(?<=[^\W\d_])[-_ ]?0*(?=\d)", "", key_of(text))  # P1, P-1 and P001
+        bare = re.sub(r"(?<=\D)[-–_ '’]+(?=\w)", "", bare).replace("–", "-")  # Ann Lee and Ann_Lee
         for key in [*map(str, sorted(exact))] or [bare]:
             families.setdefault(key, []).append(quoted(text))
     return list(dict.fromkeys(" and ".join(family) for family in families.values() if len(family) > 1))
@@ -392,8 +394,10 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
     if new and (unseen := [f"{quoted(text)} in {quoted(name)}" for key, text in names.items() if key not in places]):
         table.say("Not among the model's categories, so read as empty", *unseen)
     for key, text in names.items():
-        if new and key != text and key in places and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", text):
-            table.say("Read as one of the model's categories", f"{quoted(text)} as {quoted(key)} in {quoted(name)}")
+        known = plan.get("spellings", {}).get(key, key)
+        may_differ = re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", text) if is_number(text) else match == "words"
+        if new and key in places and text != known and may_differ:
+            table.say("Read as one of the model's categories", f"{quoted(text)} as {quoted(known)} in {quoted(name)}")
     columns = np.array([*(places.get(key, -1) for key in names), -1])[codes]
     return columns[:, None] == np.arange(len(places))
 
@@ -425,6 +429,8 @@ def plan_words(table: Table, name: str) -> Plan | None:
     kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])
     table.say("Text, read as one 0/1 feature for each category", f"{quoted(name)} ({len(kept)})")
     plan = Plan(name=name, categories=[keys[i] for i in kept], match=match_of(table, name))
+    if spellings := {key: names[key] for key in plan["categories"] if names[key] != key}:
+        plan["spellings"] = spellings
     if real := sorted(real_marks(table, name)):
         table.say("Read as a category, and not as empty", *(f"{quoted(mark)} in {quoted(name)}" for mark in real))
         plan["real"] = real
@@ -433,6 +439,10 @@ def plan_words(table: Table, name: str) -> Plan | None:
 # %% ../../../nbs/datasets/own/table_columns.ipynb #cdc7793d
 def looks_grouped(cells: np.ndarray, digits: int = 3) -> bool:
     "Whether `cells` are like 471 and 4.583: another column's decimal points do not settle those."
+    if cells.dtype != object:
+        return False
+    gaps = {cell for cell in set(cells[:5000].tolist()) if isinstance(cell, str) and not cell[-1:].isdigit()}
+    cells = cells[~np.isin(cells, [cell for cell in gaps if key_of(cell) in NO_NUMBER])]
     if not all(isinstance(cell, str) and re.fullmatch(r"(-?[1-9]\d{0,2}(\.\d{3})?|0)?", cell) for cell in cells):
         return False
     digits = 1 if sum("." in cell for cell in cells) >= 20 else digits  # of so many, some would have had two decimals
@@ -478,10 +488,23 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     return with_levels(plan, values)
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #501f9eab
+def outer_codes(values: np.ndarray) -> set[float]:
+    "Up to four codes, such as 98 and 99 or -8 and -9, that lie apart at either end of `values`."
+    distinct, found = np.unique(values), set()
+    for count in range(1, min(5, len(distinct) - 1)):
+        for ends, rest in (distinct[:count], distinct[count:]), (distinct[-count:], distinct[:-count]):
+            if all(re.fullmatch(r"-[1-9]|-?(9[6-9]|([6-9])\2+\d?)(\.9+)?", f"{end:.10g}") for end in ends):
+                is_apart = np.abs(ends[:, None] - rest[[0, -1]]).min() > 2 * np.ptp(rest)
+                is_negative = count > 1 and ends[-1] < -1 and rest[0] >= 0 and len(rest) > 2
+                found |= {*ends.tolist()} if is_apart or is_negative else set()
+    return found
+
+
 def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
     values = values[np.isfinite(values)]
     ends = sorted({values.min(initial=0), values.max(initial=0)})
     inner = values[(values > ends[0]) & (values < ends[-1])]
+    found = outer_codes(values)
     for end in ends:
         is_nines, rest = re.fullmatch(r"(-99|999)9*(\.9+)?", f"{end:.10g}"), values[values != end]
         is_apart = is_nines and (np.abs(rest - end).min() > np.ptp(rest) if len(rest) else end < 0)
@@ -489,8 +512,10 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
         levels = 5 if end == -1 and 0 in rest else 2  # a short scale may run from -1
         is_lone_negative = end < 0 <= rest.min(initial=0) and end % 1 == 0 and len(np.unique(rest)) > levels
         if is_apart or is_far or (is_lone_negative and len(values) - len(rest) > 1):
-            remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
-            table.say(remark, f"{end:.10g} in {quoted(name)}", level="warning")
+            found.add(end)
+    for code in sorted(found):
+        remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
+        table.say(remark, f"{code:.10g} in {quoted(name)}", level="warning")
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #2efd1965
 def code_spellings(cells: np.ndarray, values: np.ndarray) -> list[str]:
@@ -656,7 +681,7 @@ def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tup
 # %% ../../../nbs/datasets/own/table_columns.ipynb #4dcc90b5
 def codes_for_none(classes: Sequence[str]) -> set[str]:
     "Those of `classes` that look like a survey's or a program's code for a missing value."
-    marks = {name for name in classes if key_of(name) in NO_NUMBER or re.fullmatch(r"-9+|-?999*|-\d{3,}", name)}
+    marks = {name for name in classes if key_of(name) in NO_NUMBER or re.fullmatch(r"-1|-9+|-?999*|-\d{3,}", name)}
     others = [name for name in classes if name not in marks]
     if not all(map(is_number, others)):  # among words, these are usual classes
         marks = {name for name in marks if key_of(name) not in ("none", "-", "–")}

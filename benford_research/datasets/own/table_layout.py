@@ -308,7 +308,8 @@ def warn_of_summaries(table: Table, blank: Sequence[int]) -> None:
     plain = [i for i, name in enumerate(names) if key_of(name) not in NO_NUMBER and not re.search(r"\d", name)]
     if plain and len(plain) < few and plain[0] == len(names) - len(plain):  # words, below names that all have numbers
         found += [f"row {table.rows[i]} ({quoted(names[i])})" for i in plain]
-    comments = [f"row {table.rows[i]} ({quoted(name)})" for i, name in enumerate(names) if name.startswith("#")]
+    marked = (i for i, name in enumerate(names) if name.startswith("#") and name not in NO_VALUE)
+    comments = [f"row {table.rows[i]} ({quoted(names[i])})" for i in marked]
     if 0 < len(comments) < len(names) / 2:
         table.say("these rows are read as samples. If they are comments, remove them", *comments, level="warning")
     if found:
@@ -423,6 +424,13 @@ def proved_others(grid: Grid, top: int) -> dict[int, str]:
     return others
 
 # %% ../../../nbs/datasets/own/table_layout.ipynb #990eb50a
+def is_sorted(row: np.ndarray) -> bool:
+    "Whether `row` has four or more numbers that rise or fall throughout, or three in even steps."
+    steps = np.diff([min(found.values()) for cell in row if (found := readings(tidy(cell)))])
+    is_monotone = (steps > 0).all() or (steps < 0).all()
+    return bool(is_monotone and (len(steps) > 2 or (len(steps) == 2 and steps[0] == steps[1])))
+
+
 def without_numbering(grid: Grid) -> Grid:
     "`grid` without a first row that numbers the columns, and without the index below its empty corner."
     first, below = [tidy(cell) for cell in grid.cells[0]], grid.cells[1:]
@@ -431,6 +439,9 @@ def without_numbering(grid: Grid) -> Grid:
     in_order = [str(j) for j in range(len(names) + 1) if str(j) in names]  # the label's number may be absent
     if len(below) and len(names) > 2 and names != in_order and sorted(names) == sorted(in_order):
         note = f"Row {grid.rows[0]} is read as a sample. If it numbers the columns, put them in their order."
+        return replace(grid, notes=[*grid.notes, note])
+    if len(below) and names != in_order and is_sorted(grid.cells[0]) and not is_sorted(below[0]):
+        note = f"Row {grid.rows[0]} is read as a sample. If it names the columns, as wavelengths do, remove it."
         return replace(grid, notes=[*grid.notes, note])
     if not len(below) or len(names) < 2 or names != in_order:
         return grid
@@ -510,6 +521,8 @@ def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
     elif all(map(is_number, cells[top])) and [key for key in map(name_key, table.columns) if key in keys] != keys:
         doubt = f"row {grid.rows[top]} is read as the names of the columns, in another order than in training"
         table.say(f"{doubt}. If it is a sample, put the header above it.", level="warning")
+    elif len(keys) < 4 and all(map(is_number, cells[top])):  # a sample may equal so few
+        table.say(f"Row {grid.rows[top]} is read as the names of the columns. If it is a sample, put them above it.")
     if blank := [f"row {row}" for row in grid.blank if row > grid.rows[top]]:
         table.say("Skipped as blank", *blank)
     return table
