@@ -63,6 +63,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                              'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._mark': ( 'analysis/checkpoints.html#_mark',
                                                                                                         'benford_research/analysis/checkpoints.py'),
+                                                       'benford_research.analysis.checkpoints._marked_copies': ( 'analysis/checkpoints.html#_marked_copies',
+                                                                                                                 'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._matches_its_checksums': ( 'analysis/checkpoints.html#_matches_its_checksums',
                                                                                                                          'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._members': ( 'analysis/checkpoints.html#_members',

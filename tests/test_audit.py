@@ -532,3 +532,23 @@ def test_a_file_among_numbered_ones_may_be_a_shard(model, tmp_path):
 def test_the_flat_state_of_any_optimiser_is_left_out(model):
     state = {"opt.state.0.sum": torch.rand(16, 8, 3), "opt.state.0.step": torch.tensor(3.0)}
     assert rows(br.audit(model.state_dict() | state)) == rows(br.audit(model.state_dict()))
+
+
+@pytest.mark.parametrize("form", ["grad_{}", "fisher:{}", "{}_avg"])
+def test_copies_whose_names_are_marked_in_any_way_get_a_note(model, form):
+    state = model.state_dict()
+    copies = {form.format(name): torch.rand(value.shape) for name, value in state.items()}
+    assert "the same layers" in " ".join(br.audit(state | copies).attrs["notes"])
+
+
+def test_a_name_in_two_shards_gets_a_note(tmp_path):
+    for number in (1, 2):
+        save_file({"fc.weight": torch.randn(8, 8)}, tmp_path / f"m-{number}-of-2.safetensors")
+    assert "several tensors have the name: fc.weight." in " ".join(br.audit(tmp_path).attrs["notes"])
+
+
+def test_a_layer_deep_in_plain_lists_is_listed():
+    net = nn.Linear(8, 8)
+    net.heads = [[[[[[nn.Linear(8, 8)]]]]]]
+    net.heads.insert(0, net.heads)
+    assert "heads" in br.audit(net).attrs["skipped"]

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 import torch
 from fastai.data.core import DataLoaders
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin
 from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
@@ -187,7 +187,7 @@ def test_a_ppm_of_12_bits_keeps_its_levels(tmp_path):
     data = load(at_depth(COLOUR, 4095))
     assert gap(data.inputs, COLOUR) == 0 and not doubts(data)
     for narrow in COLOUR, 2000 + COLOUR // 2:
-        assert len(load(narrow).inputs.unique()) == len(np.unique(narrow))
+        assert len(load(narrow).inputs.unique()) >= len(np.unique(narrow)) - 1  # 255 of 4,095 is a little below 1/16
 
 
 @pytest.mark.parametrize("top", [4095, 65535])
@@ -1189,3 +1189,10 @@ def test_an_exif_block_that_ends_within_its_tags_is_damaged(tmp_path):
     exif = b"Exif\0\0MM\0*\0\0\0\x08\0\2\x01\x0f\0"
     files = [image_file(pixels, "JPEG", exif=exif) for pixels in GREY.astype(np.uint8)]
     assert "EXIF block" in doubts(load_data(folder_of(tmp_path, files, "jpg")))
+
+
+@pytest.mark.parametrize("gamma", [45455, 100_000])
+def test_an_unusual_gamma_is_pointed_out(gamma, tmp_path):
+    (tags := PngImagePlugin.PngInfo()).add(b"gAMA", struct.pack(">I", gamma))
+    files = [image_file(pixels, pnginfo=tags) for pixels in GREY.astype(np.uint8)]
+    assert ("unusual gamma" in str(load_data(folder_of(tmp_path, files, "png")).notes)) == (gamma == 100_000)

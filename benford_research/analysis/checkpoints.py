@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, V
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BufferedReader, BytesIO
-from itertools import chain, filterfalse
+from itertools import chain, combinations, filterfalse
 from numbers import Number
 from pathlib import Path
 from types import FunctionType, ModuleType, NoneType
@@ -219,15 +219,17 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(f"{key} ({len(found)})" if len(found) > 4 else ", ".join(found) for key, found in series.items())
 
 # %% ../../nbs/analysis/checkpoints.ipynb #bfa1daa0
-def _parameters_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
+def _parameters_in(value: Any, depth: int = 4, above: tuple[int, ...] = ()) -> Iterator[Tensor]:
+    "Through any nest of containers, and `depth` other objects."
     if isinstance(value, nn.Module):
         yield from value.parameters()
     elif isinstance(value, Tensor):
         yield from [value] if isinstance(value, nn.Parameter) or value.requires_grad else []
-    elif depth and not isinstance(value, type | ModuleType | FunctionType):
-        value = value if isinstance(value, dict | list | tuple | set | deque) else getattr(value, "__dict__", ())
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _parameters_in(member, depth - 1)
+    elif depth and id(value) not in above and not isinstance(value, type | ModuleType | FunctionType):
+        is_container = isinstance(value, dict | list | tuple | set | deque)
+        members = value if is_container else getattr(value, "__dict__", ())
+        for member in members.values() if isinstance(members, dict) else members:
+            yield from _parameters_in(member, depth - (not is_container), (*above, id(value)))
 
 
 def _note_outside(owner: object, prefix: str, known: set[int], skipped: dict[str, str]) -> None:
@@ -661,10 +663,27 @@ def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
     alike: dict[frozenset[tuple[str, torch.Size]], dict[str, str]] = {}
     for top, matrices in parts.items():
         if len(matrices) > 1 and sum(shape.numel() for _, shape in matrices) > large:
-            series = top if re.search("(?i)epoch|step|iter|fold|seed", top) else re.sub(r"\d+", "*", top)
+            series = (
+                top
+                if re.search(r"(?i)epoch|step|iter|fold|seed|(net|model)(s\.)?\d", top)
+                else re.sub(r"\d+", "*", top)
+            )
             alike.setdefault(frozenset(matrices), {}).setdefault(series, top)
     copies = (tops for matrices, tops in alike.items() if len(tops) > 1 or matrices <= shapes.items())
     return [top for tops in copies for top in tops.values()]
+
+
+def _marked_copies(shapes: Mapping[str, torch.Size]) -> list[str]:
+    "Matrices that have another's shape, and its name with some words added, if they make up much of a checkpoint."
+    words = {name: tuple(re.findall(r"[^\W_]+", name)) for name in shapes}
+    known = {(words[name], shape) for name, shape in shapes.items()}
+    marked: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+    for name, own in words.items():
+        for start, end in combinations(range(len(own) + 1), 2):
+            if (own[:start] + own[end:], shapes[name]) in known:
+                marked[own[start:end]][name] = shapes[name].numel()
+    whole = sum(shape.numel() for shape in shapes.values())
+    return [name for found in marked.values() if sum(found.values()) > whole / 5 for name in found]
 
 
 HOLED = "Long runs of zeros, as after pruning or an interrupted download: {}."
@@ -677,6 +696,7 @@ TWINS = (
     "Read together, though they have the same layers, as a model has with its copy, masks or gradients: {}. "
     "To judge one, pass it alone."
 )
+REPEATED = "Each counted, though several tensors have the name: {}."
 COPIES = "Each counted, though they look like copies, as tied weights may be saved: {}."
 BUFFERED = "Taken for buffers by their names, and so not pooled with the weights: {}."
 UNSURE = "Pooled with the weights, though they may be buffers, which only the live model can tell: {}."
@@ -722,8 +742,10 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     marks: dict[object, list[str]] = {}
     matrices: dict[str, torch.Size] = {}  # those that are not named as averages
     lengths: dict[str, int] = {}  # of the vectors that are named as weights
+    counts: Counter[str] = Counter()
     for name, tensor in stream:
         name = plain_name(name)
+        counts[name] += 1
         if average := re.match(r"(?i)(.*?(?<![a-z])(ema|swa|teacher)(?![a-z])[^./]*)[./]", name):
             doubts[AVERAGED].append(average[1])
         elif tensor is not None and tensor.ndim >= 2:
@@ -746,6 +768,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     doubts[FLAT] += [name for name, length in lengths.items() if length > widest]
     if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
         doubts[UNSURE] = [name for name in doubts[UNSURE] if not re.search(r"\bkernel$", name)]
-    doubts[TWINS] = [] if isinstance(source, nn.Module) else _twins(matrices)
+    doubts[TWINS] = [] if isinstance(source, nn.Module) else _twins(matrices) or _marked_copies(matrices)
+    doubts[REPEATED] = [name for name, count in counts.items() if count > 1]
     doubts[COPIES] = [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]
     notes.said += [remark.format(_listed(list(dict.fromkeys(names)))) for remark, names in doubts.items() if names]

@@ -348,6 +348,7 @@ INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
 CLEAR_SHADE = Note("Read the clear shade of {} with fewer than 8 bits.")
 STRETCHED = Note("Stretched {} so that the white which the header states is 65,535.", is_loss=True)
+GAMMA = Note("The unusual gamma of {} is not corrected for.", is_loss=True)
 PREVIEW = Note("only a small preview in {} can be read. Save the full pictures as PNG.", "warning")
 UNNAMED_BAND = Note("the last band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
@@ -415,6 +416,7 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     "`image` upright and as plain grey or RGB, with `levels` as the black and white of a deep one."
     bits, bands = _lost_bits(image), _lost_bands(image) + _widen_clear_shade(image)
     bands += [STRETCHED] if stated_top(image) else []
+    bands += [GAMMA] if abs(image.info.get("gamma", 1 / 2.2) - 1 / 2.2) > 0.02 else []
     deep = deep_pixels(image)
     image.load()
     turn = orientation(image)
