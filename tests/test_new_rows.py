@@ -243,7 +243,8 @@ def test_tables_of_other_libraries_are_read_by_their_names(fitted):
 def test_a_file_with_no_header_that_may_lack_the_id_and_not_the_label_gets_a_warning(fitted):
     lines = [f"{1000 + 7 * i},{i % 5 + 5},{i % 3 + 6},{2 + 2 * (i % 2)}" for i in range(12)]
     read = fitted(lines, target="column 4", ignore=["column 1"])
-    assert read("1001,5,6\n1002,7,8\n") == ([[5, 6], [7, 8]], "")
+    inputs, said = read("1001,5,6\n1002,7,8\n")
+    assert inputs == [[5, 6], [7, 8]] and said.endswith("this is not used: column 1.") and "Warning" not in said
     assert "'column 3' looks like them" in read("5,6,2\n7,8,4\n")[1]
 
 
@@ -354,3 +355,8 @@ def test_wavelengths_above_rows_that_had_no_header_are_pointed_out(fitted):
     read = fitted([f"0.{i + 3},0.1,0.9{i},0.2,{'ab'[i % 2]}" for i in range(12)], target="column 5")
     assert "as wavelengths do" in read("400,410,420,430\n0.3,0.1,0.9,0.2\n")[1]
     assert "as wavelengths do" not in read("0.3,0.1,0.9,0.2\n" * 2)[1]
+
+
+def test_rows_with_no_header_say_which_columns_are_not_used(fitted):
+    read = fitted([f"S{i},0.{i + 3},0.1{i},{'ab'[i % 2]}" for i in range(12)], target="column 4")
+    assert "this is not used: column 1" in read("0.3,0.1,?\n0.4,0.2,?\n")[1]

@@ -985,3 +985,80 @@ def method(model): return Callback(before_epoch=refreeze)
 def test_a_moving_average_follows_layers_that_are_frozen_and_thawed(tmp_path):
     (mine := tmp_path / "mine.py").write_text(REFREEZES)
     assert run(f"ema:decay=0+{mine}:method")[0]["curves"] == run(f"{mine}:method")[0]["curves"]
+
+
+class Masked(nn.Linear):
+    def __init__(self, shape, n_classes):
+        super().__init__(shape[0], n_classes)
+        self.register_buffer("mask", torch.ones_like(self.weight), persistent=False)
+        self.temperature = 1.0
+
+    def forward(self, x):
+        return nn.functional.linear(x, self.weight * self.mask, self.bias) / self.temperature
+
+
+class MasksForValidation(Callback):
+    def before_validate(self):
+        self.model.mask[0] = 0
+
+    def after_validate(self):
+        self.model.mask.fill_(1)
+
+
+class HeatsUntilTheEpochEnds(Callback):
+    def before_validate(self):
+        self.model.temperature = 3.0
+
+    def after_epoch(self):
+        self.model.temperature = 1.0
+
+
+class ShowsAnotherCopy(Callback):
+    def before_validate(self):
+        self.kept, self.learn.model = self.model, deepcopy(self.model).eval()
+        self.model.weight.data.mul_(0.9)
+        self.model.temperature = 3.0
+
+    def after_validate(self):
+        self.learn.model = self.kept
+
+
+@pytest.mark.parametrize("callback", [MasksForValidation, HeatsUntilTheEpochEnds, ShowsAnotherCopy])
+def test_what_only_validation_sees_is_not_dropped_from_the_score(callback):
+    with pytest.raises(br.InputError, match="more than the weights for validation only"):
+        run(lambda model: callback(), model=Masked)
+
+
+def test_text_in_the_state_of_the_optimiser_is_not_garbled_on_resuming(tmp_path):
+    def shrink(self):
+        weight = next(self.model.parameters())
+        if self.opt.opt.state[weight].setdefault("mode", "shrink") == "shrink":
+            weight.data.mul_(0.9)
+
+    test_an_interruption_does_not_change_the_result(lambda _: Callback(after_step=shrink), False, tmp_path)
+
+
+def test_a_patch_by_a_decorator_of_torch_is_undone():
+    def patch(model):
+        nn.Linear.forward = torch.autocast("cpu", torch.bfloat16)(nn.Linear.forward)
+        return Callback(after_pred=lambda self: setattr(self.learn, "pred", self.pred.float()))
+
+    forward = nn.Linear.forward
+    run(patch)
+    assert nn.Linear.forward is forward
+
+
+def test_an_import_that_patches_torch_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "patching.py").write_text("import torch.nn.functional as F\nF.relu = lambda x, inplace=False: x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def method(model):
+        import patching  # noqa: F401
+
+        return Callback()
+
+    relu = nn.functional.relu
+    for _ in range(2):
+        with pytest.raises(br.InputError, match="Importing patching replaces torch.nn.functional.relu"):
+            run(method)
+        assert nn.functional.relu is relu

@@ -4,8 +4,10 @@ import copy
 import importlib
 import os
 import sys
+import threading
 from collections import defaultdict
 from contextlib import nullcontext
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial, partialmethod, singledispatch, wraps
 from types import SimpleNamespace
@@ -22,7 +24,7 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import benford_research as br
-from benford_research.core.own_code import UserFunction, as_frozen, source_hash
+from benford_research.core.own_code import UserFunction, _snapshot, as_frozen, source_hash
 from benford_research.experiments.records import Store
 from benford_research.training.isolation import patched
 
@@ -701,3 +703,11 @@ def test_a_worker_refuses_a_nested_setting_that_it_cannot_be_sent(module):
     module.OPTIONS["inner"]["scale"][0] = 2
     with pytest.raises(br.InputError, match="jobs=1"), as_frozen([sent]):
         pass
+
+
+def test_a_function_on_an_object_that_cannot_be_copied_is_among_its_settings():
+    config, variable = SimpleNamespace(lock=threading.Lock(), norm=torch.abs), ContextVar("scale")
+    before = _snapshot(config), _snapshot(variable)
+    config.norm = torch.square
+    variable.set(2)
+    assert _snapshot(config) != before[0] and _snapshot(variable) != before[1]

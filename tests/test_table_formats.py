@@ -328,7 +328,7 @@ def test_every_stream_of_a_compressed_file_is_read_or_refused(module, clean, tmp
 
 
 def test_a_word_with_and_without_quotes_between_tabs_is_pointed_out(tmp_path):
-    (tmp_path / "t.tsv").write_text(unquoted({1: '"yes"', 2: "yes"}))
+    (tmp_path / "t.tsv").write_text(unquoted({1: '"yes"', 2: "yes", 3: '5" wide'}))
     assert 'dropped from "yes"' in str(load_data(tmp_path / "t.tsv").notes)
     FRAME.to_csv(tmp_path / "t.tsv", sep="\t", quoting=2)
     assert "dropped from" not in str(load_data(tmp_path / "t.tsv").notes)
@@ -339,3 +339,8 @@ def test_a_test_set_with_one_label_is_pointed_out(placeholders, tmp_path):
     x, y = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 3
     np.savez(tmp_path / "t.npz", x_train=x, y_train=y, x_test=x + 1, y_test=0 * y if placeholders else y)
     assert ("no sample of '1', '2'" in str([*map(str, load_data(tmp_path / "t.npz").notes)])) == placeholders
+
+
+@pytest.mark.parametrize("form, unit", [("[$$-409]0", "$"), ("0 [$zł-415]", "zł"), ("[$-409]0", "")])
+def test_a_workbook_may_show_any_currency(form, unit):
+    assert table_files.unit_in(form) == unit

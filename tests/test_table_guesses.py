@@ -714,3 +714,8 @@ def test_a_gap_does_not_hide_thousands_marks(saved, gap):
 def test_groups_that_differ_in_a_mark_are_pointed_out(saved, pair):
     data = load_data(saved(who=np.resize([*pair, "Bo", "Cy", "Di"], N)), group="who")
     assert "told apart" in warnings_of(data)
+
+
+def test_codes_that_are_one_number_stay_apart_when_kept_as_typed(saved):
+    data = load_data(saved(icd=np.resize(["250", "250.0", "250.00", "401.9"], N)), as_typed=True, keep=["icd"])
+    assert data.reading["features"][1:] == ["icd=250", "icd=250.0", "icd=250.00", "icd=401.9"]

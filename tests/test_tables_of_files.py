@@ -1,5 +1,7 @@
 """A table that names files is trained on those files, wherever they are kept, or the reading stops."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -374,3 +376,13 @@ def test_unused_images_beside_the_folder_of_a_table_are_pointed_out(lay_out):
 def test_rows_that_name_one_file_get_a_warning(lay_out):
     table = lay_out("t.csv", "scan_{}.png", [f"{name}.png" for name in NAMES[:6]] * 2, "file", folder=[*"......dddddd"])
     assert "several rows name one file" in str(load_data(table).notes)
+
+
+def test_the_working_folder_does_not_stand_in_for_the_files_near_a_table(lay_out, tmp_path, monkeypatch):
+    table = lay_out("metadata/t.csv", "images/scan_{}.png", [f"images/{name}.png" for name in NAMES], "file")
+    monkeypatch.chdir(tmp_path / "set")
+    assert brightness(load_data(table)) == NUMBERS
+    shutil.copytree(tmp_path / "set/images", tmp_path / "images")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="could be"):
+        load_data(table)

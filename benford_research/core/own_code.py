@@ -25,6 +25,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import _lru_cache_wrapper, cached_property, lru_cache, partial, reduce
 from importlib.machinery import ModuleSpec
@@ -395,7 +396,10 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
 
 def _settings_in(value: object, depth: int = 5) -> object:
     "The plain values in `value`, nested as they are there."
+    value = value.get(None) if isinstance(value, ContextVar) else value
     value = vars(value) if _holds_settings(value) else value
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__qualname__)
     if depth and isinstance(value, dict | list | tuple):
         members = value.items() if isinstance(value, dict) else enumerate(value)
         return {key: _settings_in(member, depth - 1) for key, member in members}
@@ -451,7 +455,7 @@ _first_texts: dict[str, tuple[ModuleSpec | None, str]] = {}  # by module; reload
 
 def _load_imports(function: object) -> None:
     "Import the user's modules that `function` would, and warn of those that were edited after their import."
-    from benford_research.training.isolation import isolated  # which imports torch
+    from benford_research.training.isolation import import_unless_it_patches  # which imports torch
 
     tried: set[str] = set()
     while True:
@@ -461,8 +465,7 @@ def _load_imports(function: object) -> None:
             break
         for name in sorted(new):
             tried.add(name)
-            with suppress(Exception), isolated():  # a fault is for the run to report, if it gets that far
-                importlib.import_module(name)
+            import_unless_it_patches(name)
     names |= {found.__globals__.get("__name__", "") for found in functions}
     for module in filter(_is_imported, map(sys.modules.get, sorted(names))):
         if module and _was_edited(module):

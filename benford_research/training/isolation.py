@@ -23,7 +23,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from benford_research.core.own_code import LIBRARY_FOLDERS, ONE_RUN
+from benford_research.core.errors import InputError
+from benford_research.core.own_code import LIBRARY_FOLDERS, ONE_RUN, _is_library
 
 # %% ../../nbs/training/isolation.ipynb #f6d0c814
 Setting = tuple[Callable[[], Any], Callable[[Any], object]]
@@ -191,7 +192,9 @@ def _is_patch(owner: Any, name: str, value: object) -> bool:
 
 def _is_swap(old: object, new: object) -> bool:
     "torch wraps some of its own functions on first use, which is none."
-    is_wrapper = isinstance(new, FunctionType) and "<locals>" in new.__code__.co_qualname
+    is_local = isinstance(new, FunctionType) and "<locals>" in new.__code__.co_qualname
+    maker = getattr(new, "__globals__", {}).get("__name__", "")
+    is_wrapper = is_local and maker.startswith(("torch.optim", "torch._", "fast"))
     return callable(old) and callable(new) and not is_wrapper
 
 
@@ -202,16 +205,37 @@ def patched() -> list[str]:
     return [f"{owner.__name__}.{name}" for owner, name, value in members if _is_patch(owner, name, value)] + hooks
 
 
+def _undo_patches(before: dict[Any, dict[str, Any]]) -> None:
+    for owner, old in before.items():
+        changed = [(name, value) for name, value in vars(owner).items() if value is not old.get(name)]
+        for name in (name for name, v in changed if _is_patch(owner, name, v) or _is_swap(old.get(name), v)):
+            if name in old:
+                setattr(owner, name, old[name])
+            else:
+                delattr(owner, name)
+
+
 @contextmanager
 def patches_undone() -> Iterator[None]:
     before = {owner: dict(vars(owner)) for owner in _patchable()}
     try:
         yield
     finally:
-        for owner, old in before.items():
-            changed = [(name, value) for name, value in vars(owner).items() if value is not old.get(name)]
-            for name in (name for name, v in changed if _is_patch(owner, name, v) or _is_swap(old.get(name), v)):
-                if name in old:
-                    setattr(owner, name, old[name])
-                else:
-                    delattr(owner, name)
+        _undo_patches(before)
+
+
+def import_unless_it_patches(module: str) -> None:
+    "Python runs a module once, so its patch could not be kept to the runs of one method."
+    before, loaded = {owner: dict(vars(owner)) for owner in _patchable()}, set(sys.modules)
+    with suppress(Exception), isolated():  # a fault is for the run to report, if it gets that far
+        import_module(module)
+    for owner, old in before.items():
+        for name, value in vars(owner).items():
+            if old.get(name, value) is not value and _is_patch(owner, name, value):
+                _undo_patches(before)
+                for new in [key for key in sys.modules.keys() - loaded if not _is_library(sys.modules[key])]:
+                    del sys.modules[new]
+                raise InputError(
+                    f"Importing {module} replaces {owner.__name__}.{name}, which would change the baseline too. "
+                    "Put the patch in a function, and call that from your model's or method's."
+                )

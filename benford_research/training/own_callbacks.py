@@ -14,7 +14,7 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from typing import Any
@@ -101,8 +101,9 @@ class TrainedWeights(Callback):
 
     order = -math.inf
 
-    def __init__(self, net: nn.Module) -> None:
-        self._net = net
+    def __init__(self, net: nn.Module, predict: Callable[[nn.Module], Tensor]) -> None:
+        self._net, self._predict = net, predict
+        self.predictions: Tensor | None = None  # for the first validation batch
         self.of_epoch: Weights = {}
         self.of_fit: Weights = {}
         self.switches: Attributes = {}
@@ -122,6 +123,11 @@ class TrainedWeights(Callback):
         loss = self.learn.loss_func
         self.is_plain = type(loss) is nn.CrossEntropyLoss and loss.weight is None and loss.reduction == "mean"
         self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
+        if any("from_user" in vars(other) for other in self.learn.cbs):
+            modes = {layer: layer.training for layer in self._net.modules()}
+            self.predictions = self._predict(self._net)
+            for layer, mode in modes.items():
+                layer.training = mode
 
     def after_fit(self) -> None:
         self.of_fit, self.attributes_of_fit = _copy(self._net), attributes(self._net)
@@ -146,7 +152,8 @@ class ValidatedWeights(Callback):
     def __init__(self, net: nn.Module, history: History, batches: int, first_inputs: Tensor, seed: int) -> None:
         self._net, self._history, self._batches, self._inputs = net, history, batches, first_inputs
         self._seed = seed
-        self.first = TrainedWeights(net)
+        self.first = TrainedWeights(net, self._predict)
+        self._seen: Tensor | None = None  # what the last validation predicted for its first batch
         self._swapped: Weights = {}
         self._switched: Attributes = {}
         self._validated_at, self.trains_a_copy = -1, False
@@ -186,6 +193,7 @@ class ValidatedWeights(Callback):
         return {name: p for name, p in self.learn.model.named_parameters() if id(p) not in stepped}
 
     def before_train(self) -> None:
+        self._seen = None
         self.learn.dls.train.due.set()
         self.trains_a_copy |= self._net not in set(self.learn.model.modules())
         if len(self._unstepped()) == len(list(self.learn.model.parameters())):
@@ -269,7 +277,8 @@ class ValidatedWeights(Callback):
     def after_pred(self) -> None:
         if self.learn.training or self.learn.iter:
             return
-        if not _agree(self._predict(self._shown()), self.learn.pred.float()):
+        self._seen = self.learn.pred.float().clone()
+        if not _agree(self._predict(self._shown()), self._seen):
             raise InputError(
                 "A callback changes the inputs or predictions in validation, and scores are those of the model alone. "
                 "If it is meant for training only, give it run_valid = False. If it swaps in a copy of the model, "
@@ -299,15 +308,23 @@ class ValidatedWeights(Callback):
         if self._swapped and self._validated_at != self._history.step:
             raise InputError("A callback skips validation, so the weights that another swaps in cannot be scored.")
         kept = _copy(self._net) if self._swapped else {}
+        seen, trained = self._seen, self.first.predictions
+        # A change that lasts, such as an annealed temperature, is scored. One that was undone would be lost.
+        is_as_trained = seen is not None and trained is not None and _agree(trained, self._predict(self._net))
         if kept:
             self._net.load_state_dict(self._swapped)
+        if is_as_trained and seen is not None and not _agree(seen, self._predict(self._net)):
+            raise InputError(
+                "A callback changes more than the weights for validation only, and the scored model would not have "
+                "that. Keep it in a parameter or a persistent buffer, or let the model choose by self.training."
+            )
         yield
         if kept:
             self._net.load_state_dict(kept)
 
     def settle(self, keeper: HistoryCallback) -> None:
         "After the fit, leave the model with its last weights to score."
-        last, swapped, self._swapped = _copy(self._shown()), self._swapped, {}
+        last, swapped, self._swapped, self._seen = _copy(self._shown()), self._swapped, {}, None
         is_new = not any(_same(last, seen) for seen in (self.first.of_fit, self.first.of_epoch, swapped))
         is_new = is_new or (not swapped and _writes(self._net) != self.first.writes)  # it may choose the last epoch's
         is_new = is_new or bool(self._that_matter(self.first.attributes_of_fit))

@@ -348,8 +348,10 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         on_optimizer |= {name: getattr(optimizer, name) for name in sorted(own) if not name.startswith("_")}
         on_optimizer |= {name: len(hooks) for name, hooks in vars(optimizer).items() if name.endswith("_hooks")}
         held = (value for state in optimizer.state.values() for value in state.values())
-        has_masks = any(torch.is_tensor(value) and not value.is_floating_point() for value in held)  # loaded as floats
-        return memory(model, [], [kept_on(learn), on_optimizer, has_masks], apart=learn.cbs)
+        # torch would load masks as floats, and garble text.
+        is_lossy = any(isinstance(v, str) or (torch.is_tensor(v) and not v.is_floating_point()) for v in held)
+        on_optimizer["defaults"] = optimizer.defaults | {"lr": None}
+        return memory(model, [], [kept_on(learn), on_optimizer, is_lossy], apart=learn.cbs)
 
     def can_resume() -> bool:
         return schedule.sets_the_rate() and remembered() == at_first and on_learner() == learner_at_first
@@ -396,9 +398,10 @@ def breakdown(history: History, p: np.ndarray, y: np.ndarray) -> str | None:
     if not history.has_one_loss:
         return "The model gives one answer to every input." if np.ptp(p, axis=0).max() < 1e-6 else None
     losses = history.curves["train_loss"]  # each over an epoch or more, since one batch's may be large by luck
-    if max(losses) > 3 * max(history.first_loss, math.log(p.shape[1])):
+    limit = 3 * max(history.first_loss, math.log(p.shape[1]))
+    if max(losses) > limit:
         return "The loss blew up, and the model ended at chance."
-    if history.peak_loss > 3 * history.first_loss and np.ptp(p, axis=0).max() < 1e-6:
+    if history.peak_loss > limit and np.ptp(p, axis=0).max() < 1e-6:
         return "The loss jumped, and the model gives one answer to every input."
     if any(history.curves["above_chance"][:-1]) and losses[-1] > 1.25 * min(losses):
         return "The model had learned, and fell back to chance."

@@ -191,10 +191,10 @@ def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
         ]
         if any(found):
             break
-    if any(found) and not base.samefile(near.folder):  # the table's own folder may hold namesakes
-        below = near.below(near.folder)
+    if any(found) and not base.samefile(near.folder):  # there may be namesakes nearer the table
         for name, paths in zip(names, found, strict=True):
-            alike = [path for path in below.get(stem_of(name), []) if paths and path.endswith(f"{os.sep}{name}")]
+            ending = os.sep + re.sub(r"^(\.\.?/)+", "", name)
+            alike = [path for path in near.by_stem.get(stem_of(name), []) if paths and path.endswith(ending)]
             paths += [] if any(os.path.samefile(path, paths[0]) for path in alike) else alike
     if all(found):
         return found
@@ -381,7 +381,9 @@ def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) ->
             home = home.parent
         homes.append(str(home.relative_to(folder) if home.is_relative_to(folder) else home))
     counts = Counter(homes).most_common()
-    if any(home not in (".", paths[0].anchor) for home, _ in counts):
+    if not paths[0].is_absolute() and not paths[0].is_relative_to(folder):
+        table.say("The paths are taken from the working folder, and not from the table's.")
+    elif any(home not in (".", paths[0].anchor) for home, _ in counts):
         table.say("The files were found in", *(f"{home} ({count:,})" for home, count in counts))
     if any(map(MASK_FOLDERS.fullmatch, paths[0].absolute().parts[-3:-1])):
         cure = "If those are masks, give the folder of the images as --files."

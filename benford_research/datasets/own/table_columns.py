@@ -532,6 +532,8 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
     "How to encode a column, and its features; or nothing, if it is left out."
     cells, kept = table.columns[name], name in table.kept
     values = None if name in table.categorical else plain_numbers(table, cells)
+    if values is not None and table.as_typed and cells.dtype == object and np.isnan(values).all():
+        values = None
     plain = values is not None
     kind = type_of(table, name) if values is None else type_of_numbers(table, name, values)
     if kind == "nothing" or (kind == "dates" and not kept):
@@ -544,10 +546,14 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
     if not kept and is_identifier(name, cells, values):
         table.say("Left out as identifiers, unless you give --keep", quoted(name))
         return None
-    if values is not None and cells.dtype == object and (lost := code_spellings(cells, values)):
+    if values is not None and cells.dtype == object:
+        lost = code_spellings(cells, values)
         if kept and table.as_typed:
-            values = None
-        elif not kept:
+            if lost or len(set(map(tidy, cells[~np.isnan(values)]))) > len(np.unique(values[~np.isnan(values)])):
+                values = None
+            else:
+                table.say("Read as numbers, which lose nothing. For categories, put a letter before each", quoted(name))
+        elif lost and not kept:
             remark = "these are read as numbers. If they are codes, give --as-typed, and --keep for their column"
             table.say(remark, f"{lost[0]} in {quoted(name)}", level="warning")
     if values is None:

@@ -208,6 +208,7 @@ BINARY_FORMATS = {
 }
 TEXT_FORMATS = {
     rb'(\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*\[': ("a JSON file", AS_CSV),
+    rb"(\[\s*)?\{'[^'\n]*'\s*:": ("a text of Python dictionaries", AS_CSV),
     rb"(?i)<(!doctype html|html|head|meta|table)\b": ("an HTML page", AS_CSV),
     rb"\\(begin\{|documentclass)": ("a LaTeX file", AS_CSV),
     rb"<\?xml": ("an XML file", AS_CSV),
@@ -222,7 +223,7 @@ TEXT_FORMATS = {
         "an SQL script",
         AS_CSV,
     ),
-    rb"[-+]?[\d.]+( qid:\d+)?( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
+    rb"(#[^\n]*\n)*+[-+]?[\d.]+( qid:\d+)?( \d+:[-+.\deE]+){2}": ("a LIBSVM file", AS_CSV),
     rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file itself with: git lfs pull"),
 }
 
@@ -320,11 +321,16 @@ def to_grid(name: str, lines: Iterable[tuple[int, Sequence[Cell]]]) -> Grid:
     return Grid(name, cells, np.array(numbers), np.array([len(row) for row in rows]), blank=empty)
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #2e81e37c
-def merged_by_quotes(text: str) -> list[Note]:
-    "A warning if a word stands between tabs both with and without quotes, as no program that quotes would write it."
-    fields = set(re.split("[\t\r\n]", text.partition("\n")[2]))
-    both = sorted(cell for cell in fields if re.fullmatch(r'"[^\W\d][^"]*"', cell) and cell[1:-1] in fields)
-    found = f"the quotation marks are dropped from {some_of(both)}, and those words also occur without them"
+def merged_by_quotes(text: str, grid: Grid) -> list[Note]:
+    "A warning if a column between tabs has a value with and without quotes, as no program that quotes would write it."
+
+    def fields() -> Iterator[tuple[int, str]]:
+        return (field for line in text.splitlines()[1:] for field in enumerate(line.split("\t")))
+
+    bare = {(j, cell[1:-1]) for j, cell in fields() if len(cell) > 2 and cell[0] == cell[-1] == '"'}
+    both = sorted({f'"{cell}"' for _, cell in bare.intersection(fields())})
+    both = [cell for cell in both[:20] if cell not in grid.cells]  # unless the quotes were taken for text
+    found = f"the quotation marks are dropped from {some_of(both)}, and those values also occur without them"
     return [Note(f"{found}. If they differ, save the table as CSV.", "warning")] if both else []
 
 
@@ -389,8 +395,8 @@ def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expe
     if separator == " ":
         drop_hashes(grid)
     grid.notes += [*notes, *(joined_rows(grid, separator) if '"' in text else ())]
-    if separator == "\t" and '"' in text and not any('"' in cell for cell in grid.cells.flat):
-        grid.notes += merged_by_quotes(text)
+    if separator == "\t" and '"' in text:
+        grid.notes += merged_by_quotes(text, grid)
     grid.separator = separator
     grid.code_page = None if codecs.lookup(encoding).name.startswith(("utf", "ascii")) else encoding
     return grid
@@ -403,7 +409,7 @@ class Percentage(float):
 @cache
 def unit_in(number_format: str) -> str:
     "The currency that a cell's format shows, or the words in it that are quoted or escaped."
-    currency = re.search(r"(?<!\[)[$€£¥₹₩₽]|(?<=\[\$)[A-Z]{3}", number_format)
+    currency = re.search(r"(?<!\[)[$€£¥₹₩₽]|(?<=\[\$)[^\]-]+", number_format)
     shown = "".join(map("".join, re.findall(r'"([^"]*)"|\\(.)', number_format.split(";")[0]))).strip()
     return currency[0] if currency else shown if re.search(r"[^\W\d_]", shown) else ""
 

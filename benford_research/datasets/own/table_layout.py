@@ -473,6 +473,8 @@ def name_by_position(table: Table, columns: Sequence[str], layout: Layout) -> No
     for name, labels in layout.get("labels", {}).items():
         known = NO_NUMBER.union(labels)
         if name not in header and not set(header) <= set(columns):  # a file that lacks an unused column is as wide
+            unused = some_of([f"column {j}" for j, other in enumerate(header, start=1) if other not in columns])
+            table.say(f"{subject}, so it is taken to lack the labels, and this is not used: {unused}.")
             place = headers[0].index(name)
             for other in set(header[max(place - 1, 0) : place + 1]) & set(columns):
                 if set(map(label_key, table.columns[other])) <= set(labels):
