@@ -552,3 +552,21 @@ def test_a_layer_deep_in_plain_lists_is_listed():
     net.heads = [[[[[[nn.Linear(8, 8)]]]]]]
     net.heads.insert(0, net.heads)
     assert "heads" in br.audit(net).attrs["skipped"]
+
+
+def test_a_short_tail_of_zeros_gets_a_note(tmp_path):
+    (weight := torch.randn(90, 90)).view(-1)[-500:] = 0
+    save_file({"fc.weight": weight}, tmp_path / "m.safetensors")
+    assert "runs of zeros" in " ".join(br.audit(tmp_path).attrs["notes"])
+
+
+def test_the_two_directions_of_an_lstm_are_no_copies():
+    assert not br.audit(nn.LSTM(8, 8, bidirectional=True).state_dict()).attrs["notes"]
+
+
+def test_two_saves_in_one_file_are_refused(tmp_path):
+    with (tmp_path / "m.pt").open("wb") as file:
+        for name in ("encoder", "decoder"):
+            torch.save({f"{name}.weight": torch.randn(8, 8)}, file)
+    with pytest.raises(br.InputError, match="two calls of torch.save"):
+        br.audit(tmp_path / "m.pt")

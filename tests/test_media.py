@@ -1196,3 +1196,14 @@ def test_an_unusual_gamma_is_pointed_out(gamma, tmp_path):
     (tags := PngImagePlugin.PngInfo()).add(b"gAMA", struct.pack(">I", gamma))
     files = [image_file(pixels, pnginfo=tags) for pixels in GREY.astype(np.uint8)]
     assert ("unusual gamma" in str(load_data(folder_of(tmp_path, files, "png")).notes)) == (gamma == 100_000)
+
+
+@pytest.mark.parametrize("other", [lambda x: x, lambda x: x // 2, lambda x: x + 1024], ids=["same", "bit", "offset"])
+def test_parts_and_classes_of_deep_images_in_other_ranges_are_pointed_out(other, tmp_path):
+    old = at_depth(GREY, 3000)
+    for part, values in ("train", old), ("test", other(old)):
+        folder_of(tmp_path / "split" / part, [*map(png, values)], "png")
+    by_class = load_data(folder_of(tmp_path / "classes", [*map(png, [*old, *other(old)])], "png"))
+    differs = not np.array_equal(old, other(old))
+    assert ("differs by part" in doubts(load_data(tmp_path / "split"))) == differs
+    assert ("differs by class" in str(by_class.notes)) == differs

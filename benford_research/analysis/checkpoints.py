@@ -189,6 +189,8 @@ def _matches_its_checksums(path: Path) -> bool:
 def _members(path: Path) -> list[str]:
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
+        if names and min(member.header_offset for member in archive.infolist()):
+            raise InputError(f"{path} holds several files, as after two calls of torch.save. Save each alone.")
     if not any(name.endswith("/data.pkl") for name in names):
         if path.suffix == ".pt2":
             raise InputError(f"{path} is a program of torch.export. Save the model's state_dict() instead.")
@@ -643,14 +645,14 @@ def _mark(tensor: Tensor) -> object:
 
 
 def _has_hole(tensor: Tensor) -> bool:
-    "Whether a matrix has 4 KB of zeros in a row, or nothing else."
+    "Whether a matrix has 4 KB of zeros in a row, or ends in zeros."
     if nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_quantized or not tensor.data_ptr():
         return False
     if not tensor.is_contiguous():
         return False
     raw = tensor.detach().flatten().view(torch.uint8).numpy()
-    size = min(4096, len(raw))
-    return not raw[: len(raw) // size * size].reshape(-1, size).max(axis=1).all()
+    size = min(2048, len(raw))
+    return not (raw[-512:].any() and raw[: len(raw) // size * size].reshape(-1, size).max(axis=1).all())
 
 
 def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
@@ -680,7 +682,7 @@ def _marked_copies(shapes: Mapping[str, torch.Size]) -> list[str]:
     marked: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
     for name, own in words.items():
         for start, end in combinations(range(len(own) + 1), 2):
-            if (own[:start] + own[end:], shapes[name]) in known:
+            if (own[:start] + own[end:], shapes[name]) in known and own[start:end] != ("reverse",):  # as in an LSTM
                 marked[own[start:end]][name] = shapes[name].numel()
     whole = sum(shape.numel() for shape in shapes.values())
     return [name for found in marked.values() if sum(found.values()) > whole / 5 for name in found]

@@ -225,6 +225,9 @@ def decode_files(paths: Sequence[str], form: Format | None = None, *, stream: bo
     return Decoded(inputs, digests, fingerprint(file_digests, applied, found["revision"]), reading, notes)
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #0c54ae19
+PART_NAMES = {TRAIN: "training", VALID: "validation", TEST: "test"}
+
+
 def scale_limit(kind: str) -> int:
     "The factor by which samples on one scale may differ. Loudness varies more than brightness does."
     return 100 if kind == "audio" else 3
@@ -232,7 +235,7 @@ def scale_limit(kind: str) -> int:
 
 def other_scales(inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> list[Note]:
     peaks = {}
-    for part, name in {TRAIN: "training", VALID: "validation", TEST: "test"}.items():
+    for part, name in PART_NAMES.items():
         if len(rows := np.flatnonzero(parts == part)):
             peaks[name] = usual_peak(inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())].float().nan_to_num())
     if not peaks or max(peaks.values()) <= scale_limit(kind) * min(peaks.values()):
@@ -255,6 +258,33 @@ def mixed_scales(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]
     share = f"{gaps.argmax() + 1:,} of {counted(len(samples), 'sample')}"
     found = f"{share} reach at most {low:.4g}, and the others {high:.4g} or more."
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
+
+# %% ../../../nbs/datasets/own/decoding.ipynb #b137c31c
+def _usual_range(inputs: Tensor | Stream, rows: np.ndarray, levels: Sequence[float] | None) -> np.ndarray:
+    samples = inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())].flatten(1).float()
+    ends = np.median([samples.amin(1).numpy(), samples.amax(1).numpy()], axis=1)
+    return ends if levels is None else levels[0] + ends / 255 * (levels[1] - levels[0])
+
+
+def other_ranges(
+    inputs: Tensor | Stream, reading: dict[str, Any], labels: Sequence[str], parts: np.ndarray | None
+) -> list[Note]:
+    "Notes on classes or parts of deep images whose ranges differ."
+    if not reading.get("levels") and reading.get("dtype") != "float32":
+        return []
+    kinds = {"class": np.asarray(labels)}
+    kinds |= {} if parts is None else {"part": np.array([*PART_NAMES.values()])[parts]}
+    notes = []
+    for kind, names in kinds.items():
+        some_names = np.unique(names)[:100].tolist()
+        ranges = np.array([_usual_range(inputs, np.flatnonzero(names == n), reading.get("levels")) for n in some_names])
+        gaps = np.ptp(ranges, axis=0)
+        if gaps.max() > 0.15 * np.ptp(ranges):
+            ends = ranges[:, gaps.argmax()]
+            pair = (f"{ranges[i, 0]:.4g} to {ranges[i, 1]:.4g} in {some_names[i]!r}" for i in ends.argsort()[[0, -1]])
+            text = f"range differs by {kind}: {', and '.join(pair)}. If that comes from how they were saved, align it."
+            notes.append(Note(f"the images' usual {text}", "warning") if kind == "part" else Note(f"The usual {text}"))
+    return notes
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #aa989770
 @dataclass(frozen=True, eq=False, repr=False)

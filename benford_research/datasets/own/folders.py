@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.own.decoding import decode_files, mixed_scales, other_scales, usual_peak
+from benford_research.datasets.own.decoding import decode_files, mixed_scales, other_ranges, other_scales, usual_peak
 from benford_research.datasets.own.files import common_medium, list_files, some
 from benford_research.datasets.own.table_files import fold_words
 from benford_research.datasets.own.table_leaks import starts_name_sources
@@ -76,7 +76,9 @@ def from_files(
     found = decode_files(files, **options)
     if parts is not None:
         notes = [*notes, *other_scales(found.inputs, np.asarray(parts), medium)]
+    named, split = [classes[index] for index in indices], None if parts is None else np.asarray(parts)
     notes = [*notes, *mixed_scales(found.inputs, found.reading)]
+    notes += other_ranges(found.inputs, found.reading, named, split)
     croppable = medium == "image" and min(found.reading["size"]) >= 16
     reading = found.reading | {"peak": usual_peak(found.inputs)}
     return make_data(

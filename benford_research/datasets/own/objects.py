@@ -36,6 +36,7 @@ from benford_research.datasets.own.audio import mixing_loss
 from benford_research.datasets.own.decoding import (
     format_of,
     mixed_scales,
+    other_ranges,
     other_scales,
     peaks_of,
     scale_limit,
@@ -360,6 +361,8 @@ def from_samples(
     if parts is not None:
         parts = parts[table.rows]
         notes = [*notes, *other_scales(x, parts, reading["kind"])]
+    if len(x):
+        notes = [*notes, *other_ranges(x, reading, [classes[label] for label in labels], parts)]
     return make_data(
         name, reading["kind"], x, labels, classes,
         reading=reading, groups=groups, parts=parts, augment=augment, notes=[*notes, *table.notes],
