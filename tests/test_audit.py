@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from collections import UserDict, deque, namedtuple
+from functools import partial
 
 import numpy as np
 import pytest
@@ -570,3 +571,24 @@ def test_two_saves_in_one_file_are_refused(tmp_path):
             torch.save({f"{name}.weight": torch.randn(8, 8)}, file)
     with pytest.raises(br.InputError, match="two calls of torch.save"):
         br.audit(tmp_path / "m.pt")
+
+
+HOLDERS = {
+    "method": lambda layer: layer.forward,
+    "closure": lambda layer: lambda x: layer(x),
+    "partial": lambda layer: partial(nn.functional.linear, weight=layer.weight),
+    "tensor": lambda layer: layer.weight.detach(),
+    "frozen": lambda layer: torch.jit.freeze(torch.jit.script(layer.eval())),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_weights_that_a_model_holds_in_any_other_way_are_listed(holder):
+    net = nn.Linear(8, 8)
+    net.encode = HOLDERS[holder](nn.Linear(8, 8))
+    assert list(br.audit(net).attrs["skipped"]) == ["encode"]
+
+
+def test_tensors_in_the_attributes_of_a_dictionary_are_listed(model):
+    (settings := AttributeDict(lr=0.1)).head = model.state_dict()
+    assert "D.head" in br.audit({"G": model.state_dict(), "D": settings}).attrs["skipped"]

@@ -1207,3 +1207,18 @@ def test_parts_and_classes_of_deep_images_in_other_ranges_are_pointed_out(other,
     differs = not np.array_equal(old, other(old))
     assert ("differs by part" in doubts(load_data(tmp_path / "split"))) == differs
     assert ("differs by class" in str(by_class.notes)) == differs
+
+
+@pytest.mark.parametrize("top", [10_000, 30_000])
+def test_one_export_of_8_bits_is_doubted_where_training_did_not_fill_its_range(top, tmp_path):
+    deep = at_depth(GREY, top)
+    deep[0, :2, :2] = 30_000
+    data = load_data(folder_of(tmp_path / "old", [*map(png, deep)], "png"))
+    (tmp_path / "new.png").write_bytes(image_file(GREY[1].astype(np.uint8)))
+    assert "cannot be applied to 1 image" in read(tmp_path / "new.png", data)[1]
+    assert not read(tmp_path / "old/a/01.png", data)[1]
+
+
+def test_a_stereo_array_is_said_to_be_mixed():
+    data = load_data((np.stack([NOISE[i : i + 800] for i in range(12)])[:, None], LABELS))
+    assert "down to mono" in read(NOISE[:1600].reshape(1, 2, 800), data)[1]

@@ -360,3 +360,13 @@ def test_wavelengths_above_rows_that_had_no_header_are_pointed_out(fitted):
 def test_rows_with_no_header_say_which_columns_are_not_used(fitted):
     read = fitted([f"S{i},0.{i + 3},0.1{i},{'ab'[i % 2]}" for i in range(12)], target="column 4")
     assert "this is not used: column 1" in read("0.3,0.1,?\n0.4,0.2,?\n")[1]
+
+
+def test_a_number_that_is_no_label_may_have_moved(fitted):
+    read = fitted(["p,q,label", *(f"{i}.5,{i % 5},{i % 2}" for i in range(12))])
+    assert "cells have moved: row 2" in read("p,q,label\n10,5,7\n")[1] and not read("p,q,label\n10.5,7,1\n")[1]
+
+
+def test_new_rows_may_not_mix_currencies(fitted):
+    with pytest.raises(InputError, match="Use one unit"):
+        fitted(table("price,", "10", "20"))("price\n$20\n20 €\n")

@@ -284,7 +284,11 @@ def test_a_sheet_has_percentages_where_its_format_scales_them(tmp_path, form):
         pd.DataFrame({"share": random().random(N), "label": LABELS}).to_excel(book, index=False)
         for cell in book.book.active["A"][1:]:
             cell.number_format = form
-    assert ("%" in json.dumps(load_data(tmp_path / "table.xlsx").reading)) == ("0%" in form)
+    reading, said = load_data(tmp_path / "table.xlsx").reading, []
+    assert (reading["columns"][0]["unit"] == "%") == ("0%" in form)
+    if form in ('0.0"%"', "0.0\\%"):
+        read_new({"share": 0.12}, reading, said.append)
+        assert "stored as 12" in said[0]
 
 
 @pytest.mark.parametrize("bare, refused", [(0.12, False), (12, True)])
@@ -719,3 +723,19 @@ def test_groups_that_differ_in_a_mark_are_pointed_out(saved, pair):
 def test_codes_that_are_one_number_stay_apart_when_kept_as_typed(saved):
     data = load_data(saved(icd=np.resize(["250", "250.0", "250.00", "401.9"], N)), as_typed=True, keep=["icd"])
     assert data.reading["features"][1:] == ["icd=250", "icd=250.0", "icd=250.00", "icd=401.9"]
+
+
+def test_a_copy_of_the_label_with_errors_or_fewer_classes_is_pointed_out(saved):
+    earlier = np.where(np.arange(N) % 40, LABELS, "well")
+    grades = np.resize(["none", "mild", "severe"], N)
+    for columns in {"earlier": earlier}, {"ill": grades != "none", "label": grades}:
+        assert "nearly tells the label" in warnings_of(load_data(saved(**columns)))
+
+
+def test_codes_with_a_decimal_comma_are_pointed_out(saved):
+    assert "'1,1' and '1,10'" in warnings_of(load_data(saved(x=1, code=np.resize(["1,1", "1,10", "1,2"], N))))
+
+
+def test_new_rows_are_named_by_an_id_that_does_not_repeat(saved):
+    path = saved(site_id=np.arange(N) % 3, sample_id=[f"S{i}" for i in range(N)])
+    assert read_new(path, load_data(path).reading, str)[0][:2] == ["S0", "S1"]

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/analysis/checkpoints.ipynb #c1ec5b46
+import inspect
 import json
 import os
 import pickle
@@ -14,14 +15,15 @@ import re
 import warnings
 import zipfile
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from io import BufferedReader, BytesIO
 from itertools import chain, combinations, filterfalse
 from numbers import Number
 from pathlib import Path
-from types import FunctionType, ModuleType, NoneType
+from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, Literal
 
 import numpy as np
@@ -221,31 +223,56 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(f"{key} ({len(found)})" if len(found) > 4 else ", ".join(found) for key, found in series.items())
 
 # %% ../../nbs/analysis/checkpoints.ipynb #bfa1daa0
+AS_UNREGISTERED = "as unregistered, such as in a plain list or dictionary"
+
+
+def _members_of(value: Any) -> Iterable[Any]:
+    if isinstance(value, MethodType):
+        return [value.__self__]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, FunctionType):
+        with suppress(ValueError):  # a variable that is not yet set
+            used = inspect.getclosurevars(value)
+            named = [member for member in used.globals.values() if isinstance(member, nn.Module | Tensor)]
+            return [*used.nonlocals.values(), *named, value.__defaults__]
+    if isinstance(value, list | tuple | set | deque):
+        return value
+    return (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+
+
 def _parameters_in(value: Any, depth: int = 4, above: tuple[int, ...] = ()) -> Iterator[Tensor]:
     "Through any nest of containers, and `depth` other objects."
     if isinstance(value, nn.Module):
         yield from value.parameters()
     elif isinstance(value, Tensor):
         yield from [value] if isinstance(value, nn.Parameter) or value.requires_grad else []
-    elif depth and id(value) not in above and not isinstance(value, type | ModuleType | FunctionType):
+    elif depth and id(value) not in above and not isinstance(value, type | ModuleType):
         is_container = isinstance(value, dict | list | tuple | set | deque)
-        members = value if is_container else getattr(value, "__dict__", ())
-        for member in members.values() if isinstance(members, dict) else members:
+        for member in _members_of(value):
             yield from _parameters_in(member, depth - (not is_container), (*above, id(value)))
+
+
+def _is_derived(owner: object, key: str) -> bool:
+    "By pruning or a norm."
+    return hasattr(owner, f"{key}_orig") or hasattr(owner, f"{key}_v")
 
 
 def _note_outside(owner: object, prefix: str, known: set[int], skipped: dict[str, str]) -> None:
     "List the attributes of `owner` that hold parameters whose identities are not `known`."
     for key, value in getattr(owner, "__dict__", {}).items():
-        is_computed = hasattr(owner, f"{key}_orig") or hasattr(owner, f"{key}_v")  # by pruning or a norm
-        if not is_computed and any(id(parameter) not in known for parameter in _parameters_in(value)):
-            skipped[f"{prefix}.{key}".lstrip(".")] = "as unregistered, such as in a plain list or dictionary"
+        if not _is_derived(owner, key) and any(id(parameter) not in known for parameter in _parameters_in(value)):
+            skipped[f"{prefix}.{key}".lstrip(".")] = AS_UNREGISTERED
 
 
 def _note_unregistered(model: nn.Module, name: str, skipped: dict[str, str]) -> None:
     known = set(map(id, chain(model.parameters(), model.buffers())))
     for prefix, module in model.named_modules(prefix=name):
         _note_outside(module, prefix, known, skipped)
+        matrices = (key for key, value in vars(module).items() if isinstance(value, Tensor) and value.ndim > 1)
+        skipped |= {f"{prefix}.{key}".lstrip("."): AS_UNREGISTERED for key in matrices if not _is_derived(module, key)}
+        if isinstance(module, torch.jit.ScriptModule) and not module._c.hasattr("training"):
+            skipped[prefix or "everything"] = "as frozen by TorchScript"
 
 # %% ../../nbs/analysis/checkpoints.ipynb #7ea7276a
 OPTIMISER_KEYS = ("state", "param_groups", "hypers")
@@ -297,6 +324,9 @@ def _leaves(value: Any, name: str, skipped: dict[str, str]) -> dict[str, Any]:
     elif holds_tensors(getattr(value, "__dict__", None)) and not (isinstance(value, Mapping) and value):
         skipped[name or "everything"] = "as objects that keep their tensors in attributes (save a plain dictionary)"
     elif isinstance(value, Mapping | list | tuple | deque | set | ValuesView):
+        beside = getattr(value, "__dict__", {}) if isinstance(value, dict) else {}
+        for key in (key for key in beside if key not in value and holds_tensors(beside[key])):
+            skipped[f"{name}.{key}".lstrip(".")] = "as attributes of a dictionary (save a plain one)"
         for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             path = f"{name}.{key}" if name else str(key)
             inner = _leaves(item, path, skipped)

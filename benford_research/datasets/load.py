@@ -279,8 +279,8 @@ def _read_files(paths: Sequence[str], reading: dict[str, Any], say: Say) -> Tens
     if isinstance(form, ImageFormat):
         headers = list(each(header_of, paths, "Looking at images"))
         extents = [header.extent for header in headers if header.extent]
-        levels, doubts = levels_for_new(extents, form.levels)
-        for doubt in doubts + unscaled(len(paths) - len(extents), form.levels):
+        levels, doubts = levels_for_new(extents, form.levels, peak := reading.get("peak", 255))
+        for doubt in doubts + unscaled(len(paths) - len(extents), form.levels, peak):
             say(doubt)
         form = replace(form, levels=levels)
         sizes = zip(map(short_name, paths), (header.size for header in headers), strict=True)

@@ -366,7 +366,7 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
     return [Path(paths[0]) for paths in found]
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #56c3f781
-MASK_FOLDERS = re.compile(r"(?i)annotations?|labels?|masks?|overlays?|trimaps|seg|segmentation\w*|gt|ground.?truth")
+MASK_FOLDERS = re.compile(r"(?i)(annotation|label|mask|overlay|trimap)s?(tr)?|seg(mentation\w*)?|gt|ground.?truth")
 
 
 def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) -> None:

@@ -303,21 +303,24 @@ def scaling_note(count: int, levels: Levels) -> str:
     return f"{scaled}, with {levels[0]:g} as black and {levels[1]:g} as white. {step}"
 
 
-def unscaled(count: int, levels: Levels | None) -> list[str]:
-    "A doubt about `count` new arrays or 8-bit images, if the model's black and white are not those of a usual range."
-    if not count or levels is None or tuple(levels) in (FULL, (0, 1), (0, 255)):
+def unscaled(count: int, levels: Levels | None, peak: float = 255) -> list[str]:
+    "A doubt about `count` new arrays or 8-bit images, unless the training images' `peak` shade filled a usual range."
+    if not count or levels is None or tuple(levels) == (0, 255) or (tuple(levels) in (FULL, (0, 1)) and peak > 170):
         return []
     trained = f"The model was trained on deep images, with {levels[0]:g} as black and {levels[1]:g} as white."
     found = f"That range cannot be applied to {counted(count, 'image')} given as arrays or with 8 bits."
     return [f"{trained} {found} Unless they were scaled by it, pass the deep files themselves."]
 
 
-def dim_highs(extents: Sequence[Extent], levels: Levels) -> list[float]:
-    "The highest value of each image that might have two bits fewer."
-    return [extent.inner_high for extent in extents if extent.inner_high < levels[0] + (levels[1] - levels[0]) / 4]
+def dim_highs(extents: Sequence[Extent], levels: Levels, peak: float = 255) -> list[float]:
+    "The highest value of each image that might have two bits fewer than those that reach the shade `peak`."
+    limit = levels[0] + (levels[1] - levels[0]) * (1 / 4 if peak > 63 else peak / 510)
+    return [extent.inner_high for extent in extents if extent.inner_high < limit]
 
 
-def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Levels | None, list[str]]:
+def levels_for_new(
+    extents: Sequence[Extent], levels: Levels | None, peak: float = 255
+) -> tuple[Levels | None, list[str]]:
     "The levels for new deep images, given those of the model, and any doubts."
     if not extents:
         return levels, []
@@ -328,7 +331,7 @@ def levels_for_new(extents: Sequence[Extent], levels: Levels | None) -> tuple[Le
     if 20 * levels[0] < levels[0] - levels[1] and min(extent.low for extent in extents) >= 0:
         found = f"The training images reached down to {levels[0]:g}, and the new ones have no negative values."
         return levels, [f"{found} If their offset differs, as that of Hounsfield units does, shift them."]
-    if dim := dim_highs(extents, levels):
+    if dim := dim_highs(extents, levels, peak):
         found = f"Of the new images, {len(dim):,} reach only {max(dim):g}, and the model takes {levels[1]:g} as white."
         return levels, [f"{found} If they have fewer bits than its training images, scale them up."]
     return levels, []

@@ -75,6 +75,7 @@ from benford_research.datasets.own.tables import as_column, as_frame, from_table
 
 # %% ../../../nbs/datasets/own/objects.ipynb #931e290e
 Input = np.ndarray | Image.Image
+MIXED = Note("Mixed {} down to mono, which drops what differs between the channels.", is_loss=True)
 
 
 def _fresh(picture: Any) -> Image.Image:
@@ -105,7 +106,8 @@ def as_array(x: Input, levels: Levels | None = None) -> tuple[np.ndarray, list[N
     if x.ndim == 2 and min(x.shape) == 2 and x.dtype.kind in "iuf":
         channels = x if x.shape[1] < x.shape[0] else x.T
         lone, remarks = mixing_loss(channels)
-        return x if lone is None else channels[None, :, lone], remarks
+        mixed = [] if np.array_equal(*channels.T) else [MIXED]
+        return (x, remarks + mixed) if lone is None else (channels[None, :, lone], remarks)
     return x, []
 
 # %% ../../../nbs/datasets/own/objects.ipynb #4cc07b9f
@@ -644,8 +646,8 @@ def from_object(source: Any, *, target: Any = None, group: Any = None, image_siz
 # %% ../../../nbs/datasets/own/objects.ipynb #2dc2f7f9
 def _read_new_samples(dataset: Any, reading: dict[str, Any]) -> tuple[Tensor | Stream, list[Note]]:
     found = read_samples(dataset, reading)
-    levels, doubts = levels_for_new(found.extents, reading.get("levels"))
-    doubts += unscaled(len(found.labels) - len(found.extents), reading.get("levels"))
+    levels, doubts = levels_for_new(found.extents, reading.get("levels"), peak := reading.get("peak", 255))
+    doubts += unscaled(len(found.labels) - len(found.extents), reading.get("levels"), peak)
     if levels != reading.get("levels"):
         found = read_samples(dataset, reading | {"levels": levels})
     return found.inputs, [*(Note(doubt, "warning") for doubt in doubts), *found.notes]
@@ -668,7 +670,9 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     peak = usual_peak(inputs)
     is_bytes = not is_sound and reading.get("dtype") != "float32"
     limit: float = scale_limit(reading["kind"])
-    if is_bytes and len(inputs) < 8:
+    if is_bytes and reading.get("levels") and peak > known:
+        limit = 1.8
+    elif is_bytes and len(inputs) < 8:
         limit = 10  # a dark picture is no other scale
     elif not is_sound and len(inputs) >= 8 and (not is_bytes or reading.get("levels")):
         limit = 1.8  # one bit more or less
@@ -727,7 +731,8 @@ def read_object(source: Any, reading: dict[str, Any]) -> tuple[list[str], Tensor
     else:
         batch, doubts = (_as_clips if reading["kind"] == "audio" else _as_images)(to_array(source), reading)
         inputs, notes = read_array(batch, reading)
-        notes += doubts + [Note(doubt, "warning") for doubt in unscaled(len(batch), reading.get("levels"))]
+        ranges = unscaled(len(batch), reading.get("levels"), reading.get("peak", 255))
+        notes += doubts + [Note(doubt, "warning") for doubt in ranges]
         if "prepared" in reading:
             remarks = unprepared(channels_first(batch).shape[2:], reading)
             notes += summarise([(f"sample {i}", remark) for remark in remarks for i in range(len(batch))], "image")

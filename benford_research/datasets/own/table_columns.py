@@ -23,6 +23,7 @@ from benford_research.datasets.own.table_files import (
     DOUBTFUL,
     NO_NUMBER,
     NO_VALUE,
+    SHOWN_PERCENT,
     Cell,
     Money,
     Percentage,
@@ -175,12 +176,16 @@ def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None 
     cells = table.columns[name].tolist()
     shares = [abs(cell) for cell in cells if type(cell) is Percentage]
     signed = shares or Money in map(type, cells) or unit_of("".join([cell for cell in cells if isinstance(cell, str)]))
+    if not signed and trained == SHOWN_PERCENT:
+        table.say("In training, 12% was stored as 12 and not as 0.12, so check", quoted(name))
     if not signed and trained != "%":
         return ""
     # Among a sheet's percentages, a bare 0.12 has only lost its format. A bare 12 may be on another scale.
     could_be_share = np.abs(values) <= (max(1, *shares) if shares else -1)
     units = [unit_of(c) or ("%" if could_be_share[i] and not isinstance(c, str) else "") for i, c in enumerate(cells)]
     unit = next(filter(None, units), "") if trained is None else trained
+    if trained == "" and (signs := sorted(set(units) - {""}))[1:]:
+        raise table.error(name, units.index(signs[0]), f"has the sign {signs[0]}, and others {signs[1]}. Use one unit.")
     for i in np.flatnonzero(np.abs(values) > 0).tolist():
         if units[i] != unit and ("%" in (units[i], unit) or (units[i] and unit)):
             others = "other cells have" if trained is None else "the model was trained with"
@@ -522,7 +527,7 @@ def code_spellings(cells: np.ndarray, values: np.ndarray) -> list[str]:
     "Examples of what `cells` lose as `values`: two spellings of one number, or else a leading zero or an E."
     texts = {cell for cell in cells[~np.isnan(values)].tolist() if isinstance(cell, str)}
     if len(texts) > len(np.unique(values[~np.isnan(values)])):
-        spelled = {key_of(text): text for text in sorted(texts) if re.fullmatch(r"\d+(\.\d+)?", text)}
+        spelled = {key_of(text): text for text in sorted(texts) if re.fullmatch(r"\d+([.,]\d+)?", text)}
         if merged := lookalikes(spelled.values()):
             return merged
     return [quoted(text) for text in sorted(re.findall(r"^(?:0\d.*|\d+E\d+$)", "\n".join(texts), re.MULTILINE))[:1]]
@@ -552,7 +557,7 @@ def plan_column(table: Table, name: str) -> tuple[Plan, np.ndarray] | None:
             if lost or len(set(map(tidy, cells[~np.isnan(values)]))) > len(np.unique(values[~np.isnan(values)])):
                 values = None
             else:
-                table.say("Read as numbers, which lose nothing. For categories, put a letter before each", quoted(name))
+                table.say("Read as numbers, not as codes. For categories, put a letter before each", quoted(name))
         elif lost and not kept:
             remark = "these are read as numbers. If they are codes, give --as-typed, and --keep for their column"
             table.say(remark, f"{lost[0]} in {quoted(name)}", level="warning")

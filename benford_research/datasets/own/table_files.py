@@ -406,11 +406,16 @@ class Percentage(float):
     "A number that a workbook shows with a per cent sign: 0.12 for 12%."
 
 
+SHOWN_PERCENT = "% (as text)"  # such a cell stores 12 for 12%
+
+
 @cache
 def unit_in(number_format: str) -> str:
     "The currency that a cell's format shows, or the words in it that are quoted or escaped."
     currency = re.search(r"(?<!\[)[$€£¥₹₩₽]|(?<=\[\$)[^\]-]+", number_format)
     shown = "".join(map("".join, re.findall(r'"([^"]*)"|\\(.)', number_format.split(";")[0]))).strip()
+    if shown == "%":
+        return SHOWN_PERCENT
     return currency[0] if currency else shown if re.search(r"[^\W\d_]", shown) else ""
 
 

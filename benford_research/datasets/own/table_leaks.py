@@ -38,9 +38,13 @@ def agreement(codes: np.ndarray, labels: np.ndarray) -> float:
 # %% ../../../nbs/datasets/own/table_leaks.ipynb #1cf80e37
 def tells_label(cells: np.ndarray, labels: np.ndarray, mark: str = ".") -> bool:
     "Whether rows that have equal or neighbouring values in a column nearly always share their label."
-    if len(labels) - np.bincount(labels).max(initial=0) < 10:
-        return False
     codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    minority = len(labels) - np.bincount(labels).max(initial=0)
+    is_like_labels = minority >= 5 and len(distinct) <= labels.max() + 2 and len(codes) - np.bincount(codes).max() >= 5
+    if is_like_labels and (agreement(codes, labels) > 0.8 or agreement(labels, codes) > 0.95):
+        return True  # an earlier diagnosis with a few errors, or a coarser one
+    if minority < 10:
+        return False
     values, is_filled = cells, ~pd.isna(cells)
     if cells.dtype == object:
         is_filled = np.array([cell not in NO_VALUE for cell in cells]) & is_filled

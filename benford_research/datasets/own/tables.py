@@ -92,6 +92,7 @@ class TableReading(TypedDict):
     as_typed: NotRequired[bool]
     constants: NotRequired[dict[str, str]]  # columns that were left out for having one text, such as a unit
     unused_numbers: NotRequired[list[str]]  # columns with numbers that are no features, such as an id
+    labels: NotRequired[dict[str, list[str]]]  # their column and keys, if they are numbers
 
 
 def table_reading(plans: Sequence[Plan], row_names: str | None = None) -> TableReading:
@@ -99,10 +100,15 @@ def table_reading(plans: Sequence[Plan], row_names: str | None = None) -> TableR
     return {"kind": "table", "features": features, "columns": list(plans), "row_names": row_names}
 
 # %% ../../../nbs/datasets/own/tables.ipynb #f28bf281
+def texts_in(cells: np.ndarray) -> set[str]:
+    return set(map(tidy, pd.unique(cells))) - {""}
+
+
 def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Sequence[str]) -> TableReading:
     "How to read rows like those of `table`. Its columns `others` have no role, and some of them have `plans`."
     used = dict.fromkeys(plan["name"] for plan in plans)
-    reading = table_reading(plans, next((name for name in others if name not in used and has_id_name(name)), None))
+    ids = (name for name in others if name not in used and has_id_name(name))
+    reading = table_reading(plans, next((n for n in ids if len(texts_in(table.columns[n])) == len(table.rows)), None))
     if table.marks == {","}:
         reading["decimal"] = ","
         reading["separator"] = table.separator
@@ -117,15 +123,13 @@ def settled_reading(table: Table, plans: Sequence[Plan], target: str, others: Se
         reading["lookalikes"] = lookalikes
     unused = {name: cells[:20].tolist() for name, cells in table.columns.items() if name not in used}
     reading["unused_numbers"] = [name for name, cells in unused.items() if any(map(is_number, cells))]
+    if target in reading["unused_numbers"]:
+        reading["labels"] = {target: sorted(set(map(label_key, texts_in(table.columns[target]))))}
     if table.as_typed:
         reading["as_typed"] = True
     return reading
 
 # %% ../../../nbs/datasets/own/tables.ipynb #08d1bd39
-def texts_in(cells: np.ndarray) -> set[str]:
-    return set(map(tidy, pd.unique(cells))) - {""}
-
-
 def constants_in(table: Table, names: Collection[str]) -> dict[str, str]:
     "The text of each of the columns `names` that has only one."
     return {name: min(texts) for name in sorted(names) if len(texts := texts_in(table.columns[name])) == 1}
@@ -222,12 +226,17 @@ def settle_marks(table: Table, plans: list[Plan], reading: TableReading) -> None
         table.marks = {"."}
 
 # %% ../../../nbs/datasets/own/tables.ipynb #348aa831
-def say_moved_cells(table: Table, used: Collection[str], numeric: Collection[str]) -> None:
-    "A separator within a value moves a number under the last column. `numeric` ones may well have it in most rows."
+def say_moved_cells(table: Table, used: Collection[str], reading: TableReading) -> None:
+    "A separator within a value moves a number under the last column, which may not have had such numbers in training."
     last, cells = next(reversed(table.columns.items()))
     if table.separator and last not in used:
         numbers = np.array([cell != "" and is_number(cell) for cell in cells])
-        is_expected = name_key(last) in map(name_key, numeric) and numbers.mean() > 0.5
+        numeric = map(name_key, reading.get("unused_numbers", table.columns))
+        is_expected = name_key(last) in numeric and numbers.mean() > 0.5
+        for name, labels in reading.get("labels", {}).items():
+            if is_expected and name_key(name) == name_key(last):
+                numbers &= [label_key(cell) not in labels for cell in cells]
+                is_expected = False
         if numbers.any() and not is_expected and (table.separator == "," or numbers.mean() <= 0.5):
             remark = f"The numbers under {quoted(last)} are not used. If a value holds the separator, cells have moved"
             table.say(remark, *(f"row {row}" for row in table.rows[numbers]))
@@ -255,7 +264,7 @@ def read_rows(
             table.say(remark, f"{quoted(text)} for {quoted(constants[name])} in {quoted(column)}")
     if twins := [quoted(name) for name in needed if re.search(r" \(column \d+\)$", name)]:
         table.say("Columns that share a name must stand in their training order, so check", *twins)
-    say_moved_cells(table, found.values(), reading.get("unused_numbers", table.columns))
+    say_moved_cells(table, found.values(), reading)
     plans = [plan | {"name": found[plan["name"]]} for plan in plans]
     settle_marks(table, plans, reading)
     inputs = encode(table, plans)
