@@ -578,6 +578,9 @@ HOLDERS = {
     "closure": lambda layer: lambda x: layer(x),
     "partial": lambda layer: partial(nn.functional.linear, weight=layer.weight),
     "tensor": lambda layer: layer.weight.detach(),
+    "matrices": lambda layer: [layer.weight.detach()],
+    "array": lambda layer: layer.weight.detach().numpy(),
+    "objects": lambda layer: np.array([layer], object),
     "frozen": lambda layer: torch.jit.freeze(torch.jit.script(layer.eval())),
 }
 
@@ -592,3 +595,10 @@ def test_weights_that_a_model_holds_in_any_other_way_are_listed(holder):
 def test_tensors_in_the_attributes_of_a_dictionary_are_listed(model):
     (settings := AttributeDict(lr=0.1)).head = model.state_dict()
     assert "D.head" in br.audit({"G": model.state_dict(), "D": settings}).attrs["skipped"]
+
+
+def test_a_layer_of_the_class_is_listed():
+    class Sharing(nn.Linear):
+        shared = nn.Linear(8, 5)
+
+    assert list(br.audit(Sharing(8, 8)).attrs["skipped"]) == ["shared"]

@@ -1222,3 +1222,16 @@ def test_one_export_of_8_bits_is_doubted_where_training_did_not_fill_its_range(t
 def test_a_stereo_array_is_said_to_be_mixed():
     data = load_data((np.stack([NOISE[i : i + 800] for i in range(12)])[:, None], LABELS))
     assert "down to mono" in read(NOISE[:1600].reshape(1, 2, 800), data)[1]
+
+
+@pytest.mark.parametrize("unit, top", [(4e-6, 255), (4e-9, 1)])
+def test_a_faint_channel_beside_a_mask_keeps_its_values(unit, top):
+    x = np.stack([GREY * unit, top * (GREY > 127)], axis=1).astype(np.float32)
+    assert np.array_equal(load_data((x, LABELS)).inputs, x)
+
+
+def test_grey_images_for_a_model_of_colour_are_pointed_out(tmp_path):
+    data = load_data(folder_of(tmp_path / "old", [*map(image_file, COLOUR.astype(np.uint8))], "png"))
+    grey = GREY.astype(np.uint8)
+    for source in grey, list(grey), folder_of(tmp_path / "new", [*map(image_file, grey)], "png"):
+        assert "no colour in 12 images" in read(source, data)[1]

@@ -739,3 +739,8 @@ def test_codes_with_a_decimal_comma_are_pointed_out(saved):
 def test_new_rows_are_named_by_an_id_that_does_not_repeat(saved):
     path = saved(site_id=np.arange(N) % 3, sample_id=[f"S{i}" for i in range(N)])
     assert read_new(path, load_data(path).reading, str)[0][:2] == ["S0", "S1"]
+
+
+def test_a_new_row_with_no_id_is_named_by_its_number(saved):
+    reading = load_data(saved(id=[f"S{i}" for i in range(N)])).reading
+    assert read_new(saved(id=["", *range(1, N)]), reading, str)[0][:2] == ["row 2", "1"]

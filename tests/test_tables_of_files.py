@@ -206,7 +206,8 @@ def test_new_files_come_from_the_column_of_the_training_files(lay_out, options):
     for name in NAMES:
         Image.new("L", (8, 8), 20).save(table.with_name(f"{name}_mask.png"))
     reading, said = load_data(table, **options).reading, []
-    assert read_new(table, reading, said.append)[1][:, 0, 0, 0].tolist() == NUMBERS and not said
+    assert read_new(table, reading, said.append)[1][:, 0, 0, 0].tolist() == NUMBERS
+    assert said == ["The files were found in: images (12)."]
     pd.read_csv(table).drop(columns="image_id").to_csv(table, index=False)
     read_new(table, reading, said.append)
     assert "lacks the column 'image_id', so the files in 'mask' are read" in said[0]
@@ -386,3 +387,15 @@ def test_the_working_folder_does_not_stand_in_for_the_files_near_a_table(lay_out
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="could be"):
         load_data(table)
+
+
+def test_new_names_that_lead_to_the_training_files_are_pointed_out(lay_out):
+    data = load_data(lay_out("t.csv", "train/images/scan_{}.png", NAMES))
+    new, said = lay_out("new.csv", "train/images/scan_{}.png", [f"test/images/{n}.png" for n in NAMES]), []
+    read_new(new, data.reading, said.append)
+    assert "found in: train (12)" in " ".join(said)
+
+
+def test_unused_images_with_a_folder_each_are_pointed_out(lay_out):
+    table = lay_out("t.csv", "images/{}/scan.png", NUMBERS, "")
+    assert "the images or sounds in" in str(load_data(table).notes)

@@ -236,21 +236,25 @@ def _members_of(value: Any) -> Iterable[Any]:
             used = inspect.getclosurevars(value)
             named = [member for member in used.globals.values() if isinstance(member, nn.Module | Tensor)]
             return [*used.nonlocals.values(), *named, value.__defaults__]
-    if isinstance(value, list | tuple | set | deque):
-        return value
+    if isinstance(value, list | tuple | set | deque | np.ndarray):
+        return value.flat if isinstance(value, np.ndarray) else value
     return (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
 
 
-def _parameters_in(value: Any, depth: int = 4, above: tuple[int, ...] = ()) -> Iterator[Tensor]:
+def _tensors_in(value: Any, depth: int = 4, above: tuple[int, ...] = ()) -> Iterator[Tensor | np.ndarray]:
     "Through any nest of containers, and `depth` other objects."
     if isinstance(value, nn.Module):
         yield from value.parameters()
-    elif isinstance(value, Tensor):
-        yield from [value] if isinstance(value, nn.Parameter) or value.requires_grad else []
+    elif isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.dtype != object):
+        yield value
     elif depth and id(value) not in above and not isinstance(value, type | ModuleType):
         is_container = isinstance(value, dict | list | tuple | set | deque)
         for member in _members_of(value):
-            yield from _parameters_in(member, depth - (not is_container), (*above, id(value)))
+            yield from _tensors_in(member, depth - (not is_container), (*above, id(value)))
+
+
+def _is_trained(tensor: Tensor | np.ndarray) -> bool:
+    return isinstance(tensor, nn.Parameter) or getattr(tensor, "requires_grad", False)
 
 
 def _is_derived(owner: object, key: str) -> bool:
@@ -259,9 +263,13 @@ def _is_derived(owner: object, key: str) -> bool:
 
 
 def _note_outside(owner: object, prefix: str, known: set[int], skipped: dict[str, str]) -> None:
-    "List the attributes of `owner` that hold parameters whose identities are not `known`."
-    for key, value in getattr(owner, "__dict__", {}).items():
-        if not _is_derived(owner, key) and any(id(parameter) not in known for parameter in _parameters_in(value)):
+    "List the attributes of `owner` that hold parameters, or in a layer any matrices, whose identities are not `known`."
+    is_layer = isinstance(owner, nn.Module)
+    shared = (vars(kind).items() for kind in type(owner).__mro__ if is_layer)
+    held = {key: value for key, value in chain(*shared) if isinstance(value, nn.Module | Tensor)}
+    for key, value in (held | getattr(owner, "__dict__", {})).items():
+        others = (t for t in _tensors_in(value) if id(t) not in known and not _is_derived(owner, key))
+        if any(_is_trained(tensor) or (is_layer and tensor.ndim > 1) for tensor in others):
             skipped[f"{prefix}.{key}".lstrip(".")] = AS_UNREGISTERED
 
 
@@ -269,8 +277,6 @@ def _note_unregistered(model: nn.Module, name: str, skipped: dict[str, str]) -> 
     known = set(map(id, chain(model.parameters(), model.buffers())))
     for prefix, module in model.named_modules(prefix=name):
         _note_outside(module, prefix, known, skipped)
-        matrices = (key for key, value in vars(module).items() if isinstance(value, Tensor) and value.ndim > 1)
-        skipped |= {f"{prefix}.{key}".lstrip("."): AS_UNREGISTERED for key in matrices if not _is_derived(module, key)}
         if isinstance(module, torch.jit.ScriptModule) and not module._c.hasattr("training"):
             skipped[prefix or "everything"] = "as frozen by TorchScript"
 
@@ -756,7 +762,7 @@ def _live_kind(tensor: Tensor) -> Kind:
 def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor]]:
     "The name, kind and values of each floating-point tensor. What is left out is added to `notes`."
     if not isinstance(source, nn.Module | Mapping) and hasattr(source, "model"):  # a Learner, or another trainer
-        _note_outside(source, "", set(map(id, _parameters_in(source.model))), notes.skipped)
+        _note_outside(source, "", set(map(id, _tensors_in(source.model))), notes.skipped)
         source = source.model
     stream: Stream
     if isinstance(source, nn.Module):

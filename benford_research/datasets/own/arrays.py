@@ -75,6 +75,9 @@ def byte_scale(pixels: np.ndarray) -> int | None:
         values = chunk * np.float32(scale)
         if not (np.abs(values - values.round().clip(0, 255)) <= slack).all():
             return None
+        faint = np.unique(values[(np.abs(values) < 0.5) & (values != 0)])  # a channel in small units, beside a mask
+        if len(faint) > 3 or np.abs(faint).max(initial=0) > slack / 10:
+            return None
     return scale
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #e4cf597f

@@ -132,7 +132,7 @@ class Nearby:
                     found[folder] = {stem_of(entry.name) for entry in entries if MEDIA.search(entry.name)}
                     queue += sorted(Path(entry) for entry in entries if entry.is_dir() and entry.name[0] not in "._")
                     left -= len(entries)
-        return {folder: stems for folder, stems in found.items() if len(stems) > 2}
+        return {folder: stems for folder, stems in found.items() if stems}
 
     @cached_property
     def pieces(self) -> dict[Path, set[str]]:
@@ -268,7 +268,7 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     packed += [path for part in PARTS for path in near.folder.glob(f"{part}.zip") if path.name != table.name]
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
     are_codes = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d\S*", cell) for cell in cells)
-    are_words = len(set(cells)) == len(cells) and not any(" " in cell or is_number(cell) for cell in cells)
+    are_words = len(set(cells)) == len(cells) and not any(map(is_number, cells))
     is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
     if (beside := packed or paths) and (packed or (is_id and partly) or len(paths) >= len(cells) / 2):
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
@@ -287,7 +287,8 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
             table.say(f"{problem}. A column names them", name, level="warning")
     searched = [os.path.abspath(near.folder), *near.others()]
     own = [str(folder) for folder in near.glimpses if any(map(folder.is_relative_to, searched))]
-    if own and not any("--files" in remark.text for remark in table.remarks):
+    is_said = any("--files" in remark.text for remark in table.remarks)
+    if sum(len(near.glimpses[Path(folder)]) for folder in own) > 2 and not is_said:
         table.say("Not used, since no column was seen to name them: the images or sounds in", *own)
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #522284a1
@@ -516,9 +517,7 @@ def listed_files(
     below = {} if files or isinstance(source, pd.DataFrame) else near.below(folder)
     if others := [path for path in below.get(stem_of(paths[0].name), []) if not os.path.samefile(path, paths[0])]:
         say(f"Read files such as {paths[0]}, and not namesakes such as {others[0]}. Give --files to choose.")
-    is_inside = Path(os.path.abspath(paths[0])).is_relative_to(os.path.abspath(folder))
-    if not files and (not is_inside or paths[0].stem.isdigit() or "train" in paths[0].parent.name.lower()):
-        # These may be the training files, and namesakes of those that were meant.
+    if not files:  # a search may find the training files, as namesakes of those that were meant
         say_folders(table, found[0], paths, near)
     for note in table.notes:
         say(str(note))

@@ -346,6 +346,7 @@ WRAPPED = Note("the decoder of JPEG 2000 may turn the brightest values of {} bla
 FEWER_ALPHA_BITS = Note("The transparency of {} has fewer than 16 bits, so its largest value is read as opaque.")
 ONE_SHADE = Note("the palette of {} gives all of the picture one colour. Save them without a palette.", "warning")
 GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
+COLOURLESS = Note("There is no colour in {}, though the model takes colour images.", is_loss=True)
 GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short.", "warning")
 INVERTED = Note("Inverted {}, in which zero stands for white.")
 MORE_BANDS = Note("only the grey or RGB of {} is read, and further bands, such as infrared, are left out.", "warning")
@@ -490,6 +491,8 @@ class ImageFormat:
         image, remarks = _eight_bit(image, self.levels or FULL)
         if self.channels == 1 and image.mode == "RGB" and np.ptp(np.asarray(image), axis=2).any():
             remarks = [*remarks, GREYED]
+        if self.channels == 3 and image.mode == "L":
+            remarks = [*remarks, COLOURLESS]
         image = image.convert("L" if self.channels == 1 else "RGB")
         left, top, right, bottom = (box or self._box)(*image.size)
         pixels = np.array(

@@ -45,6 +45,7 @@ from benford_research.datasets.own.decoding import (
     usual_peak,
 )
 from benford_research.datasets.own.images import (
+    COLOURLESS,
     Extent,
     ImageFormat,
     Levels,
@@ -196,6 +197,12 @@ def unprepared(size: Sequence[int], reading: dict[str, Any]) -> list[Note]:
     return [Note(f"{trained}, and {{}} of another size can only be resized whole. {cure}", "warning")]
 
 
+def _changed(given: np.ndarray, sample: np.ndarray) -> list[Note]:
+    "Remarks on an input that was `given` with another size or other channels."
+    is_widened = sample.ndim == 3 and channels_first(given[None]).shape[1] < len(sample)
+    return rounded_away(given, sample) + [COLOURLESS] * is_widened
+
+
 class Samples(NamedTuple):
     inputs: Tensor | Stream
     labels: list[Any]
@@ -212,7 +219,7 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
         values, said = as_array(x, reading.get("levels"))
         sample = conform(values[None], reading, index)
         if values.size != sample.numel():
-            said += rounded_away(values, sample.numpy())
+            said += _changed(values, sample[0].numpy())
         elif "scale" in reading and values.any() and not sample.any():  # the scale was chosen from a few samples
             said.append(Note("all values of {} round to zero. Pass the images as one array.", "warning"))
         if "prepared" in reading:
@@ -235,7 +242,7 @@ def read_array(batch: np.ndarray, reading: dict[str, Any]) -> tuple[Tensor | Str
     if batch.ndim != 3 or min(batch.shape[1:]) != 2:
         inputs = conform(batch, reading)
         pairs = zip(batch, inputs.numpy(), strict=True) if batch.size != inputs.numel() else ()
-        remarks = [(f"sample {i}", remark) for i, pair in enumerate(pairs) for remark in rounded_away(*pair)]
+        remarks = [(f"sample {i}", remark) for i, pair in enumerate(pairs) for remark in _changed(*pair)]
         return inputs, summarise(remarks, reading["kind"])
     found = read_samples([(clip, 0) for clip in batch], reading)
     return found.inputs, found.notes

@@ -271,7 +271,8 @@ def read_rows(
     for note in table.notes:
         say(str(note))
     names = table.columns[found[row_names]] if row_names in found else table.rows
-    return [tidy(name) for name in names.tolist()], torch.from_numpy(inputs)
+    named = zip(names.tolist(), table.rows.tolist(), strict=True)
+    return [tidy(name) or f"row {row}" for name, row in named], torch.from_numpy(inputs)
 
 # %% ../../../nbs/datasets/own/tables.ipynb #1c894a16
 def as_column(table: Table, values: Any, name: str) -> str | None:
