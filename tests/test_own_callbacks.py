@@ -1062,3 +1062,70 @@ def test_an_import_that_patches_torch_is_refused(tmp_path, monkeypatch):
         with pytest.raises(br.InputError, match="Importing patching replaces torch.nn.functional.relu"):
             run(method)
         assert nn.functional.relu is relu
+
+
+LOSES = """
+from fastai.callback.core import Callback, CancelBackwardException, CancelBatchException
+from torch import nn
+
+def size(self): return next(self.model.parameters()).square().sum()
+def add(self): self.learn.loss_grad = self.learn.loss_grad + size(self)
+def replace(self): self.learn.loss_grad = self.learn.loss + size(self)
+def add_detached(self): self.learn.loss_grad = self.learn.loss_grad + size(self).detach()
+def own_backward(self): self.loss.backward(); raise CancelBackwardException
+def own_step(self): self.opt.step(); self.opt.zero_grad(); raise CancelBatchException
+def shrink_decay(self): self.opt.set_hyper("wd", 0.9 * self.opt.hypers[0]["wd"])
+
+def adds(model): return Callback(after_loss=add)
+def replaces(model): return Callback(after_loss=replace)
+def late(model): return Callback(after_backward=add)
+def detached(model): return Callback(after_loss=add_detached)
+def backward(model): return Callback(before_backward=own_backward)
+def step(model): return Callback(before_step=own_step)
+def decays(model): return Callback(after_step=shrink_decay)
+def rate(model): return Callback(after_create=lambda self: setattr(self.learn, "lr", 0.5))
+def batch(model): return Callback(before_fit=lambda self: setattr(self.dls, "bs", 8))
+def head(model):
+    name, last = list(model.named_modules())[-1]
+    model.set_submodule(name, nn.Linear(last.in_features, 3))
+    return []
+"""
+
+
+@pytest.fixture
+def mine(tmp_path):
+    (tmp_path / "mine.py").write_text(LOSES)
+    return lambda method: method.replace("@", f"{tmp_path}/mine.py:")
+
+
+@pytest.mark.parametrize(
+    "method, said",
+    [
+        ("@late", "after the backward pass"),
+        ("@detached", "a term with no gradient"),
+        ("l1+@backward", "cancels the backward pass"),
+        ("ema+@step", "cancels every step"),
+        ("dropout+@head", "Put it first"),
+    ],
+)
+def test_an_effect_that_is_lost_gets_a_warning(mine, method, said):
+    with pytest.warns(UserWarning, match=said):
+        run(mine(method))
+
+
+@pytest.mark.parametrize(
+    "method, said", [("@adds+@replaces", "drops what another"), ("@rate", "learn.lr"), ("@batch", "dls.bs")]
+)
+def test_an_effect_that_is_lost_is_refused(mine, method, said):
+    with pytest.raises(br.InputError, match=said):
+        run(mine(method))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("method", ["@replaces+@adds", "@head+dropout", "@backward"])
+def test_parts_that_lose_nothing_get_no_warning(mine, method):
+    assert run(mine(method))[0]["status"] == "ok"
+
+
+def test_a_decay_that_a_callback_changed_is_kept_on_resuming(mine, tmp_path):
+    test_an_interruption_does_not_change_the_result(mine("l2:decay=0.1+@decays"), True, tmp_path)

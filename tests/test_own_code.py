@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 import threading
+import warnings
 from collections import defaultdict
 from contextlib import nullcontext
 from contextvars import ContextVar
@@ -711,3 +712,27 @@ def test_a_function_on_an_object_that_cannot_be_copied_is_among_its_settings():
     config.norm = torch.square
     variable.set(2)
     assert _snapshot(config) != before[0] and _snapshot(variable) != before[1]
+
+
+def test_records_made_under_a_patch_are_not_reused_in_silence(tmp_path, monkeypatch):
+    options = {"methods": ["l1"], "seeds": 1, "epochs": 1, "jobs": 1, "out": tmp_path, "verbose": False}
+    with monkeypatch.context() as patching, pytest.warns(UserWarning, match="acts on the baseline too"):
+        patching.setattr(nn.functional, "relu", lambda x, inplace=False: x)
+        br.compare("iris", **options)
+    with pytest.warns(UserWarning, match="differ from this process in a patch of torch.nn.functional.relu"):
+        br.compare("iris", **options)
+
+
+def test_a_file_that_filters_warnings_does_not_hide_ours(tmp_path):
+    (tmp_path / "quiet.py").write_text("import warnings\nwarnings.filterwarnings('ignore')\ndef idea(model): ...\n")
+    before = list(warnings.filters)
+    UserFunction.of(f"{tmp_path}/quiet.py:idea")
+    assert warnings.filters == before
+
+
+def test_settings_in_a_cache_get_a_warning(tmp_path):
+    (tmp_path / "cached.py").write_text(
+        "from functools import cache\n@cache\ndef config(): return {}\nconfig()['k'] = 1\ndef idea(model): config()\n"
+    )
+    with pytest.warns(UserWarning, match="cache of config is emptied"):
+        UserFunction.of(f"{tmp_path}/cached.py:idea")

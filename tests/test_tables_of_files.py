@@ -210,7 +210,7 @@ def test_new_files_come_from_the_column_of_the_training_files(lay_out, options):
     assert said == ["The files were found in: images (12)."]
     pd.read_csv(table).drop(columns="image_id").to_csv(table, index=False)
     read_new(table, reading, said.append)
-    assert "lacks the column 'image_id', so the files in 'mask' are read" in said[0]
+    assert "lacks the column 'image_id', so the files in 'mask' are read" in said[1]
 
 
 def test_ids_whose_files_are_out_of_reach_point_to_the_option(lay_out):

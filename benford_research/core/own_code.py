@@ -262,7 +262,7 @@ def _from_file(text: str) -> Callable[..., Any]:
         sys.path.append(folder)
     try:
         _check_neighbours(path.resolve(), set())
-        with settings_kept():
+        with settings_kept(), warnings.catch_warnings():  # or a script's filter would hide our own
             names = runpy.run_path(str(path))
     except Exception as error:
         raise InputError(f"Running {file} raised {type(error).__name__}: {error}") from error
@@ -390,7 +390,7 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
             for module in filter(_is_imported, map(sys.modules.get, names)):
                 yield from _places(module, seen)
         elif _is_imported(found):
-            members = vars(found).items()
+            members = list(vars(found).items())
             yield from ((found, k) for k, v in members if inspect.isfunction(v) or not k.startswith(("__", "_abc_")))
 
 
@@ -473,6 +473,17 @@ def _load_imports(function: object) -> None:
             warnings.warn(f"{module.__file__} was edited after its import, so its old code runs. {cure}", stacklevel=1)
 
 
+def _warn_of_caches(function: object) -> None:
+    "A cached function with no arguments often holds settings, which its user may have changed since."
+    for found in _reached(function, {}):
+        names = found.__globals__ if isinstance(found, FunctionType) else vars(found)
+        for name in _names(found) if isinstance(found, FunctionType) else list(names):
+            is_filled = isinstance(cached := names.get(name), _lru_cache_wrapper) and cached.cache_info().currsize
+            if is_filled and not _is_library(cached) and not inspect.signature(names[name]).parameters:
+                lost = f"The cache of {name} is emptied for each run, so changes to what it returned are lost."
+                warnings.warn(f"{lost} Keep settings in a global.", stacklevel=1)
+
+
 def _was_edited(module: ModuleType) -> bool:
     text = _contents(getattr(module, "__file__", None) or "")
     spec, first = _first_texts.get(module.__name__, (None, text))
@@ -512,6 +523,7 @@ class UserFunction:
                 f"{_name(function)} holds something that cannot be copied for each run: {error}."
             ) from None
         values = {(owner, name): _state(vars(owner)[name]) for owner, name in _places(function, {})}
+        _warn_of_caches(function)
         return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values), stores=stores)
 
     def thaw(self) -> Callable[..., Any]:

@@ -144,6 +144,7 @@ class RunRecord(TypedDict):
     hardware: NotRequired[dict[str, str]]
     error: NotRequired[str]
     traceback: NotRequired[str]
+    patches: NotRequired[list[str]]  # the functions of torch or fastai that the caller had replaced
 
 
 def is_finished(record: RunRecord | None) -> bool:

@@ -160,6 +160,18 @@ def _warn_of_patches() -> None:
         warnings.warn(f"Your patch of {', '.join(names[:3])} does not reach other processes. {cure}", stacklevel=1)
 
 
+def _check_patches(runs: list[Run], store: Store) -> None:
+    "A patch changes every run of its process, and no id."
+    now, records = patched(), store.runs()
+    if now:
+        cure = "To test it, patch inside a method's function."
+        warnings.warn(f"Your patch of {', '.join(now[:3])} acts on the baseline too. {cure}", stacklevel=1)
+    reused = [records[run.id] for run in runs if is_finished(records.get(run.id))]
+    if others := {name for record in reused for name in {*record.get("patches", ())} ^ {*now}}:
+        found = f"Records are reused that differ from this process in a patch of {', '.join(sorted(others)[:3])}."
+        warnings.warn(f"{found} Add --rerun (rerun=True), or use another folder.", stacklevel=1)
+
+
 def _locally(
     todo: list[Run], prepared: Prepared, store: Store, jobs: int | None, on: torch.device, ranks: Ranks, watch: Watch
 ) -> Generator[RunRecord]:
@@ -172,8 +184,10 @@ def _locally(
         (store.folder / "state").mkdir(exist_ok=True)
         yield from parallel.on_processes(tasks, devices, watch.advance)
     else:
+        patches = patched()
         for task in tasks:
-            yield parallel.attempt(task, partial(watch.advance, task.run), prepared.data[task.run.source], ranks)
+            record = parallel.attempt(task, partial(watch.advance, task.run), prepared.data[task.run.source], ranks)
+            yield record | {"patches": patches} if patches else record
 
 # %% ../../nbs/experiments/runner.ipynb #72a03fda
 def unfinished(runs: list[Run], store: Store) -> list[Run]:
@@ -344,6 +358,8 @@ def run_study(study: Study, options: Options, known: dict[Source, Data] | None =
         ids = [run.id for run in parallel.shard_of(prepared.runs, options.shard)]
         earlier = _open(asked, ids, [run.id for run in prepared.runs], options, client) if is_first else []
         store = Store(Path(options.out).expanduser())
+        if is_first:
+            _check_patches(prepared.runs, store)
         do = partial(_do_round, prepared=prepared, options=options, device=device, ranks=ranks, client=client)
         do(parallel.shard_of(runs, options.shard), asked, earlier, opening=True)
         for before, after in pairwise(study.rounds):

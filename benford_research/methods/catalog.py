@@ -55,11 +55,13 @@ class SetDecay(Callback):
 
     def before_fit(self) -> None:
         self._set_on = self.opt
-        self.opt.set_hyper("wd", self.decay)
+        if not vars(self.learn).get("is_resumed"):  # another part may have changed the decay since
+            self.opt.set_hyper("wd", self.decay)
 
     def before_train(self) -> None:
         if self.opt is not self._set_on:  # a later part of the method has brought its own
-            self.before_fit()
+            self._set_on = self.opt
+            self.opt.set_hyper("wd", self.decay)
 
 
 @METHODS.add(
@@ -166,7 +168,11 @@ class Method:
         callbacks: list[Callback] = []
         for part in self.parts:
             told = setting(part.name)
+            layers = set(told.model.modules())
             callbacks += own_callbacks(part, told.model) if isinstance(part, UserFunction) else part(told)
+            if part is not self.parts[0] and layers - set(told.model.modules()):
+                found = f"{part} replaces layers on which the earlier parts of {self} may have been set up."
+                warnings.warn(f"{found} Put it first.", stacklevel=1)
         return callbacks
 
     @property

@@ -113,10 +113,10 @@ class TrainedWeights(Callback):
         self.made_with = {
             name: getattr(self.learn, name) for name in ("opt_func", "splitter", "wd_bn_bias", "train_bn")
         }
-        self.optimiser = self.learn.opt
+        self.optimiser, self.settings = self.learn.opt, {"lr": self.learn.lr}
 
     def before_fit(self) -> None:
-        self.settings = {"lr": self.learn.lr, "wd": self.learn.wd}
+        self.settings["wd"] = self.learn.wd
         self.loader = dict(vars(self.learn.dls.train))
 
     def after_train(self) -> None:
@@ -206,6 +206,8 @@ class ValidatedWeights(Callback):
         loader = vars(self.learn.dls.train)
         if changed := [name for name, value in loader.items() if value is not self.first.loader.get(name)]:
             raise InputError(f"A callback sets dls.train.{changed[0]}, but all methods get the same batches.")
+        if name := min(vars(self.learn.dls).keys() & {"bs", "shuffle", "drop_last"}, default=""):
+            raise InputError(f"A callback sets dls.{name}, but all methods get the same batches.")
         if isinstance(self.learn.opt, OptimWrapper) and any(not s.get("do_wd", True) for s in self.opt.state.values()):
             raise InputError(
                 "A callback sets do_wd, which torch's optimisers do not read. "
@@ -352,6 +354,11 @@ def _drops(loss: Tensor, term: Tensor | None) -> bool:
     return torch.autograd.grad(loss, term, retain_graph=True, allow_unused=True)[0] is None
 
 
+def _adds_a_constant(loss: Tensor) -> bool:
+    last = loss.grad_fn
+    return last is not None and last.name()[:3] in ("Add", "Sub") and any(f is None for f, _ in last.next_functions)
+
+
 def send_watched(learn: Learner, event_name: str) -> None:
     "Send an event of the loss to each callback, and refuse a term that would not be trained on."
     reported_only = []
@@ -363,13 +370,16 @@ def send_watched(learn: Learner, event_name: str) -> None:
         callback(event_name)
         pairs = zip(before, _losses(learn), strict=True)
         reported, trained = (then is not now or old != new for (then, old), (now, new) in pairs)
-        if trained and not reported and learn.training and not is_foreign(callback):
-            learn.penalised = learn.loss_grad
-        elif trained and learn.training and _drops(learn.loss_grad, vars(learn).get("penalised")):
+        if trained and learn.training and _drops(learn.loss_grad, vars(learn).get("penalised")):
             raise InputError(
                 "A callback replaces learn.loss_grad, and so drops what another part of the method has added. "
                 "Add its term to learn.loss_grad instead."
             )
+        if trained and not reported and learn.training:
+            learn.penalised = learn.loss_grad
+        if trained and learn.training and "from_user" in vars(callback):
+            terms, name = vars(learn).setdefault("terms", {}), type(callback).__name__
+            terms[name] = terms.get(name) or not _adds_a_constant(learn.loss_grad)
         if reported and learn.training and not is_foreign(callback):  # as PatchMix, whose loss is its own
             learn.data_loss = learn.loss.detach().clone()
         if reported and not trained and getattr(learn.loss, "requires_grad", False):  # else it is meant for a log
@@ -429,6 +439,45 @@ class ReplacedParameters(Callback):
                     "Change it in place instead, with copy_ under torch.no_grad()."
                 )
 
+# %% ../../nbs/training/own_callbacks.ipynb #4876a6ba
+class LostEffects(Callback):
+    "Warns of terms that are never trained on, and of steps that the other parts of a method do not see."
+
+    order, run_valid = math.inf, False
+
+    def __init__(self, has_parts: bool) -> None:
+        self._has_parts, self._seen = has_parts, set[str]()
+        self._loss: tuple[Tensor, int] | None = None
+
+    def before_backward(self) -> None:
+        self._loss = self.learn.loss_grad, self.learn.loss_grad._version
+
+    def after_backward(self) -> None:
+        then, self._loss = self._loss, None
+        if then and (self.learn.loss_grad is not then[0] or then[0]._version != then[1]):
+            self._seen.add("late term")
+
+    def after_cancel_backward(self) -> None:
+        self._seen.add("own backward")
+
+    def after_batch(self) -> None:
+        self._seen.add("batch")
+
+    def after_step(self) -> None:
+        self._seen.add("step")
+
+    def after_fit(self) -> None:
+        terms = vars(self.learn).get("terms", {})
+        found = [f"{name} adds a term with no gradient, as one from state_dict()." for name in terms if not terms[name]]
+        if "late term" in self._seen:
+            found.append("A callback changes learn.loss_grad after the backward pass. Do that in after_loss.")
+        if "own backward" in self._seen and self._has_parts:
+            found.append("A callback cancels the backward pass, so the terms of the method's other parts may be lost.")
+        if self._seen & {"batch", "step"} == {"batch"}:
+            found.append("A callback cancels every step of the optimiser, so nothing acts that waits for after_step.")
+        for text in found:
+            warnings.warn(text, stacklevel=1)
+
 # %% ../../nbs/training/own_callbacks.ipynb #8583fb3e
 def acts_between_steps(callback: Callback) -> bool:
     "Whether `callback` has any event but those of a step, or reads the loaders or the record of earlier epochs."
@@ -477,7 +526,7 @@ def _variables(code: object) -> list[object]:
 # What fastai sets anew on the learner at each step, or a run when it resumes.
 RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
 RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "data_loss", "penalised", "smooth_loss", "final_record"}
-RENEWED |= {"one_batch", "scaler", "scales", "lock"}
+RENEWED |= {"one_batch", "scaler", "scales", "lock", "terms"}
 
 
 def kept_on(learn: Learner) -> dict[str, object]:

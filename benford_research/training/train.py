@@ -44,6 +44,7 @@ from benford_research.training.metrics import METRICS, Evaluator, at_chance, err
 from benford_research.training.own_callbacks import (
     IdleParameters,
     Loader,
+    LostEffects,
     ReplacedParameters,
     SavedRecorder,
     ValidatedWeights,
@@ -320,7 +321,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         witness = ValidatedWeights(model, history, len(batches), next(iter(held_batches))[0], plan.seed)
         callbacks = [witness.first, *callbacks, SavedRecorder(history), witness]
     if any(isinstance(part, UserFunction) for part in plan.method.parts):
-        callbacks.append(IdleParameters())
+        callbacks += [IdleParameters(), LostEffects(len(plan.method.parts) > 1)]
     if is_own:
         callbacks.append(ReplacedParameters(model))
     scored = witness.scored if witness else nullcontext
@@ -362,6 +363,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
         learn = _learner(ranks.wrap(model), loaders, callbacks, recipe, _Optimizer(opt=optimizer))
         if ranks.size == 1:  # or runs side by side would `learn.load` each other's weights; ranks must share a folder
             learn.model_dir = own_folder
+        learn.is_resumed = bool(history.step)
         learner_at_first = on_learner()
         _fit(learn, table.epochs - history.epoch, is_fresh=not history.step)
     if witness and witness.trains_a_copy and len(plan.method.parts) > 1:
