@@ -27,6 +27,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                               'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._are_weights': ( 'analysis/checkpoints.html#_are_weights',
                                                                                                                'benford_research/analysis/checkpoints.py'),
+                                                       'benford_research.analysis.checkpoints._as_dictionary': ( 'analysis/checkpoints.html#_as_dictionary',
+                                                                                                                 'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._as_pruned': ( 'analysis/checkpoints.html#_as_pruned',
                                                                                                              'benford_research/analysis/checkpoints.py'),
                                                        'benford_research.analysis.checkpoints._distinct': ( 'analysis/checkpoints.html#_distinct',

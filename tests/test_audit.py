@@ -602,3 +602,20 @@ def test_a_layer_of_the_class_is_listed():
         shared = nn.Linear(8, 5)
 
     assert list(br.audit(Sharing(8, 8)).attrs["skipped"]) == ["shared"]
+
+
+HeadStateDict = namedtuple("HeadStateDict", "weights")
+
+
+@pytest.mark.parametrize("container", [HeadStateDict, torch.fx.immutable_collections.immutable_dict])
+def test_a_dictionary_that_is_pickled_with_its_contents_keeps_them(container, tmp_path):
+    head = container({"weight": torch.randn(8, 8)})
+    torch.save({"encoder": {"weight": torch.randn(8, 8)}, "head": head}, tmp_path / "m.pt")
+    assert br.audit(tmp_path / "m.pt")["name"].tolist() == ["encoder.weight", "head.weight"]
+
+
+def test_layers_in_slots_and_weights_beside_a_trainers_model_are_listed(model):
+    net = nn.Linear(8, 8)
+    net.heads = Slotted()
+    net.heads.weight = nn.Linear(8, 3)
+    assert set(br.audit(argparse.Namespace(model=net, best=model.state_dict())).attrs["skipped"]) == {"heads", "best"}

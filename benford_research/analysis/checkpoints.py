@@ -116,13 +116,19 @@ def holds_tensors(value: Any) -> bool:
     return isinstance(value, Tensor | nn.Module) or (isinstance(value, Inert) and (value.has_tensors or value.is_array))
 
 
+def _as_dictionary(arguments: tuple[Any, ...]) -> OrderedDict[Any, Any]:
+    "The tensors in the `arguments` with which a frozen dictionary or a named tuple was pickled."
+    held = [argument for argument in arguments if holds_tensors(argument)]
+    return OrderedDict(held[0] if len(held) == 1 and isinstance(held[0], Mapping) else enumerate(held))
+
+
 def _stand_in(name: str) -> tuple[type, str]:
     members: dict[str, Any] = {"is_array": name.startswith("numpy.") and name.endswith("._reconstruct")}
     # torch fills only plain dictionaries and lists, so Lightning's AttributeDict or a deque must become one.
     if name.lower().endswith(("dict", "cfgnode", "munch")):
-        members["__new__"] = lambda cls, *args: OrderedDict()
+        members["__new__"] = lambda cls, *args: _as_dictionary(args)
     elif name == "collections.deque":
-        members["__new__"] = lambda cls, *args: []
+        members["__new__"] = lambda cls, *args: list(args[0]) if args else []
     return type("Inert", (Inert,), members), name
 
 
@@ -191,7 +197,7 @@ def _matches_its_checksums(path: Path) -> bool:
 def _members(path: Path) -> list[str]:
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
-        if names and min(member.header_offset for member in archive.infolist()):
+        if all(member.header_offset > 0 for member in archive.infolist()) and names:
             raise InputError(f"{path} holds several files, as after two calls of torch.save. Save each alone.")
     if not any(name.endswith("/data.pkl") for name in names):
         if path.suffix == ".pt2":
@@ -238,7 +244,9 @@ def _members_of(value: Any) -> Iterable[Any]:
             return [*used.nonlocals.values(), *named, value.__defaults__]
     if isinstance(value, list | tuple | set | deque | np.ndarray):
         return value.flat if isinstance(value, np.ndarray) else value
-    return (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    own = (getattr(value, name, None) for name in slots if name not in ("__dict__", "__weakref__"))
+    return [*(value if isinstance(value, dict) else getattr(value, "__dict__", {})).values(), *own]
 
 
 def _tensors_in(value: Any, depth: int = 4, above: tuple[int, ...] = ()) -> Iterator[Tensor | np.ndarray]:
@@ -269,7 +277,8 @@ def _note_outside(owner: object, prefix: str, known: set[int], skipped: dict[str
     held = {key: value for key, value in chain(*shared) if isinstance(value, nn.Module | Tensor)}
     for key, value in (held | getattr(owner, "__dict__", {})).items():
         others = (t for t in _tensors_in(value) if id(t) not in known and not _is_derived(owner, key))
-        if any(_is_trained(tensor) or (is_layer and tensor.ndim > 1) for tensor in others):
+        has_weights = is_layer or isinstance(value, Mapping)  # a trainer's other tensors are its batches
+        if any(_is_trained(tensor) or (has_weights and tensor.ndim > 1) for tensor in others):
             skipped[f"{prefix}.{key}".lstrip(".")] = AS_UNREGISTERED
 
 
@@ -379,6 +388,7 @@ def unwrap(content: Any, notes: Notes) -> dict[str, Any]:
     return _leaves(content, "", notes.skipped)
 
 # %% ../../nbs/analysis/checkpoints.ipynb #cdc310c8
+OPTIMISER_NAME = re.compile(r"optim(i[sz]er)?s?(_state\w*|_?\w)?\b")
 MOMENTS = {"exp_avg", "exp_avg_sq", "exp_inf", "momentum_buffer", "square_avg"}
 
 
@@ -397,7 +407,7 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
         parts = owner.split(".")
         by_name = parts[-1] in ("weight", "bias") or any(".".join(parts[i:]) in shapes for i in range(len(parts)))
         repeats = any(tuple(shapes[name]) in in_layers for name in slots[owner])
-        has_moments = MOMENTS & {*slots[owner].values()} or "optim" in owner and repeats
+        has_moments = MOMENTS & {*slots[owner].values()} or (OPTIMISER_NAME.search(owner) and repeats)
         is_numbered_state = re.search(r"\bstate\.\d+$", owner) and "step" in slots[owner].values()
         if ((by_name or parts[-1].isdigit()) and has_moments) or is_numbered_state:
             state.update(slots[owner])
@@ -452,8 +462,10 @@ def _fetched(names: list[str], fetch: Callable[[str], Path]) -> list[Path]:
 
 
 AS_OTHERS = "as other files of the folder"
-UNREAD = (".tar", ".th", ".t7", ".pkl", ".pickle", ".model", ".npz", ".h5", ".keras", ".msgpack", ".onnx", ".gguf")
-UNREAD += (".npy", ".hdf5", ".mat", ".joblib", ".pb", ".tflite", ".pt2", ".nemo", ".zip", ".gz", ".bz2", ".xz", ".zst")
+UNREAD = (
+    ".tar", ".th", ".t7", ".pkl", ".pickle", ".model", ".npz", ".h5", ".keras", ".msgpack", ".onnx", ".gguf", ".npy",
+    ".hdf5", ".mat", ".joblib", ".pb", ".tflite", ".pt2", ".nemo", ".zip", ".gz", ".bz2", ".xz", ".zst",
+)  # fmt: skip
 
 
 def _are_weights(name: str) -> bool:

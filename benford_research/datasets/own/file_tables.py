@@ -285,7 +285,7 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
         if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
-    searched = [os.path.abspath(near.folder), *near.others()]
+    searched = [Path(os.path.abspath(near.folder)), *near.others()]
     own = [str(folder) for folder in near.glimpses if any(map(folder.is_relative_to, searched))]
     is_said = any("--files" in remark.text for remark in table.remarks)
     if sum(len(near.glimpses[Path(folder)]) for folder in own) > 2 and not is_said:

@@ -121,7 +121,7 @@ def _is_cut(block: bytes) -> bool:
     block = block.removeprefix(b"Exif\0\0")
     order: Any = "little" if block.startswith(b"II") else "big"
     start = int.from_bytes(block[4:8], order)
-    return len(block) > 8 and len(block) < start + 2 + 12 * int.from_bytes(block[start : start + 2], order)
+    return len(block) >= 8 and len(block) < start + 2 + 12 * int.from_bytes(block[start : start + 2], order)
 
 
 def orientation(image: Image.Image) -> int | None:
