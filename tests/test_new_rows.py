@@ -370,3 +370,13 @@ def test_a_number_that_is_no_label_may_have_moved(fitted):
 def test_new_rows_may_not_mix_currencies(fitted):
     with pytest.raises(InputError, match="Use one unit"):
         fitted(table("price,", "10", "20"))("price\n$20\n20 €\n")
+
+
+def test_thousands_that_pandas_has_read_as_fractions_are_pointed_out(fitted):
+    read = fitted(table("count;share;", "1.250;0,5", "471;1,5"))
+    assert "Read as fractions" in read({"count": 2.25, "share": 0.5})[1] and not read({"count": 2250, "share": 0.5})[1]
+
+
+def test_categories_that_differ_by_their_quotes_are_pointed_out(fitted):
+    read = fitted(table("word,x,", '"""good""",1', "good,2"))
+    assert "apart by quotation marks" in read('word\tx\n"good"\t1\n')[1]

@@ -298,7 +298,8 @@ def test_a_bare_number_among_a_sheets_percentages_must_be_a_share(tmp_path, bare
         for cell in book.book.active["A"][2:]:
             cell.number_format = "0%"
     with pytest.raises(br.InputError, match="'12' has no sign") if refused else nullcontext():
-        assert load_data(tmp_path / "table.xlsx").inputs[0, 0] == pytest.approx(bare)
+        data = load_data(tmp_path / "table.xlsx")
+        assert data.inputs[0, 0] == pytest.approx(bare) and "0.12 as 12%" in str(data.notes)
 
 
 @pytest.mark.parametrize("odd", ["7;a;ok\n", "7;a", "7;a;ok; fine"])
@@ -744,3 +745,14 @@ def test_new_rows_are_named_by_an_id_that_does_not_repeat(saved):
 def test_a_new_row_with_no_id_is_named_by_its_number(saved):
     reading = load_data(saved(id=[f"S{i}" for i in range(N)])).reading
     assert read_new(saved(id=["", *range(1, N)]), reading, str)[0][:2] == ["row 2", "1"]
+
+
+def test_rows_of_means_are_pointed_out_by_a_name_in_the_last_column(saved):
+    names = ["Mean" if i in (50, 51) else f"S{i}" for i in range(N)]
+    assert "sum up others" in warnings_of(load_data(saved(a=1.5, b=2.5, name=names)))
+
+
+def test_an_index_that_shares_a_columns_name_is_checked_too():
+    mice = pd.Index([f"m{i // 6}" for i in range(N)], name="mouse")
+    frame = pd.DataFrame({"mouse": random().normal(size=N), "label": np.arange(N) // 6 % 2}, index=mice)
+    assert "index may name each sample's source" in warnings_of(load_data(frame))

@@ -119,7 +119,11 @@ def holds_tensors(value: Any) -> bool:
 def _as_dictionary(arguments: tuple[Any, ...]) -> OrderedDict[Any, Any]:
     "The tensors in the `arguments` with which a frozen dictionary or a named tuple was pickled."
     held = [argument for argument in arguments if holds_tensors(argument)]
-    return OrderedDict(held[0] if len(held) == 1 and isinstance(held[0], Mapping) else enumerate(held))
+    with suppress(TypeError, ValueError):
+        (contents,) = held
+        if not isinstance(contents, Tensor) and all(isinstance(key, str) for key in dict(contents)):
+            return OrderedDict(contents)
+    return OrderedDict(enumerate(held))
 
 
 def _stand_in(name: str) -> tuple[type, str]:

@@ -183,6 +183,9 @@ def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None 
     # Among a sheet's percentages, a bare 0.12 has only lost its format. A bare 12 may be on another scale.
     could_be_share = np.abs(values) <= (max(1, *shares) if shares else -1)
     units = [unit_of(c) or ("%" if could_be_share[i] and not isinstance(c, str) else "") for i, c in enumerate(cells)]
+    for i in (i for i, cell in enumerate(cells) if units[i] == "%" and not unit_of(cell) and values[i]):
+        read = f"{values[i]:g} as {100 * values[i]:g}% in {quoted(name)}"
+        table.say("Read as percentages that have lost their format", read)
     unit = next(filter(None, units), "") if trained is None else trained
     if trained == "" and (signs := sorted(set(units) - {""}))[1:]:
         raise table.error(name, units.index(signs[0]), f"has the sign {signs[0]}, and others {signs[1]}. Use one unit.")
@@ -394,6 +397,8 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
         for i, cell in enumerate(table.columns[name].tolist() if len(counts) < len(numerals) else ()):
             if not isinstance(cell, str) and counts[cell] > 1:
                 raise table.error(name, i, "is a number, and could be several of the model's codes. Give it as text.")
+    if new and table.separator == "\t" and (twins := [key for key in names if f'"{key}"' in places]):
+        table.say("The model tells these apart by quotation marks, which a TSV file may lose", *map(quoted, twins))
     if (codes < 0).any():
         table.say("Empty cells belong to no category", f"{(codes < 0).sum():,} in {quoted(name)}")
     if new and (unseen := [f"{quoted(text)} in {quoted(name)}" for key, text in names.items() if key not in places]):
@@ -605,7 +610,8 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
             return encode_words(table, plan)
         values = read_numbers(table, plan["name"], plan)
         check_unit(table, plan["name"], values, plan.get("unit"))
-        if plan.get("fractions") is False and any(borrows_mark(table, plan["name"], mark) for mark in ".,"):
+        had_marks = plan.get("thousands") and (values > np.floor(values)).any()  # which pandas reads as decimal points
+        if plan.get("fractions") is False and (had_marks or any(borrows_mark(table, plan["name"], m) for m in ".,")):
             table.say("Read as fractions, though the training table had whole numbers", quoted(plan["name"]))
         warn_of_fill_values(table, plan["name"], values)
         if levels := plan.get("levels"):

@@ -296,11 +296,11 @@ def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r:
 
 def warn_of_summaries(table: Table, blank: Sequence[int]) -> None:
     "Name the samples that may sum up others: by the name of their row, or as a short block below a `blank` one."
-    few = len(table.rows) / 5
+    few, columns = len(table.rows) / 5, list(table.columns)
     gaps = [row for row in blank if table.rows[0] < row < table.rows[-1]]
     apart = table.rows[table.rows > gaps[0]].tolist() if gaps and len(table.columns) > 1 else []
     found = [f"row {row}" for row in apart] if len(apart) < few else []
-    for cells in list(table.columns.values())[:3]:
+    for cells in (table.columns[name] for name in dict.fromkeys(columns[:10] + columns[-10:])):
         named = [i for i, cell in enumerate(cells) if isinstance(cell, str) and SUMMARY.fullmatch(cell)]
         if 0 < len(named) < few and len(set(cells)) > len(cells) / 2:  # among categories, "average" is a grade
             found += [f"row {table.rows[i]} ({quoted(cells[i])})" for i in named]
@@ -360,7 +360,10 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
         raise InputError(f"{name} has no rows of data.")
     table = Table(name, {}, frame.index.to_numpy())
     if not isinstance(frame.index, pd.RangeIndex):
-        unnamed = [frame.index.get_level_values(i) for i, level in enumerate(frame.index.names) if level is None]
+        pairs = ((name, frame.index.get_level_values(i)) for i, name in enumerate(frame.index.names))
+        unnamed = [
+            level for name, level in pairs if name is None or (name in frame and not np.array_equal(level, frame[name]))
+        ]
         table.index = [frame_cells(level.to_series()) for level in unnamed]
     if files := [cells for cells in table.index if MEDIA.search(str(cells[0]))]:
         table.columns[ROW_NAMES] = files[0]
