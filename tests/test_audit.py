@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from collections import UserDict, deque, namedtuple
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -619,3 +620,8 @@ def test_layers_in_slots_and_weights_beside_a_trainers_model_are_listed(model):
     net.heads = Slotted()
     net.heads.weight = nn.Linear(8, 3)
     assert set(br.audit(argparse.Namespace(model=net, best=model.state_dict())).attrs["skipped"]) == {"heads", "best"}
+
+
+def test_a_copy_within_a_live_model_gets_a_note(model):
+    pair = nn.ModuleDict({"online": model, "target": deepcopy(model)})
+    assert "the same layers" in " ".join(br.audit(pair).attrs["notes"])

@@ -698,7 +698,8 @@ def test_an_empty_line_in_a_list_of_files_is_named(tmp_path):
     Image.fromarray(GREY[0].astype(np.uint8)).save(tmp_path / "a.png")
     (tmp_path / "list.csv").write_text('file\na.png\n""\na.png\n')
     said = []
-    assert len(find_samples(tmp_path / "list.csv", said.append)[1]) == 2 and said == ["Skipped as blank: row 3."]
+    assert len(find_samples(tmp_path / "list.csv", said.append)[1]) == 2 and said[0] == "Skipped as blank: row 3."
+    assert len(said) == 2 and "several rows name one file" in said[1]
 
 
 def half_copied(content):
@@ -1235,3 +1236,21 @@ def test_grey_images_for_a_model_of_colour_are_pointed_out(tmp_path):
     grey = GREY.astype(np.uint8)
     for source in grey, list(grey), folder_of(tmp_path / "new", [*map(image_file, grey)], "png"):
         assert "no colour in 12 images" in read(source, data)[1]
+
+
+def test_a_data_set_does_not_fill_up_cut_files(tmp_path, monkeypatch):
+    files = [image_file(pixels) for pixels in COLOUR.astype(np.uint8)]
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    with pytest.raises(br.InputError, match="Sample 11 of the data set cannot be read"):
+        load_data(ImageFolder(folder_of(tmp_path, [*files[:11], files[11][:250]], "png")))
+    assert ImageFile.LOAD_TRUNCATED_IMAGES
+
+
+@pytest.mark.parametrize("top", [4095, 65535])
+def test_16_bits_that_a_transform_wraps_round_get_a_warning(top, tmp_path):
+    dataset = ImageFolder(folder_of(tmp_path, [*map(png, at_depth(GREY, top))], "png"), ToTensor(), loader=Image.open)
+    assert ("spoils images" in doubts(load_data(dataset))) == (top == 65535)
+
+
+def test_two_w64_files_that_were_joined_get_a_warning(tmp_path):
+    assert "stops early" in doubts(load_data(clips_with(tmp_path, 2 * sound_file(TONE, "W64"), "w64")))

@@ -822,7 +822,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     doubts[FLAT] += [name for name, length in lengths.items() if length > widest]
     if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
         doubts[UNSURE] = [name for name in doubts[UNSURE] if not re.search(r"\bkernel$", name)]
-    doubts[TWINS] = [] if isinstance(source, nn.Module) else _twins(matrices) or _marked_copies(matrices)
+    doubts[TWINS] = _twins(matrices) or _marked_copies(matrices)
     doubts[REPEATED] = [name for name, count in counts.items() if count > 1]
     doubts[COPIES] = [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]
     notes.said += [remark.format(_listed(list(dict.fromkeys(names)))) for remark, names in doubts.items() if names]

@@ -114,7 +114,8 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     if sound.subtype.startswith("PCM") and _has_wide_slots(content):
         return [Note(f"the samples of {{}} are padded to more bytes, and may be misread. {CONVERT}", "warning")]
     bits = re.fullmatch(r"PCM_\D?(\d+)", sound.subtype)
-    if bits and end < 0.99 * len(content) - 128 < sound.frames * sound.channels * int(bits[1]) / 8:
+    is_single = len(re.findall(b"(?s)riff\x2e\x91|FORM....AIF", content)) == 1
+    if bits and is_single and end < 0.99 * len(content) - 128 < sound.frames * sound.channels * int(bits[1]) / 8:
         return [UNSTATED]  # as from a pipe: the header gives no size, and the decoder reads to the end
     return [UNREAD] if end < 0.99 * len(content) - 128 else [UNVERIFIED] if len(log) > 2000 else []
 

@@ -344,7 +344,7 @@ BLANK = Note("laying {} on white leaves a blank picture. Save such images on a g
 UPPER_BITS = Note("only the upper 8 bits of {} can be read, which may leave few shades. Save them as PNG.", "warning")
 WRAPPED = Note("the decoder of JPEG 2000 may turn the brightest values of {} black. Save them as PNG.", "warning")
 FEWER_ALPHA_BITS = Note("The transparency of {} has fewer than 16 bits, so its largest value is read as opaque.")
-ONE_SHADE = Note("the palette of {} gives all of the picture one colour. Save them without a palette.", "warning")
+ONE_SHADE = Note("the palette of {} gives many of its values one colour. Save them without a palette.", "warning")
 GREYED = Note("the model learned from grey images, so the colours of {} are dropped.", "warning")
 COLOURLESS = Note("There is no colour in {}, though the model takes colour images.", is_loss=True)
 GREY_END = Note("the bottom of {} is plain grey, as in a JPEG that was cut short.", "warning")
@@ -426,7 +426,8 @@ def _eight_bit(image: Image.Image, levels: Levels) -> tuple[Image.Image, list[No
     turn = orientation(image)
     image, remarks = _from_deep(deep, levels) if deep else (image, bits)
     remarks += bands
-    if image.mode == "P" and len(image.getcolors() or ()) > 1 and image.convert("RGBA").getcolors(1):
+    used = len(image.getcolors() or ()) if image.mode == "P" else 0
+    if used > 1 and image.convert("RGBA").getcolors(max(1, used // 4)):
         remarks.append(ONE_SHADE)
     if image.format in ("JPEG", "MPO") and _is_filler(image, image.height - 1) and not _is_filler(image, 0):
         remarks.append(GREY_END)

@@ -49,6 +49,7 @@ from benford_research.datasets.own.images import (
     Extent,
     ImageFormat,
     Levels,
+    _whole_files_only,
     byte_order,
     choose_levels,
     deep_pixels,
@@ -123,7 +124,8 @@ def as_pair(item: Any, index: int) -> tuple[Input, Any]:
 def sample_at(dataset: Any, index: int) -> tuple[Input, Any]:
     "One input of `dataset`, and its label."
     try:
-        return as_pair(dataset[index], index)
+        with _whole_files_only():
+            return as_pair(dataset[index], index)
     except OSError as error:
         raise InputError(f"Sample {index} of the data set cannot be read: {error}. Mend or remove it.") from error
 
@@ -131,8 +133,10 @@ def sample_at(dataset: Any, index: int) -> tuple[Input, Any]:
 def samples_of(dataset: Any) -> Iterator[tuple[Input, Any]]:
     "Every input of `dataset`, with its label."
     if isinstance(dataset, IterableDataset):
-        return (as_pair(item, index) for index, item in enumerate(dataset))
-    return (sample_at(dataset, index) for index in range(len(dataset)))
+        with _whole_files_only():
+            yield from (as_pair(item, index) for index, item in enumerate(dataset))
+    else:
+        yield from (sample_at(dataset, index) for index in range(len(dataset)))
 
 # %% ../../../nbs/datasets/own/objects.ipynb #44628694
 def _indices(dataset: Any, count: int) -> list[int]:
@@ -496,20 +500,29 @@ def check_same_classes(datasets: Sequence[Any]) -> None:
 # %% ../../../nbs/datasets/own/objects.ipynb #695d4c11
 def _cut_by_loader(dataset: Any) -> list[Note]:
     "A warning, if the data set is seen to make bytes of deep files, however it is wrapped."
-    open_file, convert = Image.open, Image.Image.convert
-    in_colour, in_grey, stacks = [], [], []
+    open_file, convert, export = Image.open, Image.Image.convert, Image.Image.tobytes
+    in_colour, in_grey, stacks, unsigned = [], [], [], []
 
     def opens(*arguments: Any, **options: Any) -> Image.Image:
         in_colour.append(byte_order(image := open_file(*arguments, **options)))
         stacks.append(image.format != "MPO" and getattr(image, "is_animated", False))
         return image
 
+    def exports(image: Image.Image, *arguments: Any) -> bytes:
+        unsigned.append(image.mode.startswith("I;16"))
+        return export(image, *arguments)
+
     def converts(image: Image.Image, mode: str | None = None, *arguments: Any, **options: Any) -> Image.Image:
         in_grey.append(image.mode[0] in "IF" and mode in ("L", "RGB", "RGBA"))
         return convert(image, mode, *arguments, **options)
 
-    with patch.object(Image, "open", opens), patch.object(Image.Image, "convert", converts), suppress(OSError):
-        kept = [isinstance(item[0], Image.Image) and byte_order(item[0]) for item in _some_items(dataset, 64)]
+    watching = patch.multiple(Image.Image, convert=converts, tobytes=exports)
+    with patch.object(Image, "open", opens), watching, suppress(OSError):
+        kept = []
+        for x, *_ in _some_items(dataset, 64):
+            kept.append(isinstance(x, Image.Image) and byte_order(x))
+            is_signed = isinstance(x, Tensor) and x.dtype == torch.int16 and x.min() < 0  # as ToTensor wraps them
+            in_grey.append(bool(is_signed) and any(unsigned))
         if any(in_grey) or (any(in_colour) and not any(kept)):
             cure = "Pass the folder's path instead."
             return [Note(f"the data set's loader spoils images of more than 8 bits. {cure}", "warning")]
