@@ -1254,3 +1254,24 @@ def test_16_bits_that_a_transform_wraps_round_get_a_warning(top, tmp_path):
 
 def test_two_w64_files_that_were_joined_get_a_warning(tmp_path):
     assert "stops early" in doubts(load_data(clips_with(tmp_path, 2 * sound_file(TONE, "W64"), "w64")))
+
+
+def test_deep_colour_that_pillow_has_cut_gets_a_warning(tmp_path):
+    folder = folder_of(tmp_path, [*map(png, at_depth(COLOUR, 1023))], "png")
+    assert "spoils images" in doubts(load_data(ImageFolder(folder, ToTensor(), loader=Image.open)))
+    cut = np.stack([np.array(Image.open(path)) for path in sorted(folder.glob("*/*"))])
+    assert "reach only 3 of 255" in doubts(load_data((cut, LABELS)))
+    clipped = [Image.fromarray(values).convert("RGB") for values in at_depth(GREY, 16383)]
+    assert "pure white" in doubts(load_data((clipped, LABELS)))
+
+
+@pytest.mark.parametrize("rows", [5, 10])
+def test_a_png_with_too_few_rows_gets_a_warning(rows, tmp_path):
+    chunks = {b"IHDR": struct.pack(">IIBBBBB", 14, 10, 8, 0, 0, 0, 0)}
+    chunks |= {b"IDAT": zlib.compress((b"\0" + b"\x50" * 14) * rows), b"IEND": b""}
+    assert ("rows are missing" in doubts(load_data(folder_of(tmp_path, [png_of(chunks)] * 6, "png")))) == (rows == 5)
+
+
+def test_a_tag_before_a_wav_does_not_hide_sound_past_its_stated_end(tmp_path):
+    content = b"ID3\3\0\0\0\0\1\0" + bytes(128) + sound_file(TONE[:8000]) + (32767 * NOISE).astype("<i2").tobytes()
+    assert "stops early" in doubts(load_data(clips_with(tmp_path, content, "wav")))

@@ -380,3 +380,8 @@ def test_thousands_that_pandas_has_read_as_fractions_are_pointed_out(fitted):
 def test_categories_that_differ_by_their_quotes_are_pointed_out(fitted):
     read = fitted(table("word,x,", '"""good""",1', "good,2"))
     assert "apart by quotation marks" in read('word\tx\n"good"\t1\n')[1]
+
+
+def test_an_unused_column_does_not_settle_a_point_in_silence(fitted):
+    read = fitted(table("cost,age,", "10.25,40", "3000.5,50"))
+    assert "A point before three digits" in read("cost;age;ward\n2.500;40;3.1\n")[1]

@@ -1076,6 +1076,22 @@ def own_backward(self): self.loss.backward(); raise CancelBackwardException
 def own_step(self): self.opt.step(); self.opt.zero_grad(); raise CancelBatchException
 def shrink_decay(self): self.opt.set_hyper("wd", 0.9 * self.opt.hypers[0]["wd"])
 
+def add_to_both(self): self.learn.loss = self.loss + size(self); add(self)
+def start_afresh(self): self.learn.loss_grad = self.loss_func(self.pred, self.y)
+def flood(self): self.learn.loss_grad = (self.loss_grad - 0.1).abs() + 0.1
+def flip(self): self.learn.pred = self.pred if self.training else -self.pred
+def thaw(self): next(self.model.parameters()).requires_grad_(self.epoch > 1)
+
+def both(model): return Callback(after_loss=add_to_both)
+def afresh(model): return Callback(after_loss=start_afresh)
+def floods(model): return Callback(after_loss=flood)
+def teacher(model): return Callback(after_loss=flip)
+def thaws(model):
+    next(model.parameters()).requires_grad_(False)
+    return Callback(before_epoch=thaw, after_step=lambda self: self.model.zero_grad())
+def centres(model):
+    centre = next(model.parameters()).new_zeros(3).requires_grad_()
+    return Callback(after_loss=lambda self: setattr(self.learn, "loss_grad", self.loss + (self.pred - centre).mean()))
 def adds(model): return Callback(after_loss=add)
 def replaces(model): return Callback(after_loss=replace)
 def late(model): return Callback(after_backward=add)
@@ -1106,6 +1122,9 @@ def mine(tmp_path):
         ("l1+@backward", "cancels the backward pass"),
         ("ema+@step", "cancels every step"),
         ("dropout+@head", "Put it first"),
+        ("@teacher", "changes learn.pred in validation"),
+        ("@thaws", "that nothing trains"),
+        ("@centres", "that nothing trains"),
     ],
 )
 def test_an_effect_that_is_lost_gets_a_warning(mine, method, said):
@@ -1114,7 +1133,13 @@ def test_an_effect_that_is_lost_gets_a_warning(mine, method, said):
 
 
 @pytest.mark.parametrize(
-    "method, said", [("@adds+@replaces", "drops what another"), ("@rate", "learn.lr"), ("@batch", "dls.bs")]
+    "method, said",
+    [
+        ("@adds+@replaces", "drops what another"),
+        ("@both+@afresh", "drops what another"),
+        ("@rate", "learn.lr"),
+        ("@batch", "dls.bs"),
+    ],
 )
 def test_an_effect_that_is_lost_is_refused(mine, method, said):
     with pytest.raises(br.InputError, match=said):
@@ -1122,10 +1147,52 @@ def test_an_effect_that_is_lost_is_refused(mine, method, said):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("method", ["@replaces+@adds", "@head+dropout", "@backward"])
+@pytest.mark.parametrize("method", ["@replaces+@adds", "@head+dropout", "@backward", "@both+@replaces", "@floods"])
 def test_parts_that_lose_nothing_get_no_warning(mine, method):
     assert run(mine(method))[0]["status"] == "ok"
 
 
 def test_a_decay_that_a_callback_changed_is_kept_on_resuming(mine, tmp_path):
     test_an_interruption_does_not_change_the_result(mine("l2:decay=0.1+@decays"), True, tmp_path)
+
+
+class Reloads(Callback):
+    def before_epoch(self):
+        if self.epoch == 1:
+            self.learn.save("here")
+            self.learn.load("here")
+
+
+def test_saving_and_loading_does_not_end_the_schedule():
+    assert run(lambda model: Reloads())[0]["curves"] == run("l2")[0]["curves"]
+
+
+class CountsRows(Callback):
+    def before_fit(self):
+        self.model.register_forward_hook(self.count)
+
+    def before_train(self):
+        self.rows = 0
+
+    def count(self, layer, inputs, output):
+        self.rows += len(output) * self.training
+        self.last = len(output)
+
+    def after_train(self):
+        assert (self.rows, self.last) == (self.dls.train.n, len(self.x))
+
+
+def test_a_hook_sees_only_training_rows_in_training():
+    assert run(lambda model: CountsRows())[0]["status"] == "ok"
+
+
+def test_a_callback_that_ramps_the_logits_is_not_judged_by_its_rising_loss():
+    def bury(self):
+        if self.training:
+            self.learn.pred = self.pred - 3 * self.epoch * nn.functional.one_hot(self.y, 3)
+
+    record = run(lambda model: Callback(after_pred=bury), lr=1e-6, seed=1)[0]
+    assert (
+        record["status"] == "ok" and record["curves"]["train_loss"][-1] > 10
+    assert record["metrics"]["train_error"] > 60
+    )

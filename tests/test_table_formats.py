@@ -344,3 +344,23 @@ def test_a_test_set_with_one_label_is_pointed_out(placeholders, tmp_path):
 @pytest.mark.parametrize("form, unit", [("[$$-409]0", "$"), ("0 [$zł-415]", "zł"), ("[$-409]0", "")])
 def test_a_workbook_may_show_any_currency(form, unit):
     assert table_files.unit_in(form) == unit
+
+
+def test_arrays_in_cells_get_a_warning():
+    frame = FRAME.assign(bits=list(np.eye(30, 2048, dtype=int)))
+    assert "arrays in cells are read as their printed text" in str(load_data(frame).notes)
+
+
+def test_units_beside_a_currency_tell_formats_apart():
+    forms = ['"$"0.0"K"', '"$"0.0"M"', '"$"0.0', '"US$"0', '0"€/kg"', '0"€/t"', r"0\'", "0.0"]
+    assert len(set(map(table_files.unit_in, forms))) == len(forms)
+    assert table_files.unit_in(r'_("$"* #,##0.00_);_("$"* \(#,##0.00\)') == "$"
+
+
+def test_the_arrays_that_the_options_name_are_the_ones_used(tmp_path):
+    arrays = {"x": np.arange(60.0).reshape(30, 2) % 7, "y": np.arange(30) % 2, "id": np.arange(30)}
+    arrays |= {"y_val": np.char.encode(np.resize(["bénin", "malin"], 30)), "dev_id": np.resize([*"aAbBc"], 30)}
+    np.savez(tmp_path / "t.npz", **arrays)
+    assert "give it as --group" in str(load_data(tmp_path / "t.npz").notes)
+    data = load_data(tmp_path / "t.npz", target="y_val", group="dev_id", as_typed=True)
+    assert data.classes == ("bénin", "malin") and len(set(data.groups)) == 5

@@ -756,3 +756,8 @@ def test_an_index_that_shares_a_columns_name_is_checked_too():
     mice = pd.Index([f"m{i // 6}" for i in range(N)], name="mouse")
     frame = pd.DataFrame({"mouse": random().normal(size=N), "label": np.arange(N) // 6 % 2}, index=mice)
     assert "index may name each sample's source" in warnings_of(load_data(frame))
+
+
+def test_points_that_only_other_columns_settle_are_pointed_out(saved):
+    data = load_data(saved(income=np.resize(["76.705", "41.770"], N)), ignore=["x"])
+    assert "as in other columns: 'income'" in str(data.notes)

@@ -399,3 +399,11 @@ def test_new_names_that_lead_to_the_training_files_are_pointed_out(lay_out):
 def test_unused_images_with_a_folder_each_are_pointed_out(lay_out):
     table = lay_out("t.csv", "images/{}/scan.png", NUMBERS, "")
     assert "the images or sounds in" in str(load_data(table).notes)
+
+
+def test_files_that_no_row_names_and_archives_are_pointed_out(lay_out):
+    table = lay_out("t.csv", "scan_{}.png", NAMES)
+    shutil.copy(table.with_name("scan_1.png"), table.with_name("scan_1_rgb.png"))
+    assert "No row names 1 of the files" in str(load_data(table).notes)
+    table.with_name("part1.zip").touch()
+    assert "part1.zip" in str(load_data(table, ignore=["id"]).notes)

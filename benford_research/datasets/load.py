@@ -123,6 +123,9 @@ def _from_arrays(x: Any, y: Any, group: Any, image_size: int | None, as_typed: b
         if y.min() < 0:
             raise InputError(f"Sample {y.argmin()} has no label. Give it one, or leave it out.")
         known["names"] = names.tolist()
+    if as_typed and np.asarray(group).dtype.kind == "U" and np.ndim(group):
+        numbers = pd.factorize(pd.Series(group).replace("", None))[0]
+        group = np.where(numbers < 0, np.nan, numbers)
     return from_pair(x, y, group, image_size, **known)
 
 

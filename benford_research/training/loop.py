@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,7 @@ class History:
     first_loss: float = math.nan
     peak_loss: float = 0.0
     finite: bool = True
-    has_one_loss: bool = True  # false if a user's callback changed the loss function, so that epochs do not compare
+    has_one_loss: bool = True  # false if a user's callback may have changed the loss, so that epochs do not compare
     curves: dict[str, list[float]] = field(default_factory=dict)
     best_loss: float = math.inf  # the validation metric, signed so that lower is better
     best_epoch: int = 0
@@ -76,6 +77,7 @@ class ScheduleCallback(Callback):
         self, history: History, table: Timetable, seed: int, streams: dict[str, torch.Generator], device: torch.device
     ) -> None:
         self.run_history, self.table, self.seed, self.streams, self.where = history, table, seed, streams, device
+        self._rate = math.nan
 
     def before_fit(self) -> None:
         # A rate is known by identity, so that one which a method sets is its own even if the two are equal.
@@ -111,6 +113,20 @@ class ScheduleCallback(Callback):
             raise InputError("A callback replaces the training loader, but all methods get the same batches.")
         self.dls.train.set_epoch(history.epoch, start=history.step - first)
         self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs
+
+    def outlast_loading(self, optimizer: torch.optim.Optimizer) -> None:
+        "A rate that comes back with a saved state is no choice of the method's."
+        ours: list[bool] = []
+
+        def note(loading: torch.optim.Optimizer, state: object) -> None:
+            ours[:] = map(self._is_ours, loading.param_groups)
+
+        def restore(loaded: torch.optim.Optimizer) -> None:
+            for group in compress(loaded.param_groups, ours):
+                group["lr"] = self._rate
+
+        optimizer.register_load_state_dict_pre_hook(note)
+        optimizer.register_load_state_dict_post_hook(restore)
 
     def sets_the_rate(self) -> bool:
         return self.learn.opt is self._first and all(map(self._is_ours, self._optimizer.param_groups))
@@ -399,7 +415,7 @@ class Autocast(AutocastGuard):
     order, run_valid = 101, False
 
     def __init__(self, device: torch.device) -> None:
-        self.autocast = torch.autocast(device.type, torch.bfloat16)
+        self.autocast = torch.autocast(device.type, torch.bfloat16, cache_enabled=False)  # a method may move weights
 
     def after_pred(self) -> None:
         self.entered.close()

@@ -14,10 +14,11 @@ import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, count
 from typing import Any
+from unittest.mock import patch
 
 import cloudpickle
 import numpy as np
@@ -26,6 +27,7 @@ from fastai.callback.core import Callback, CancelFitException, event
 from fastai.learner import Learner, Recorder
 from fastai.optimizer import OptimWrapper
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import NAMESPACES, _is_library, named_values, names_in
@@ -101,9 +103,9 @@ class TrainedWeights(Callback):
 
     order = -math.inf
 
-    def __init__(self, net: nn.Module, predict: Callable[[nn.Module], Tensor]) -> None:
-        self._net, self._predict = net, predict
-        self.predictions: Tensor | None = None  # for the first validation batch
+    def __init__(self, net: nn.Module) -> None:
+        self._net = net
+        self.attributes: Attributes = {}
         self.of_epoch: Weights = {}
         self.of_fit: Weights = {}
         self.switches: Attributes = {}
@@ -123,11 +125,7 @@ class TrainedWeights(Callback):
         loss = self.learn.loss_func
         self.is_plain = type(loss) is nn.CrossEntropyLoss and loss.weight is None and loss.reduction == "mean"
         self.of_epoch, self.switches = _copy(self._net), _switches(self._net)
-        if any("from_user" in vars(other) for other in self.learn.cbs):
-            modes = {layer: layer.training for layer in self._net.modules()}
-            self.predictions = self._predict(self._net)
-            for layer, mode in modes.items():
-                layer.training = mode
+        self.attributes = attributes(self._net)
 
     def after_fit(self) -> None:
         self.of_fit, self.attributes_of_fit = _copy(self._net), attributes(self._net)
@@ -152,8 +150,10 @@ class ValidatedWeights(Callback):
     def __init__(self, net: nn.Module, history: History, batches: int, first_inputs: Tensor, seed: int) -> None:
         self._net, self._history, self._batches, self._inputs = net, history, batches, first_inputs
         self._seed = seed
-        self.first = TrainedWeights(net, self._predict)
+        self.first = TrainedWeights(net)
         self._seen: Tensor | None = None  # what the last validation predicted for its first batch
+        self._before: Tensor | None = None  # what the model predicted for that batch just before
+        self._moved: list[tuple[str, str]] = []  # the attributes that validation saw otherwise than training left them
         self._swapped: Weights = {}
         self._switched: Attributes = {}
         self._validated_at, self.trains_a_copy = -1, False
@@ -172,7 +172,8 @@ class ValidatedWeights(Callback):
         seed_globals(stream(self._seed, "validation", self._history.step), self._inputs.device)
 
     def _predict(self, model: nn.Module) -> Tensor:
-        with settings_kept(self._inputs.device), torch.no_grad():
+        # A user's hook must not take this pass for one of training.
+        with settings_kept(self._inputs.device), torch.no_grad(), patch.object(self.learn, "training", False):
             self._reseed()
             return model.eval()(self._inputs.clone()).float()
 
@@ -230,8 +231,12 @@ class ValidatedWeights(Callback):
 
     def after_train(self) -> None:
         self._refuse_idle_settings()
-        if not self.first.is_plain and any("from_user" in vars(other) for other in self.learn.cbs):
-            self._history.has_one_loss = False
+        if any("from_user" in vars(other) for other in self.learn.cbs):
+            self._history.has_one_loss &= self.first.is_plain
+            modes = {layer: layer.training for layer in self._net.modules()}
+            self._before = self._predict(self._net)
+            for layer, mode in modes.items():
+                layer.training = mode
         if (due := self.learn.dls.train.due).is_set():
             due.clear()
             warnings.warn("A callback replaced learn.dl, so its batches are not the baseline's.", stacklevel=1)
@@ -279,13 +284,20 @@ class ValidatedWeights(Callback):
     def after_pred(self) -> None:
         if self.learn.training or self.learn.iter:
             return
-        self._seen = self.learn.pred.float().clone()
+        self._seen, now = self.learn.pred.float().clone(), attributes(self._net)
+        self._moved = [place for place, then in self.first.attributes.items() if not _equal(now.get(place), then)]
         if not _agree(self._predict(self._shown()), self._seen):
             raise InputError(
                 "A callback changes the inputs or predictions in validation, and scores are those of the model alone. "
                 "If it is meant for training only, give it run_valid = False. If it swaps in a copy of the model, "
                 "call eval() on that. Otherwise make it part of the model."
             )
+
+    def after_batch(self) -> None:
+        is_first = not self.learn.training and not self.learn.iter
+        if is_first and self._seen is not None and not _agree(self._seen, torch.as_tensor(self.learn.pred).float()):
+            found = "A callback changes learn.pred in validation, and scores are those of the model alone."
+            warnings.warn(f"{found} To score another model, swap its weights in.", stacklevel=1)
 
     def after_epoch(self) -> None:
         if self._history.finite and not self._swapped and not _same(self.first.of_epoch, _copy(self._shown())):
@@ -310,9 +322,10 @@ class ValidatedWeights(Callback):
         if self._swapped and self._validated_at != self._history.step:
             raise InputError("A callback skips validation, so the weights that another swaps in cannot be scored.")
         kept = _copy(self._net) if self._swapped else {}
-        seen, trained = self._seen, self.first.predictions
+        seen, before, now = self._seen, self._before, attributes(self._net)
         # A change that lasts, such as an annealed temperature, is scored. One that was undone would be lost.
-        is_as_trained = seen is not None and trained is not None and _agree(trained, self._predict(self._net))
+        is_as_trained = seen is not None and before is not None and _agree(before, self._predict(self._net))
+        is_as_trained |= any(_equal(now.get(place), self.first.attributes.get(place)) for place in self._moved)
         if kept:
             self._net.load_state_dict(self._swapped)
         if is_as_trained and seen is not None and not _agree(seen, self._predict(self._net)):
@@ -354,9 +367,25 @@ def _drops(loss: Tensor, term: Tensor | None) -> bool:
     return torch.autograd.grad(loss, term, retain_graph=True, allow_unused=True)[0] is None
 
 
-def _adds_a_constant(loss: Tensor) -> bool:
-    last = loss.grad_fn
-    return last is not None and last.name()[:3] in ("Add", "Sub") and any(f is None for f, _ in last.next_functions)
+def _adds_a_constant(loss: Tensor, last: object) -> bool:
+    "Whether `loss` is the result of the operation `last`, and something with no gradient."
+    now = loss.grad_fn
+    return now is not None and now.name()[:3] in ("Add", "Sub") and {f for f, _ in now.next_functions} == {last, None}
+
+
+def changes_the_task(learn: Learner, event_name: str) -> bool:
+    "Send an event that comes before the loss, and tell whether a user's callback changed what the loss is given."
+
+    def given() -> list[tuple[Any, int]]:
+        return [(x, getattr(x, "_version", 0)) for x in (*learn.xb, *learn.yb, vars(learn).get("pred"))]
+
+    is_changed = False
+    for callback in learn.cbs.sorted("order"):
+        before = given() if "from_user" in vars(callback) else []
+        callback(event_name)
+        pairs = zip(before, given() if before else [], strict=False)
+        is_changed |= any(then is not now or old != new for (then, old), (now, new) in pairs)
+    return is_changed
 
 
 def send_watched(learn: Learner, event_name: str) -> None:
@@ -366,20 +395,21 @@ def send_watched(learn: Learner, event_name: str) -> None:
         learn.penalised = None
         learn.data_loss = learn.loss.detach().clone()  # a penalty that is reported must not pass for divergence
     for callback in learn.cbs.sorted("order"):
-        before = _losses(learn)
+        before, last = _losses(learn), getattr(learn.loss_grad, "grad_fn", None)
         callback(event_name)
         pairs = zip(before, _losses(learn), strict=True)
         reported, trained = (then is not now or old != new for (then, old), (now, new) in pairs)
-        if trained and learn.training and _drops(learn.loss_grad, vars(learn).get("penalised")):
+        earlier = vars(learn).get("penalised")
+        if trained and learn.training and earlier and all(_drops(learn.loss_grad, loss) for loss in earlier):
             raise InputError(
                 "A callback replaces learn.loss_grad, and so drops what another part of the method has added. "
                 "Add its term to learn.loss_grad instead."
             )
-        if trained and not reported and learn.training:
-            learn.penalised = learn.loss_grad
+        if trained and learn.training and (is_foreign(callback) or not reported):
+            learn.penalised = [learn.loss_grad, learn.loss] if reported else [learn.loss_grad]
         if trained and learn.training and "from_user" in vars(callback):
             terms, name = vars(learn).setdefault("terms", {}), type(callback).__name__
-            terms[name] = terms.get(name) or not _adds_a_constant(learn.loss_grad)
+            terms[name] = terms.get(name) or not _adds_a_constant(learn.loss_grad, last)
         if reported and learn.training and not is_foreign(callback):  # as PatchMix, whose loss is its own
             learn.data_loss = learn.loss.detach().clone()
         if reported and not trained and getattr(learn.loss, "requires_grad", False):  # else it is meant for a log
@@ -402,24 +432,26 @@ def _leaves(loss: Tensor) -> Iterator[Tensor]:
 
 
 class IdleParameters(Callback):
-    "Warns of parameters outside the model that the loss uses, and that never move."
+    "Warns of learnable tensors that the loss uses and the optimiser lacks, and that never move."
 
     order, run_valid = math.inf, False
 
     def before_fit(self) -> None:
-        self._first: dict[Tensor, Tensor] = {}
+        self._first, self._again = WeakIdKeyDictionary(), WeakIdKeyDictionary()
 
     def before_backward(self) -> None:
         if self.learn.iter == 0:
-            known = set(self.learn.model.parameters())
-            for leaf in _leaves(self.learn.loss_grad):
-                if isinstance(leaf, nn.Parameter) and leaf not in known:
-                    self._first.setdefault(leaf, leaf.detach().clone())
+            known = {id(parameter) for group in self.learn.opt.param_lists for parameter in group}
+            for leaf in (leaf for leaf in _leaves(self.learn.loss_grad) if id(leaf) not in known):
+                if isinstance(leaf, nn.Parameter) or leaf in self._first:  # a batch may have a gradient too, but once
+                    self._again[leaf] = True
+                self._first.setdefault(leaf, leaf.detach().clone())
 
     def after_fit(self) -> None:
-        if idle := [tuple(p.shape) for p, then in self._first.items() if p.grad is not None and p.equal(then)]:
-            found = f"The loss uses parameters outside the model, such as one of shape {idle[0]}, that nothing trains."
-            warnings.warn(f"{found} Add them to the model in the method's function, or freeze them.", stacklevel=1)
+        if idle := [tuple(leaf.shape) for leaf in self._again if leaf.equal(self._first[leaf])]:
+            found = f"The loss uses parameters that nothing trains, such as one of shape {idle[0]}."
+            cure = "Add them to the model, unfrozen, in the method's function. Or freeze them."
+            warnings.warn(f"{found} {cure}", stacklevel=1)
 
 # %% ../../nbs/training/own_callbacks.ipynb #b3e07ff4
 class ReplacedParameters(Callback):

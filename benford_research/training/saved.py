@@ -135,7 +135,12 @@ def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
         torch.set_float32_matmul_precision("highest")
         torch.default_generator.manual_seed(0)  # for a model that draws even when it predicts
         x = torch.tensor(inputs.reshape(6, *shape), dtype=torch.get_default_dtype())
-        return module.eval()(x.to(next(module.parameters()).device)).double().cpu().numpy()
+        kept = [(buffer, buffer.clone()) for buffer in module.buffers()]  # an observer learns even when it predicts
+        try:
+            return module.eval()(x.to(next(module.parameters()).device)).double().cpu().numpy()
+        finally:
+            for buffer, value in kept:
+                buffer.data = value
 
 # %% ../../nbs/training/saved.ipynb #b38d45b5
 def _check_answers(module: nn.Module, info: ModelInfo) -> None:

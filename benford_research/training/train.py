@@ -49,6 +49,7 @@ from benford_research.training.own_callbacks import (
     SavedRecorder,
     ValidatedWeights,
     acts_between_steps,
+    changes_the_task,
     is_foreign,
     kept_on,
     memory,
@@ -203,6 +204,9 @@ class _Learner(Learner):
     def _call_one(self, event_name: str) -> None:
         if event_name in ("after_loss", "before_backward") and isinstance(self.dls.loaders[0], Loader):
             send_watched(self, event_name)
+        elif event_name in ("before_batch", "after_pred") and self.training and isinstance(self.dls.loaders[0], Loader):
+            if changes_the_task(self, event_name):  # it may grow harder, as with a margin that is ramped up
+                self.history_callback.run_history.has_one_loss = False
         else:
             super()._call_one(event_name)
 
@@ -335,6 +339,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
 
     keeper = loop.HistoryCallback(history, table, model, seeded_check, METRICS[plan.metric].sign, ranks, scored)
     schedule = loop.ScheduleCallback(history, table, plan.seed, generators, device)
+    schedule.outlast_loading(optimizer)
     callbacks += [schedule, loop.ModelStream(history, plan.seed, ranks.rank, device)]
     if ranks.size > 1:
         callbacks.insert(0, loop.SharedStream(history, plan.seed, device))

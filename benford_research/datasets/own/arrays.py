@@ -214,6 +214,9 @@ def read_npz(
     wanted = {"inputs": INPUT_NAMES, "labels": LABEL_NAMES if target is None else {part_and_role(target)[1]}}
     wanted |= {} if group is None else {"groups": {part_and_role(group)[1]}}
     parts = {part for part, role in roles.values() if role in INPUT_NAMES} or {None}
+    for what, name in {"labels": target, "groups": group}.items():
+        if parts == {None} and name in arrays:  # with no split, the `val` of `y_val` is part of its name
+            roles[str(name)], wanted[what] = (None, f"({what})"), {f"({what})"}
     if None in parts and len(parts) > 1:
         raise InputError(f"{path.name} has inputs both with and without a split. {held} Keep one kind.")
     chosen: dict[int | None, list[str]] = {part: [] for part in (None, TRAIN, VALID, TEST) if part in parts}
@@ -235,12 +238,14 @@ def read_npz(
     used = [name for names in chosen.values() for name in names]
     notes = [f"Read the arrays {some_of([*map(quoted, used)], 9)}."]
     if unused := [quoted(name) for name in arrays if name not in used]:
-        notes.append(f"Not used: {some_of(unused)}.")
+        hint = "" if group else " If one names each sample's source, give it as --group."
+        notes.append(f"Not used: {some_of(unused)}.{hint}")
     if len({array.dtype for array in columns[0]}) > 1 and columns[0][0].dtype.kind in "iuf":
         notes.append(f"The parts differ in type: {', '.join(str(array.dtype) for array in columns[0])}.")
     split = None if None in parts else np.repeat([part or TRAIN for part in chosen], [*map(len, columns[0])])
     joined = [np.concatenate(column) for column in columns]
-    return [array.astype(str) if array.dtype.kind == "S" else array for array in joined], split, notes
+    texts = (np.char.decode(a, errors="backslashreplace") if a.dtype.kind == "S" else a for a in joined)
+    return list(texts), split, notes
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #ce1000a1
 def npz_inputs(path: Path, say: Callable[[str], None] = warnings.warn) -> np.ndarray:

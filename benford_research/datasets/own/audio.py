@@ -110,6 +110,7 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
             return _check_size(path, promised, present)
     rest = re.search(r"(?:Unknown chunk|Have 0) marker.* at position (\d+)", log)
     content = Path(path).read_bytes()
+    content = content[max(content.find(b"RIFF"), 0) :] if content.startswith(b"ID3") else content
     end = _end_of_chunks(content) if content[:4] in CHUNKED else int(rest[1]) if rest else len(content)
     if sound.subtype.startswith("PCM") and _has_wide_slots(content):
         return [Note(f"the samples of {{}} are padded to more bytes, and may be misread. {CONVERT}", "warning")]

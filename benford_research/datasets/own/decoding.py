@@ -8,8 +8,11 @@ __all__ = []
 # %% ../../../nbs/datasets/own/decoding.ipynb #fbfaca14
 import os
 import re
+import struct
 import warnings
+import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -112,6 +115,21 @@ def jpeg_damage(content: bytes) -> list[Note]:
     return []
 
 
+def png_damage(content: bytes, sample: np.ndarray) -> list[Note]:
+    "Pillow leaves the last rows blank where a PNG's data end early. Each row is a byte and its pixels."
+    if not content.startswith(b"\x89PNG") or np.ptp(sample[:, -1], axis=-1).any():
+        return []
+    width, height, bits, colour = struct.unpack_from(">IIBB", content, 16)
+    needed = height * (1 + width * bits * {2: 3, 4: 2, 6: 4}.get(colour, 1) // 8)
+    place, stream, found = 8, zlib.decompressobj(), 0
+    with suppress(zlib.error, struct.error):
+        while found < needed and not stream.eof:
+            size, name = struct.unpack_from(">I4s", content, place)
+            found += len(stream.decompress(content[place + 8 : place + 8 + size], needed)) if name == b"IDAT" else 0
+            place += 12 + size
+    return [Note("the last rows are missing from {}, and are blank.", "warning")] if found < needed else []
+
+
 def _decode(
     paths: Sequence[str], form: Format, budget: int
 ) -> tuple[Tensor | None, Tensor, bool, list[tuple[str, Note]]]:
@@ -119,7 +137,7 @@ def _decode(
 
     def one(path: str) -> tuple[np.ndarray, list[Note], int]:
         (sample, said), content = form.read(path), Path(path).read_bytes()
-        return sample, said + stray_zeros(content) + jpeg_damage(content), digest(content)
+        return sample, said + stray_zeros(content) + jpeg_damage(content) + png_damage(content, sample), digest(content)
 
     remarks: list[tuple[str, Note]] = []
     hashes = np.empty((2, len(paths)), np.uint64)
@@ -150,7 +168,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 24  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 25  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
 REVISED |= {CLEAR_SHADE: 5, STRETCHED: 5}

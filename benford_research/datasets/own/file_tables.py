@@ -36,6 +36,7 @@ from benford_research.datasets.own.table_columns import (
     read_parts,
 )
 from benford_research.datasets.own.table_files import (
+    PACKED_SUFFIXES,
     is_number,
     key_of,
     quoted,
@@ -285,6 +286,9 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
         if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
+    archives = sorted(path.name for end in ("zip", "tar", "tar.*", "tgz") for path in near.folder.glob(f"*.{end}"))
+    if packed := [name for name in archives if name != table.name and not name.endswith(PACKED_SUFFIXES)]:
+        table.say("Archives beside the table are not searched for images or sounds", *packed)
     searched = [Path(os.path.abspath(near.folder)), *near.others()]
     own = [str(folder) for folder in near.glimpses if any(map(folder.is_relative_to, searched))]
     is_said = any("--files" in remark.text for remark in table.remarks)
@@ -482,6 +486,9 @@ def file_data(
     labels, classes = read_labels(table, target)
     paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
     say_folders(table, column, paths, near)
+    beside = {file for folder in {path.parent for path in paths} for file in folder.glob("[!.]*")}
+    if unnamed := sorted(file for file in beside - set(paths) if MEDIA.search(file.name)):
+        table.say(f"No row names {len(unnamed):,} of the files in the same folders, such as {unnamed[0].name}.")
     groups: Any = None
     if group is not None:
         groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)

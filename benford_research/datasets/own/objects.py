@@ -25,7 +25,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
+from PIL import Image, ImageFile
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
 
@@ -331,6 +331,17 @@ def _lone_pixels(images: Tensor | Stream) -> list[Note]:
     return [Note(f"lone pixels reach {end:g}, {cure}", "warning") for end in far]
 
 
+def _spoiled(images: Tensor) -> list[Note]:
+    "A remark on bytes that look like what Pillow leaves of deep files: its colours are cut, and its greys clipped."
+    if images.shape[1] == 3 and 0 < images.max() < 16:
+        found = f"the pixels reach only {images.max():g} of 255"
+    elif (white := float((images == 255).float().mean())) > 0.95:
+        found = f"{white:.0%} of the pixels are pure white"
+    else:
+        return []
+    return [Note(f"{found}. If they come from files of more than 8 bits, pass those by their path.", "warning")]
+
+
 def _outliers(images: Tensor | Stream) -> list[Note]:
     some = spread_of(images)
     return _extremes(images if isinstance(images, Tensor) else some, some) or _lone_pixels(images)
@@ -365,6 +376,8 @@ def from_samples(
         if reading.get("dtype") == "float32":
             reading["signed"] = bool((some < 0).any())
             notes = [*notes, *_outliers(x)]
+        else:
+            notes = [*notes, *_spoiled(some)]
         # As for files, unless the zeros with which `crop` pads lie far outside the values.
         if min(reading["size"]) >= 16 and ("signed" not in reading or some.mean().abs() <= 5 * some.std()):
             augment = "crop"
@@ -500,13 +513,13 @@ def check_same_classes(datasets: Sequence[Any]) -> None:
 # %% ../../../nbs/datasets/own/objects.ipynb #695d4c11
 def _cut_by_loader(dataset: Any) -> list[Note]:
     "A warning, if the data set is seen to make bytes of deep files, however it is wrapped."
-    open_file, convert, export = Image.open, Image.Image.convert, Image.Image.tobytes
+    start, convert, export = ImageFile.ImageFile.__init__, Image.Image.convert, Image.Image.tobytes
     in_colour, in_grey, stacks, unsigned = [], [], [], []
 
-    def opens(*arguments: Any, **options: Any) -> Image.Image:
-        in_colour.append(byte_order(image := open_file(*arguments, **options)))
+    def opens(image: Any, *arguments: Any, **options: Any) -> None:
+        start(image, *arguments, **options)
+        in_colour.append(byte_order(image))
         stacks.append(image.format != "MPO" and getattr(image, "is_animated", False))
-        return image
 
     def exports(image: Image.Image, *arguments: Any) -> bytes:
         unsigned.append(image.mode.startswith("I;16"))
@@ -517,7 +530,7 @@ def _cut_by_loader(dataset: Any) -> list[Note]:
         return convert(image, mode, *arguments, **options)
 
     watching = patch.multiple(Image.Image, convert=converts, tobytes=exports)
-    with patch.object(Image, "open", opens), watching, suppress(OSError):
+    with patch.object(ImageFile.ImageFile, "__init__", opens), watching, suppress(OSError):
         kept = []
         for x, *_ in _some_items(dataset, 64):
             kept.append(isinstance(x, Image.Image) and byte_order(x))

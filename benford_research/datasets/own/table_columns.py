@@ -187,6 +187,8 @@ def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None 
         read = f"{values[i]:g} as {100 * values[i]:g}% in {quoted(name)}"
         table.say("Read as percentages that have lost their format", read)
     unit = next(filter(None, units), "") if trained is None else trained
+    if unit and "%" not in unit and any(not own and abs(value) > 0 for own, value in zip(units, values, strict=True)):
+        table.say("Cells with no unit are read as in that of the others", f"{unit} in {quoted(name)}")
     if trained == "" and (signs := sorted(set(units) - {""}))[1:]:
         raise table.error(name, units.index(signs[0]), f"has the sign {signs[0]}, and others {signs[1]}. Use one unit.")
     for i in np.flatnonzero(np.abs(values) > 0).tolist():
@@ -447,6 +449,9 @@ def plan_words(table: Table, name: str) -> Plan | None:
     return plan
 
 # %% ../../../nbs/datasets/own/table_columns.ipynb #cdc7793d
+BORROWED_POINT = "A point before three digits is read as a decimal point, as in other columns"
+
+
 def looks_grouped(cells: np.ndarray, digits: int = 3) -> bool:
     "Whether `cells` are like 471 and 4.583: another column's decimal points do not settle those."
     if cells.dtype != object:
@@ -489,6 +494,8 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     if is_doubtful or (table.marks != {","} and looks_grouped(table.columns[name], 1 if table.separator == ";" else 3)):
         remark = "points are read as decimal points. If they mark thousands, save the numbers without them"
         table.say(remark, quoted(name), level="warning")
+    elif borrows_mark(table, name, "."):
+        table.say(BORROWED_POINT, quoted(name))
     for decimal, other in [(".", ","), (",", ".")]:
         if marks == {decimal} and any(other in text for text in texts):
             plan["decimal"] = decimal
@@ -613,6 +620,8 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
         had_marks = plan.get("thousands") and (values > np.floor(values)).any()  # which pandas reads as decimal points
         if plan.get("fractions") is False and (had_marks or any(borrows_mark(table, plan["name"], m) for m in ".,")):
             table.say("Read as fractions, though the training table had whole numbers", quoted(plan["name"]))
+        elif table.separator in (";", "\t") and "decimal" not in plan and borrows_mark(table, plan["name"], "."):
+            table.say(BORROWED_POINT, quoted(plan["name"]))
         warn_of_fill_values(table, plan["name"], values)
         if levels := plan.get("levels"):
             known = "/".join(f"{level:g}" for level in levels)

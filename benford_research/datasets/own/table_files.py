@@ -416,7 +416,9 @@ def unit_in(number_format: str) -> str:
     shown = "".join(map("".join, re.findall(r'"([^"]*)"|\\(.)', number_format.split(";")[0]))).strip()
     if shown == "%":
         return SHOWN_PERCENT
-    return currency[0] if currency else shown if re.search(r"[^\W\d_]", shown) else ""
+    sign = currency[0] if currency else ""
+    words = shown.replace(sign, "").strip(" ()")
+    return f"{sign} {words}".strip() if re.search(r"[^\W\d_]|['\"′″°]", words) else sign
 
 
 class Money(float):

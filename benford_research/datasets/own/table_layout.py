@@ -371,6 +371,10 @@ def from_frame(frame: pd.DataFrame, name: str) -> Table:
         frame = frame.reset_index(levels)
     header = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
     add_columns(table, header, (frame_cells(column) for _, column in frame.items()))
+    for label, (_, column) in zip(header, frame.items(), strict=True):
+        if column.dtype == object and any(getattr(cell, "ndim", 0) for cell in column.iloc[:100]):
+            remark = "arrays in cells are read as their printed text, and not as numbers. Give each value a column"
+            table.say(remark, quoted(label), level="warning")
     table.categorical = {tidy(label) for label, kind in zip(header, frame.dtypes, strict=True) if kind == "category"}
     return table
 
