@@ -1275,3 +1275,10 @@ def test_a_png_with_too_few_rows_gets_a_warning(rows, tmp_path):
 def test_a_tag_before_a_wav_does_not_hide_sound_past_its_stated_end(tmp_path):
     content = b"ID3\3\0\0\0\0\1\0" + bytes(128) + sound_file(TONE[:8000]) + (32767 * NOISE).astype("<i2").tobytes()
     assert "stops early" in doubts(load_data(clips_with(tmp_path, content, "wav")))
+
+
+@pytest.mark.parametrize("offset", [0, 1024, 2048])
+def test_new_deep_images_with_another_black_get_a_warning(offset, tmp_path):
+    data = load_data(folder_of(tmp_path / "old", [*map(png, at_depth(GREY, 2000) + 1024)], "png"))
+    said = read(folder_of(tmp_path / "new", [*map(png, at_depth(GREY, 2000) + offset)], "png"), data)[1]
+    assert ("If their offset differs" in said) == (offset != 1024)

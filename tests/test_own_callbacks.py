@@ -1192,7 +1192,5 @@ def test_a_callback_that_ramps_the_logits_is_not_judged_by_its_rising_loss():
             self.learn.pred = self.pred - 3 * self.epoch * nn.functional.one_hot(self.y, 3)
 
     record = run(lambda model: Callback(after_pred=bury), lr=1e-6, seed=1)[0]
-    assert (
-        record["status"] == "ok" and record["curves"]["train_loss"][-1] > 10
+    assert record["status"] == "ok" and record["curves"]["train_loss"][-1] > 10
     assert record["metrics"]["train_error"] > 60
-    )

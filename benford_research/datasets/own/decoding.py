@@ -284,6 +284,25 @@ def _usual_range(inputs: Tensor | Stream, rows: np.ndarray, levels: Sequence[flo
     return ends if levels is None else levels[0] + ends / 255 * (levels[1] - levels[0])
 
 
+def known_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> dict[str, Any]:
+    "`reading`, with what new samples are to be compared with."
+    reading = reading | {"peak": usual_peak(inputs)}
+    if reading.get("levels") or reading.get("dtype") == "float32":
+        reading["usual"] = _usual_range(inputs, np.arange(len(inputs)), reading.get("levels")).tolist()
+    return reading
+
+
+def other_offset(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+    "A warning, if new deep images have another black than the training images."
+    if "usual" not in reading:
+        return []
+    (low, high), new = reading["usual"], _usual_range(inputs, np.arange(len(inputs)), reading.get("levels"))
+    if abs(new[0] - low) <= (0.15 if len(inputs) >= 8 else 0.3) * (high - low):
+        return []
+    found = f"the new images run from about {new[0]:.4g} to {new[1]:.4g}, and the old from {low:.4g} to {high:.4g}."
+    return [Note(f"{found} If their offset differs, shift them.", "warning")]
+
+
 def other_ranges(
     inputs: Tensor | Stream, reading: dict[str, Any], labels: Sequence[str], parts: np.ndarray | None
 ) -> list[Note]:

@@ -19,7 +19,13 @@ from numpy.typing import ArrayLike
 
 from benford_research.core.errors import InputError, Note
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, make_data
-from benford_research.datasets.own.decoding import decode_files, mixed_scales, other_ranges, other_scales, usual_peak
+from benford_research.datasets.own.decoding import (
+    decode_files,
+    known_scale,
+    mixed_scales,
+    other_ranges,
+    other_scales,
+)
 from benford_research.datasets.own.files import common_medium, list_files, some
 from benford_research.datasets.own.table_files import fold_words
 from benford_research.datasets.own.table_leaks import starts_name_sources
@@ -80,7 +86,7 @@ def from_files(
     notes = [*notes, *mixed_scales(found.inputs, found.reading)]
     notes += other_ranges(found.inputs, found.reading, named, split)
     croppable = medium == "image" and min(found.reading["size"]) >= 16
-    reading = found.reading | {"peak": usual_peak(found.inputs)}
+    reading = known_scale(found.inputs, found.reading)
     return make_data(
         name, medium, found.inputs, indices, classes, reading=reading, groups=groups, parts=parts,
         augment="crop" if croppable else "none", notes=[*notes, *merged, *found.notes], content=found.content,

@@ -274,7 +274,8 @@ def scale(values: np.ndarray, levels: Levels) -> tuple[np.ndarray, list[Note]]:
     black, white = levels
     is_far = values.dtype.kind != "f" and abs(black) > 2**24  # where float32 no longer holds each whole number
     floats: np.ndarray = values.astype(np.float64 if is_far else np.float32)
-    scaled = (floats - black) * (255 / (white - black))
+    with np.errstate(over="ignore"):  # a fill value may be the largest float
+        scaled = (floats - black) * (255 / (white - black))
     pixels = scaled.round().clip(0, 255).astype(np.uint8)
     extent = extent_of(values)
     used = f"the range from {black:g} to {white:g}"

@@ -35,7 +35,9 @@ from benford_research.datasets.own.arrays import array_reading, channels_first, 
 from benford_research.datasets.own.audio import mixing_loss
 from benford_research.datasets.own.decoding import (
     format_of,
+    known_scale,
     mixed_scales,
+    other_offset,
     other_ranges,
     other_scales,
     peaks_of,
@@ -368,7 +370,7 @@ def from_samples(
         x = x[torch.from_numpy(table.rows)]
     assert reading is not None
     if len(x) and reading["kind"] != "table":
-        reading = reading | {"peak": usual_peak(x)}
+        reading = known_scale(x, reading)
         notes = [*notes, *mixed_scales(x, reading)]
     augment = "none"
     if len(x) and reading["kind"] == "image":
@@ -714,7 +716,7 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     # Half as bright, with the top bit never set, as 11 bits are beside 12.
     lacks_bit = reading.get("levels") and peak < 0.6 * known and peaks_of(inputs).max() <= 128 < known
     if not lacks_bit and peak <= known * limit and (peak >= known / limit or "peak" not in reading):
-        return []
+        return other_offset(inputs, reading)
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
 
