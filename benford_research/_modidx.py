@@ -1567,6 +1567,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                         'benford_research/datasets/own/table_leaks.py'),
                                                            'benford_research.datasets.own.table_leaks.quartile_agreement': ( 'datasets/own/table_leaks.html#quartile_agreement',
                                                                                                                              'benford_research/datasets/own/table_leaks.py'),
+                                                           'benford_research.datasets.own.table_leaks.rows_across': ( 'datasets/own/table_leaks.html#rows_across',
+                                                                                                                      'benford_research/datasets/own/table_leaks.py'),
                                                            'benford_research.datasets.own.table_leaks.rows_name_sources': ( 'datasets/own/table_leaks.html#rows_name_sources',
                                                                                                                             'benford_research/datasets/own/table_leaks.py'),
                                                            'benford_research.datasets.own.table_leaks.starts_name_sources': ( 'datasets/own/table_leaks.html#starts_name_sources',

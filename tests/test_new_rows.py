@@ -385,3 +385,13 @@ def test_categories_that_differ_by_their_quotes_are_pointed_out(fitted):
 def test_an_unused_column_does_not_settle_a_point_in_silence(fitted):
     read = fitted(table("cost,age,", "10.25,40", "3000.5,50"))
     assert "A point before three digits" in read("cost;age;ward\n2.500;40;3.1\n")[1]
+
+
+def test_a_number_may_move_under_any_of_the_last_columns(fitted):
+    assert "under 'note' are not used" in fitted(table("a,b,", "1.5,2", "3.5,4"))("a,b,note,who\n9,1,14,\n")[1]
+
+
+def test_units_that_have_changed_columns_are_not_skipped(fitted):
+    header, *rows = table("a,b,", "1.5,2", "3.5,4")
+    with pytest.raises(InputError, match="is not a number"):
+        fitted([header, "mg,g,", *rows])("b,a\nmg,g\n1.5,2\n")

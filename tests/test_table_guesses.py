@@ -761,3 +761,19 @@ def test_an_index_that_shares_a_columns_name_is_checked_too():
 def test_points_that_only_other_columns_settle_are_pointed_out(saved):
     data = load_data(saved(income=np.resize(["76.705", "41.770"], N)), ignore=["x"])
     assert "as in other columns: 'income'" in str(data.notes)
+
+
+def test_a_source_that_crosses_the_given_groups_is_pointed_out():
+    animals = np.arange(480) // 12
+    frame = pd.DataFrame({"x": random().normal(size=480), "animal": [f"a{i}" for i in animals], "label": animals % 2})
+    assert "--group, or else --ignore or --keep: 'animal'" in warnings_of(load_data(frame, group=np.arange(480) % 5))
+    assert "each sample's source" not in warnings_of(load_data(frame, group=animals))
+
+
+def test_labels_that_differ_by_a_shown_unit_are_refused(tmp_path):
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"label": np.resize([5, 5, 50], N), "x": random().random(N)}).to_excel(book, index=False)
+        for i, cell in enumerate(book.book.active["A"][1:]):
+            cell.number_format = '0" mg"' if i % 3 else '0" µg"'
+    with pytest.raises(br.InputError, match="units mg, µg"):
+        load_data(tmp_path / "table.xlsx")

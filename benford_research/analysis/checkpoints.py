@@ -412,9 +412,7 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
         by_name = parts[-1] in ("weight", "bias") or any(".".join(parts[i:]) in shapes for i in range(len(parts)))
         repeats = any(tuple(shapes[name]) in in_layers for name in slots[owner])
         has_moments = MOMENTS & {*slots[owner].values()} or (OPTIMISER_NAME.search(owner) and repeats)
-        is_numbered_state = (
-            re.search(r"\b(state|opt|optim|optimi[sz]er)\.\d+$", owner) and "step" in slots[owner].values()
-        )
+        is_numbered_state = re.search(r"\b(state|opt|optim\w{0,4})\.\d+$", owner) and "step" in slots[owner].values()
         if ((by_name or parts[-1].isdigit()) and has_moments) or is_numbered_state:
             state.update(slots[owner])
     return state

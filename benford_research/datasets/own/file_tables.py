@@ -238,6 +238,9 @@ def file_columns(table: Table, names: Sequence[str]) -> dict[str, int]:
     return found
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #8fa0912e
+KEPT_ELSEWHERE = "If these name images or sounds that are kept elsewhere, give that folder as --files"
+
+
 def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     "Raise or warn if the column `name`, whose files were not found, seems to name some."
     cells = [tidy(cell) for cell in table.columns[name].tolist()]
@@ -275,7 +278,7 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
         table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
     elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES) or are_words:  # no search can rule out every place
-        table.say("If these name images or sounds that are kept elsewhere, give that folder as --files", quoted(name))
+        table.say(KEPT_ELSEWHERE, quoted(name))
 
 
 def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> None:
@@ -286,12 +289,14 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
         if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
+    if ROW_NAMES in names and tidy(table.columns[ROW_NAMES][0]) not in ("0", "1"):
+        table.say(KEPT_ELSEWHERE, quoted(ROW_NAMES))
     archives = sorted(path.name for end in ("zip", "tar", "tar.*", "tgz") for path in near.folder.glob(f"*.{end}"))
     if packed := [name for name in archives if name != table.name and not name.endswith(PACKED_SUFFIXES)]:
         table.say("Archives beside the table are not searched for images or sounds", *packed)
     searched = [Path(os.path.abspath(near.folder)), *near.others()]
     own = [str(folder) for folder in near.glimpses if any(map(folder.is_relative_to, searched))]
-    is_said = any("--files" in remark.text for remark in table.remarks)
+    is_said = any(remark.level == "warning" and "--files" in remark.text for remark in table.remarks)
     if sum(len(near.glimpses[Path(folder)]) for folder in own) > 2 and not is_said:
         table.say("Not used, since no column was seen to name them: the images or sounds in", *own)
 

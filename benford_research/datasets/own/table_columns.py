@@ -394,7 +394,7 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
     codes, names = read_words(table, name, match, plan.get("real", []))
     places = {key: place for place, key in enumerate(plan["categories"])}
     if new and table.separator is None:  # a workbook's or a DataFrame's 250.1 may have been 250.10
-        numerals = [category for category in places if re.fullmatch(r"\d+(\.\d+)?", category)]
+        numerals = [category for category in places if re.fullmatch(r"\+?\d+(\.\d+)?([eE]\d+)?", category)]
         counts = Counter(map(float, numerals))
         for i, cell in enumerate(table.columns[name].tolist() if len(counts) < len(numerals) else ()):
             if not isinstance(cell, str) and counts[cell] > 1:
@@ -716,6 +716,9 @@ def codes_for_none(classes: Sequence[str]) -> set[str]:
 
 def read_labels(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
     "Each row's class and the names of the classes. Rows with no label leave the table."
+    if len(signs := sorted({cell.sign for cell in table.columns[name].tolist() if isinstance(cell, Money)})) > 1:
+        found = f"the labels in {quoted(name)} are numbers whose formats show the units {some_of(signs)}"
+        raise InputError(f"{table.name}: {found}. Store them as text.")
     real = real_marks(table, name, by_size=True)
     texts = {tidy(cell) for cell in pd.unique(table.columns[name]).tolist()}
     if not texts - (NO_VALUE - real):

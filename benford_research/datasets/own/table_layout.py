@@ -520,11 +520,13 @@ def new_from_grid(grid: Grid, columns: Sequence[str], layout: Layout) -> Table:
         top, named = next((i for i in range(len(cells)) if i not in others), 0), False
     elif top is None:
         top, named = find_header(cells, Pattern(cells), columns)
+    keys = [name_key(name) for name in columns]
+    if named and [key for key in map(name_key, cells[top]) if key in keys] != keys:
+        others.pop(top + 1, None)  # the same units in the same order are then those of other columns
     others |= dict.fromkeys(range(top), "above the table") | (repeats_of(cells, top) if named else {})
     others |= proved_others(grid, top)
     others.pop(top, None)
     table = cut_table(grid, top, named, others, from_r=layout.get("short_header", False))
-    keys = [name_key(name) for name in columns]
     if not named:
         name_by_position(table, columns, layout)
     elif all(map(is_number, cells[top])) and [key for key in map(name_key, table.columns) if key in keys] != keys:

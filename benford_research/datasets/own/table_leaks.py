@@ -181,29 +181,41 @@ def rows_name_sources(cells: np.ndarray, labels: np.ndarray) -> bool:
     return len(distinct) > 2
 
 # %% ../../../nbs/datasets/own/table_leaks.ipynb #93652b9a
+def rows_across(cells: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    "One row for each value in each group. What repeats only within a group stays on one side of the split."
+    if groups is None:
+        return np.arange(len(cells))
+    return np.flatnonzero(~pd.DataFrame({"cell": cells, "group": groups}).duplicated())
+
+
 def warn_of_leaks(
     table: Table, names: Sequence[str], plans: Sequence[Plan], labels: np.ndarray, groups: np.ndarray | None = None
 ) -> None:
     "Say which of the columns `names` may number the rows or name their sources. Those with `plans` are features."
     used = {plan["name"] for plan in plans}
     numeric = {plan["name"] for plan in plans if "categories" not in plan}
-    rows = np.arange(len(labels)) if groups is None else np.sort(np.unique(groups, return_index=True)[1])
     outer = {*names[:1000], *names[-1000:]}  # among thousands of measurements, ids stand at either end
     saved = [table.columns[name] for name in names if name.startswith(ROW_NAMES) and name not in table.kept]
-    if any(rows_name_sources(cells[rows], labels[rows]) for cells in [*saved, *table.index]):
+    firsts = rows_across(np.zeros(len(labels)), groups)
+
+    def rows_of(cells: np.ndarray) -> np.ndarray:
+        "Where values seldom repeat, as those of an id, a group's first row stands for it."
+        return firsts if groups is None or len(pd.unique(cells)) > 0.8 * len(cells) else rows_across(cells, groups)
+
+    if any(rows_name_sources(cells[rows_of(cells)], labels[rows_of(cells)]) for cells in [*saved, *table.index]):
         remark = "the row names or index may name each sample's source"
         table.say(
             f"{remark}. To test on new sources, put them in a named column and give it as --group.", level="warning"
         )
     for family, ones in flag_families(table, [name for name in names if name in used and name not in table.kept]):
-        which = (ones.argmax(axis=0) + ones.max(axis=0))[rows].astype(str).astype(object)
-        if len(family) >= 8 and ones.sum(axis=0).max() == 1 and names_sources(which, None, labels[rows]):
+        rows = rows_of(which := (ones.argmax(axis=0) + ones.max(axis=0)).astype(str).astype(object))
+        if len(family) >= 8 and ones.sum(axis=0).max() == 1 and names_sources(which[rows], None, labels[rows]):
             remark = "these columns may together name each sample's source. To test on new sources, make one column"
             table.say(f"{remark} of them and give it as --group", *map(quoted, family), level="warning")
     for name in names:
         if name in table.kept or name.startswith(ROW_NAMES) or (name in numeric and name not in outer):
             continue
-        cells = table.columns[name]
+        rows = rows_of(cells := table.columns[name])
         values = read_numbers(table, name) if name in numeric else cells if cells.dtype != object else None
         is_named_so = re.fullmatch(r".* id|idx|level 0", " ".join(words_of(name))) or name == "index"
         if name in numeric and values is not None and (numbers_the_rows(values) or is_named_so):

@@ -11,6 +11,7 @@ import sqlite3
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -227,18 +228,18 @@ def settle_marks(table: Table, plans: list[Plan], reading: TableReading) -> None
 
 # %% ../../../nbs/datasets/own/tables.ipynb #348aa831
 def say_moved_cells(table: Table, used: Collection[str], reading: TableReading) -> None:
-    "A separator within a value moves a number under the last column, which may not have had such numbers in training."
-    last, cells = next(reversed(table.columns.items()))
-    if table.separator and last not in used:
-        numbers = np.array([cell != "" and is_number(cell) for cell in cells])
-        numeric = map(name_key, reading.get("unused_numbers", table.columns))
-        is_expected = name_key(last) in numeric and numbers.mean() > 0.5
-        for name, labels in reading.get("labels", {}).items():
-            if is_expected and name_key(name) == name_key(last):
-                numbers &= [label_key(cell) not in labels for cell in cells]
-                is_expected = False
-        if numbers.any() and not is_expected and (table.separator == "," or numbers.mean() <= 0.5):
-            remark = f"The numbers under {quoted(last)} are not used. If a value holds the separator, cells have moved"
+    "A separator within a value moves a number under the last columns, which may have had none such in training."
+    numeric = set(map(name_key, reading.get("unused_numbers", table.columns)))
+    labels = {name_key(name): keys for name, keys in reading.get("labels", {}).items()}
+    for name in takewhile(lambda name: table.separator and name not in used, reversed(table.columns)):
+        cells, key = table.columns[name], name_key(name)
+        numbers = np.array([is_number(cell) for cell in cells])
+        if numbers.mean() > 0.5 and key in labels:
+            numbers &= [label_key(cell) not in labels[key] for cell in cells]
+        elif numbers.mean() > 0.5 and (key in numeric or table.separator != ","):
+            continue
+        if numbers.any():
+            remark = f"The numbers under {quoted(name)} are not used. If a value holds the separator, cells have moved"
             table.say(remark, *(f"row {row}" for row in table.rows[numbers]))
 
 
