@@ -3570,6 +3570,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                      'benford_research/training/saved.py'),
                                                  'benford_research.training.saved.Training': ( 'training/saved.html#training',
                                                                                                'benford_research/training/saved.py'),
+                                                 'benford_research.training.saved._answers_alike': ( 'training/saved.html#_answers_alike',
+                                                                                                     'benford_research/training/saved.py'),
                                                  'benford_research.training.saved._architecture': ( 'training/saved.html#_architecture',
                                                                                                     'benford_research/training/saved.py'),
                                                  'benford_research.training.saved._check_answers': ( 'training/saved.html#_check_answers',

@@ -1194,3 +1194,30 @@ def test_a_callback_that_ramps_the_logits_is_not_judged_by_its_rising_loss():
     record = run(lambda model: Callback(after_pred=bury), lr=1e-6, seed=1)[0]
     assert record["status"] == "ok" and record["curves"]["train_loss"][-1] > 10
     assert record["metrics"]["train_error"] > 60
+
+
+class TidiesUp(Callback):
+    def before_fit(self):
+        self.hook = self.model.register_forward_hook(lambda layer, inputs, output: output.tanh())
+
+    def after_fit(self):
+        self.hook.remove()
+
+
+@pytest.mark.parametrize("report", ["best", "last"])
+def test_a_model_that_is_changed_back_after_the_fit_is_not_scored(report):
+    with pytest.raises(br.InputError, match="no longer give its validation loss"):
+        run(lambda model: TidiesUp(), metric="log-loss", report=report)
+
+
+def test_a_count_on_the_recorder_is_not_lost_on_resuming(tmp_path):
+    def ramp(self):
+        self.recorder.seen = vars(self.recorder).get("seen", 0) + 1
+        next(self.model.parameters()).data.mul_(1 - self.recorder.seen / 100)
+
+    test_an_interruption_does_not_change_the_result(lambda _: Callback(after_step=ramp), False, tmp_path)
+
+
+def test_fewer_epochs_get_a_warning():
+    with pytest.warns(UserWarning, match="lowered n_epoch"):
+        run(lambda _: Callback(before_fit=lambda self: setattr(self.learn, "n_epoch", 2)))

@@ -736,3 +736,33 @@ def test_settings_in_a_cache_get_a_warning(tmp_path):
     )
     with pytest.warns(UserWarning, match="cache of config is emptied"):
         UserFunction.of(f"{tmp_path}/cached.py:idea")
+
+
+def test_a_fitted_model_that_follows_a_global_says_so(tmp_path, monkeypatch):
+    (tmp_path / "gained.py").write_text(
+        "from torch import nn\nGAIN = 1\nclass Net(nn.Linear):\n"
+        "    def forward(self, x): return GAIN * super().forward(x)\ndef net(shape, n): return Net(shape[0], n)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    import gained
+
+    model = br.fit("iris", gained.net, epochs=2, out=tmp_path / "model", verbose=False)
+    gained.GAIN = -1
+    with pytest.warns(UserWarning, match="other outputs than when it was trained"):
+        model.predict([5.0, 3.0, 1.5, 0.2])
+
+
+class Registered: ...
+
+
+class Member(Registered):
+    strength = 1
+
+
+def test_classes_that_are_found_as_subclasses_are_hashed(monkeypatch):
+    def method(model):
+        return Registered.__subclasses__()[0].strength
+
+    before = UserFunction.of(method).digest
+    monkeypatch.setattr(Member, "strength", 2)
+    assert UserFunction.of(method).digest != before

@@ -118,6 +118,8 @@ def _function_parts(function: FunctionType) -> list[object]:
     codes = list(_codes(function.__code__))
     named = {name: function.__globals__[name] for c in codes for name in c.co_names if name in function.__globals__}
     closed = [cell.cell_contents for cell in function.__closure__ or ()]
+    if any("__subclasses__" in code.co_names for code in codes):  # a registry that needs no list
+        closed += [type.__subclasses__(kind) for kind in named.values() if isinstance(kind, type)]
     files = [*(str(module.origin) for module in _imports(function)), *_strings(function)]
     contents = list(filter(None, map(_contents, files)))
     attributes = [item for item in vars(function).items() if not item[0].startswith("__")]

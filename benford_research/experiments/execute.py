@@ -30,16 +30,17 @@ from benford_research.training.metrics import METRICS, all_scores, errors, major
 from benford_research.training.train import HERE, NOT_FINITE, Runtime, Trained, breakdown, train
 
 # %% ../../nbs/experiments/execute.ipynb #7ceec82f
-def _check_restored(trained: Trained) -> None:
-    curves, epoch, check = trained.history.curves, trained.history.best_epoch, trained.check
+def _check_restored(trained: Trained, epoch: float) -> None:
+    curves, check = trained.history.curves, trained.check
     if check is None:
         return
     then, now = curves["valid_log_loss"][curves["epoch"].index(epoch)], check()["valid_log_loss"]
     # A model that draws when it predicts never gives one loss twice.
     if not math.isclose(now, then, rel_tol=1e-3, abs_tol=1e-5) and now == check()["valid_log_loss"]:
         raise InputError(
-            f"The weights of epoch {epoch}, the best, no longer give its validation loss: {now:.4g}, not {then:.4g}. "
-            "Your code has since changed something else that the model uses. Keep that in a buffer of the model."
+            f"The weights of epoch {epoch:g} no longer give its validation loss: {now:.4g}, not {then:.4g}. Your code "
+            "has since changed something else that the model uses. Keep that in a buffer of the model, and leave hooks "
+            "and layers as they are in after_fit."
         )
 
 
@@ -49,6 +50,8 @@ def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) ->
     p, y = evaluate(model, fitted)
     if cause := breakdown(history, p, y):
         return cause
+    if report == "last" or history.best_epoch == history.curves["epoch"][-1]:
+        _check_restored(trained, history.curves["epoch"][-1])
     best = last = evaluate(model, test)[0]
     if history.best_epoch != history.curves["epoch"][-1]:
         last_weights = {name: value.clone() for name, value in model.state_dict().items()}
@@ -61,7 +64,7 @@ def _predictions(trained: Trained, fitted: Tensor, test: Tensor, report: str) ->
         best = evaluate(model, test)[0]
         if report == "best":
             p = evaluate(model, fitted)[0]
-            _check_restored(trained)
+            _check_restored(trained, history.best_epoch)
         else:
             model.load_state_dict(last_weights)
             set_attributes(model, last_attributes)

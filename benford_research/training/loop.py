@@ -111,6 +111,9 @@ class ScheduleCallback(Callback):
         history.step = max(history.step, first)  # a method may have cut the last epoch short
         if not hasattr(self.dls.train, "set_epoch"):
             raise InputError("A callback replaces the training loader, but all methods get the same batches.")
+        if not history.step and self.learn.n_epoch < self.table.epochs:
+            found = "A callback lowered n_epoch. The run ends early, but the schedule and n_epoch do not shrink."
+            warnings.warn(found, stacklevel=1)
         self.dls.train.set_epoch(history.epoch, start=history.step - first)
         self.learn.epoch, self.learn.n_epoch = history.epoch, self.table.epochs
 

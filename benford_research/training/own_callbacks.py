@@ -559,11 +559,14 @@ def _variables(code: object) -> list[object]:
 RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
 RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "data_loss", "penalised", "smooth_loss", "final_record"}
 RENEWED |= {"one_batch", "scaler", "scales", "lock", "terms"}
+RECORDED = {"lrs", "losses", "iters", "values", "log", "loss", "smooth_loss", "metric_names", "_history", "learn"}
+RECORDED |= {"cancel_train", "cancel_valid", "run"}
 
 
 def kept_on(learn: Learner) -> dict[str, object]:
     "The attributes in which a callback may keep something, as in `self.learn.loss_func = ...`."
-    return {name: value for name, value in vars(learn).items() if name not in RENEWED and not name.startswith("__")}
+    kept = {name: value for name, value in vars(learn).items() if name not in RENEWED and not name.startswith("__")}
+    return kept | {f"recorder.{name}": value for name, value in vars(learn.recorder).items() if name not in RECORDED}
 
 
 def memory(

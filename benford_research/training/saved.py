@@ -118,6 +118,9 @@ class Classifier:
                 warn_of_other_units(inputs, self.info)
             elif len(inputs) and not is_pretrained:
                 warn_of_other_scale(normalize(spread_of(inputs)))
+            if self.info["architecture"]["own"] and "probe" in self.info and not _answers_alike(self.module, self.info):
+                found = "The model gives other outputs than when it was trained."
+                warnings.warn(f"{found} Its weights have changed since, or a global that it reads.", stacklevel=2)
         device = next(self.module.parameters()).device
         batches = torch.arange(len(inputs)).split(64)
         self.module.eval()
@@ -143,18 +146,23 @@ def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
                 buffer.data = value
 
 # %% ../../nbs/training/saved.ipynb #b38d45b5
+def _answers_alike(module: nn.Module, info: ModelInfo) -> bool:
+    found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
+    found = found[:, : stored.shape[1]]  # an older file holds the first 16 classes only
+    found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
+    size = abs(stored)  # a class that is masked with -1e9 must not loosen the check of the others
+    usual = np.maximum(size.max(1).clip(max=10), np.quantile(size, 0.5, axis=1, method="lower"))
+    allowed = 1e-3 * np.maximum(size, usual[:, None]) + 1e-5
+    return found.shape == stored.shape and not (abs(found - stored) > allowed).any()
+
+
 def _check_answers(module: nn.Module, info: ModelInfo) -> None:
     name = info["architecture"]["name"]
     if "probe" not in info:
         if info["architecture"]["own"]:
             warnings.warn(f"This model has no stored outputs to show whether {name} is unchanged.", stacklevel=3)
         return
-    found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
-    found = found[:, : stored.shape[1]]  # an older file holds the first 16 classes only
-    found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
-    size = abs(stored)  # a class that is masked with -1e9 must not loosen the check of the others
-    usual = np.maximum(size.max(1).clip(max=10), np.quantile(size, 0.5, axis=1, method="lower"))
-    if found.shape != stored.shape or (abs(found - stored) > 1e-3 * np.maximum(size, usual[:, None]) + 1e-5).any():
+    if not _answers_alike(module, info):
         raise InputError(
             f"The model {name} gives other outputs than when it was saved, with the same weights. Its code was edited, "
             "or its method changed its layers. Pass a function that builds it as it was trained, or fit it anew."
