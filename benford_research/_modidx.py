@@ -1011,6 +1011,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                          'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.Nearby.folder_with': ( 'datasets/own/file_tables.html#nearby.folder_with',
                                                                                                                              'benford_research/datasets/own/file_tables.py'),
+                                                           'benford_research.datasets.own.file_tables.Nearby.folders_named': ( 'datasets/own/file_tables.html#nearby.folders_named',
+                                                                                                                               'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.Nearby.glimpses': ( 'datasets/own/file_tables.html#nearby.glimpses',
                                                                                                                           'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.Nearby.others': ( 'datasets/own/file_tables.html#nearby.others',

@@ -395,3 +395,13 @@ def test_units_that_have_changed_columns_are_not_skipped(fitted):
     header, *rows = table("a,b,", "1.5,2", "3.5,4")
     with pytest.raises(InputError, match="is not a number"):
         fitted([header, "mg,g,", *rows])("b,a\nmg,g\n1.5,2\n")
+
+
+def test_a_number_may_move_under_the_id(fitted):
+    read = fitted(["a,b,label,id", *(f"{i}.5,{i % 5},{'ab'[i % 2]},S{i}" for i in range(12))])
+    assert "cells have moved" in read("a,b,id\n5,5,50\n")[1] and not read("a,b,id\n5.5,50,S1\n")[1]
+
+
+def test_a_first_column_that_is_taken_for_the_labels_is_named(fitted):
+    read = fitted([f"{i % 2},{i // 6},{i % 5}.5" for i in range(12)], target="column 1")
+    assert "'column 1' is taken for the labels" in read("1,2.5,0\n0,3.5,1\n")[1]

@@ -777,3 +777,19 @@ def test_labels_that_differ_by_a_shown_unit_are_refused(tmp_path):
             cell.number_format = '0" mg"' if i % 3 else '0" µg"'
     with pytest.raises(br.InputError, match="units mg, µg"):
         load_data(tmp_path / "table.xlsx")
+
+
+def test_subjects_that_were_numbered_class_by_class_are_pointed_out_despite_a_few_errors():
+    rng = random()
+    animals = rng.choice(np.delete(np.arange(1, 33), [4, 20]), 360)
+    frame = pd.DataFrame({"x": rng.normal(size=360), "n": animals, "label": (animals > 16) ^ (rng.random(360) < 0.04)})
+    assert "each sample's source" in warnings_of(load_data(frame))
+
+
+def test_long_codes_that_are_rounded_together_get_a_warning(saved):
+    assert "rounded together" in warnings_of(load_data(saved(code=np.resize([44054006, 195967001, 195967002], N))))
+
+
+def test_commas_that_only_another_column_settles_get_a_warning():
+    columns = {"income": np.resize(["3,171", "850"], N), "choices": np.resize(["1,2", "3", "2"], N), "label": LABELS}
+    assert "If they mark thousands" in warnings_of(load_data(pd.DataFrame(columns), ignore=["choices"]))

@@ -407,3 +407,8 @@ def test_files_that_no_row_names_and_archives_are_pointed_out(lay_out):
     assert "No row names 1 of the files" in str(load_data(table).notes)
     table.with_name("part1.zip").touch()
     assert "part1.zip" in str(load_data(table, ignore=["id"]).notes)
+
+
+def test_folders_of_images_that_a_column_names_are_pointed_out(lay_out):
+    table = lay_out("clinical/t.csv", "raw/P{}/slice.png", [f"P{n % 4 + 1}" for n in NUMBERS], "patient")
+    assert "raw are not used" in str(load_data(table).notes)

@@ -155,6 +155,12 @@ class Nearby:
         )
         return next(named, None)
 
+    def folders_named(self, cells: np.ndarray) -> Path | None:
+        "The place of folders of media files that bear most of the names in `cells`, as those of patients do."
+        wanted = {key_of(cell) for cell in set(cells[:20_000].tolist()) if not is_number(cell)} if self.glimpses else ()
+        named = [path for path in self.glimpses if key_of(path.name) in wanted]
+        return named[0].parent if len(named) > max(2, min(len(wanted), 100) / 2) else None
+
     @cached_property
     def by_stem(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
@@ -286,7 +292,8 @@ def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> No
     ends = dict.fromkeys([*names[:10], *names[-10:], *file_columns(table, names)])
     columns = [(quoted(name), table.columns[name]) for name in ends] + [("the index", level) for level in table.index]
     for name, cells in columns:
-        if len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10) and (folder := near.folder_with(cells)):
+        is_varied = len(set(cells[:1000].tolist())) > np.clip(len(cells) / 4, 4, 10)
+        if folder := (is_varied and near.folder_with(cells)) or near.folders_named(cells):
             problem = f"the files in {folder} are not used. If they should be, give that folder or column as --files"
             table.say(f"{problem}. A column names them", name, level="warning")
     if ROW_NAMES in names and tidy(table.columns[ROW_NAMES][0]) not in ("0", "1"):

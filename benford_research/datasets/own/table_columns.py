@@ -375,7 +375,9 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
     present = values[~empty]
     lost = np.abs(present.astype(np.float32) - present).max(initial=0)
     noise = 1e-13 * np.abs(present).max(initial=0) if (present % 1).any() else 0  # of a constant that was computed
-    if lost and noise < present.std() < 20 * lost:
+    codes = np.unique(present) if lost and not noise else present[:0]  # whole numbers that repeat may be codes
+    merges_codes = len(np.unique(codes.astype(np.float32))) < len(codes) <= len(present) / 2
+    if merges_codes or (lost and noise < present.std() < 20 * lost):
         remark = "values differ too little for their size, and are rounded together. Subtract a constant from them"
         table.say(remark, quoted(name), level="warning")
     if ((present != 0) & (present.astype(np.float32) == 0)).any():
@@ -487,7 +489,7 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     marks = marks_for(table, texts)
     unsettled = not marks and any("." in text for text in texts)
     is_doubtful = unsettled and (table.separator == ";" or any(map(str.isdigit, texts)))
-    if table.separator == "," and borrows_mark(table, name, ","):
+    if table.separator != ";" and borrows_mark(table, name, ","):
         remark = "commas are read as decimal marks. If they mark thousands, save the numbers without them"
         table.say(remark, quoted(name), level="warning")
     is_doubtful = is_doubtful or (table.separator == ";" and borrows_mark(table, name, "."))

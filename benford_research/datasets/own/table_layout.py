@@ -493,10 +493,9 @@ def name_by_position(table: Table, columns: Sequence[str], layout: Layout) -> No
             problem = f"{quoted(name)} does not hold the labels that it held in training"
             raise InputError(f"{subject}, and {problem}. {cure} Otherwise leave out the labels.")
         may_be_index = header[0] in columns and all(map(str.isdigit, first)) and len(set(first)) == len(first)
-        if (may_be_index and not counts_rows) or (header[-1] != name and not any(table.columns[header[-1]] != "")):
-            table.say(
-                f"{subject}, so {quoted(name)} is taken for the labels. Remove any saved index or last separator."
-            )
+        if may_be_index and not counts_rows or header[-1] != name:
+            order = "Keep the columns in their training order, with no saved index or last separator."
+            table.say(f"{subject}, so {quoted(name)} is taken for the labels. {order}")
     if "headers" not in layout and set(columns) <= set(header) and header[-1] not in columns:
         if counts_rows and header[0] in columns:
             raise InputError(f"{subject}, and the model takes {len(columns)}. {cure}")

@@ -265,7 +265,7 @@ def read_rows(
             table.say(remark, f"{quoted(text)} for {quoted(constants[name])} in {quoted(column)}")
     if twins := [quoted(name) for name in needed if re.search(r" \(column \d+\)$", name)]:
         table.say("Columns that share a name must stand in their training order, so check", *twins)
-    say_moved_cells(table, found.values(), reading)
+    say_moved_cells(table, [found[name] for name in needed], reading)
     plans = [plan | {"name": found[plan["name"]]} for plan in plans]
     settle_marks(table, plans, reading)
     inputs = encode(table, plans)
