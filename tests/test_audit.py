@@ -501,7 +501,7 @@ def test_weights_that_are_not_finite_get_a_note():
     weight = torch.randn(8, 8).tril()
     assert not br.audit({"a.weight": weight}).attrs["notes"]
     weight[0, :3] = torch.tensor([torch.nan, torch.inf, -torch.inf])
-    assert "a.weight has 3 values that are NaN" in br.audit({"a.weight": weight}).attrs["notes"][0]
+    assert "a.weight has NaN or infinite values (3)" in br.audit({"a.weight": weight}).attrs["notes"][0]
     with pytest.raises(br.InputError, match="b.weight: The tensor has no values"):
         br.audit({"a.weight": weight, "b.weight": torch.ones(2, 2, device="meta")})
 

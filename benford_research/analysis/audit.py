@@ -53,7 +53,7 @@ def _counted(name: str, tensor: Any, notes: Notes) -> tuple[np.ndarray, int]:
         raise InputError(f"{name}: {error}") from None
     counts, excluded = count_blocks(parts)
     if excluded and (broken := sum(np.count_nonzero(~np.isfinite(part.values)) for part in parts)):
-        notes.said.append(f"{name} has {broken:,} values that are NaN or infinite. Its row counts only the others.")
+        notes.said.append(f"{name} has NaN or infinite values ({broken:,}). Its row counts only the others.")
     return counts, excluded
 
 # %% ../../nbs/analysis/audit.ipynb #abf45b8b
