@@ -1225,7 +1225,7 @@ def test_a_stereo_array_is_said_to_be_mixed():
     assert "down to mono" in read(NOISE[:1600].reshape(1, 2, 800), data)[1]
 
 
-@pytest.mark.parametrize("unit, top", [(4e-6, 255), (4e-9, 1)])
+@pytest.mark.parametrize("unit, top", [(3e-6, 255), (3e-9, 1)])
 def test_a_faint_channel_beside_a_mask_keeps_its_values(unit, top):
     x = np.stack([GREY * unit, top * (GREY > 127)], axis=1).astype(np.float32)
     assert np.array_equal(load_data((x, LABELS)).inputs, x)
