@@ -1033,6 +1033,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                       'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.groups_in_names': ( 'datasets/own/file_tables.html#groups_in_names',
                                                                                                                           'benford_research/datasets/own/file_tables.py'),
+                                                           'benford_research.datasets.own.file_tables.is_within': ( 'datasets/own/file_tables.html#is_within',
+                                                                                                                    'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.listed_files': ( 'datasets/own/file_tables.html#listed_files',
                                                                                                                        'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.locate': ( 'datasets/own/file_tables.html#locate',

@@ -1282,3 +1282,11 @@ def test_new_deep_images_with_another_black_get_a_warning(offset, tmp_path):
     data = load_data(folder_of(tmp_path / "old", [*map(png, at_depth(GREY, 2000) + 1024)], "png"))
     said = read(folder_of(tmp_path / "new", [*map(png, at_depth(GREY, 2000) + offset)], "png"), data)[1]
     assert ("If their offset differs" in said) == (offset != 1024)
+
+
+def test_new_arrays_of_another_shape_are_said_to_be_resized():
+    windows = np.random.default_rng(0).normal(size=(12, 50, 6))
+    data = load_data((windows, LABELS))
+    for other in windows.transpose(0, 2, 1), windows[..., :5], list(windows[..., :5]):
+        assert "to the model's 50x6" in read(other, data)[1]
+    assert not read(windows, data)[1]

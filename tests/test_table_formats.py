@@ -364,3 +364,17 @@ def test_the_arrays_that_the_options_name_are_the_ones_used(tmp_path):
     assert "give it as --group" in str(load_data(tmp_path / "t.npz").notes)
     data = load_data(tmp_path / "t.npz", target="y_val", group="dev_id", as_typed=True)
     assert data.classes == ("bénin", "malin") and len(set(data.groups)) == 5
+
+
+def test_a_file_that_is_packed_twice_is_named(tmp_path):
+    (tmp_path / "t.gz").write_bytes(gzip.compress(FRAME.to_parquet()))
+    with pytest.raises(InputError, match="itself compressed"):
+        load_data(tmp_path / "t.gz")
+
+
+def test_a_unit_that_only_the_new_workbook_shows_is_pointed_out(tmp_path):
+    with pd.ExcelWriter(tmp_path / "new.xlsx") as book:
+        FRAME.to_excel(book, index=False)
+        book.book.active["A3"].number_format = '0" g"'
+    read_new(tmp_path / "new.xlsx", load_data(FRAME).reading, (said := []).append)
+    assert said == ["The training table showed no unit, so check: g in 'x'."]

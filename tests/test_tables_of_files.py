@@ -412,3 +412,11 @@ def test_files_that_no_row_names_and_archives_are_pointed_out(lay_out):
 def test_folders_of_images_that_a_column_names_are_pointed_out(lay_out):
     table = lay_out("clinical/t.csv", "raw/P{}/slice.png", [f"P{n % 4 + 1}" for n in NUMBERS], "patient")
     assert "raw are not used" in str(load_data(table).notes)
+
+
+def test_absolute_paths_do_not_overrule_the_folder_that_was_given(lay_out, tmp_path):
+    table = lay_out("t.csv", "raw/scan_{}.png", [str(tmp_path / f"set/raw/{name}.png") for name in NAMES], "file")
+    shutil.copytree(tmp_path / "set/raw", tmp_path / "cleaned")
+    assert brightness(load_data(table, files=tmp_path / "set/raw")) == NUMBERS
+    with pytest.raises(InputError, match="not in or near .*cleaned"):
+        load_data(table, files=tmp_path / "cleaned")

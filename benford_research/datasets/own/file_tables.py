@@ -189,6 +189,10 @@ def best_matches(name: str, paths: Sequence[str]) -> list[str]:
     return [path for path in best if base in (Path(path).name, Path(path).stem)] or best
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #6d4ed843
+def is_within(path: str, folder: Path) -> bool:
+    return any(Path(whole(path)).is_relative_to(whole(folder)) for whole in (os.path.abspath, os.path.realpath))
+
+
 def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
     "For each cell, the files that it could mean."
     names = [(cell if isinstance(cell, str) else tidy(cell)).replace("\\", "/") for cell in cells.tolist()]
@@ -196,6 +200,8 @@ def locate(cells: np.ndarray, near: Nearby) -> list[list[str]]:
         found = [
             [path] if MEDIA.search(name) and os.path.isfile(path := os.path.join(base, name)) else [] for name in names
         ]
+        if near.given:  # an absolute path would leave the folder that was asked for
+            found = [[path for path in paths if is_within(path, base)] for paths in found]
         if any(found):
             break
     if any(found) and not base.samefile(near.folder):  # there may be namesakes nearer the table

@@ -203,10 +203,15 @@ def unprepared(size: Sequence[int], reading: dict[str, Any]) -> list[Note]:
     return [Note(f"{trained}, and {{}} of another size can only be resized whole. {cure}", "warning")]
 
 
-def _changed(given: np.ndarray, sample: np.ndarray) -> list[Note]:
+def _changed(given: np.ndarray, sample: np.ndarray, reading: dict[str, Any]) -> list[Note]:
     "Remarks on an input that was `given` with another size or other channels."
-    is_widened = sample.ndim == 3 and channels_first(given[None]).shape[1] < len(sample)
-    return rounded_away(given, sample) + [COLOURLESS] * is_widened
+    channels, *size = channels_first(given[None]).shape[1:]
+    remarks = rounded_away(given, sample) + [COLOURLESS] * (channels < len(sample))
+    is_new = "fitted" in reading and size not in (reading["size"], reading.get("given"))
+    if is_new and (reading.get("dtype") == "float32" or size[::-1] == reading["size"]):  # they may be no pictures
+        sides = ["x".join(map(str, sides)) for sides in (size, reading["size"])]
+        remarks.append(Note(f"Resized {{}} from {sides[0]} to the model's {sides[1]}, as a picture is.", is_loss=True))
+    return remarks
 
 
 class Samples(NamedTuple):
@@ -224,8 +229,8 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
             extents.append(extent)
         values, said = as_array(x, reading.get("levels"))
         sample = conform(values[None], reading, index)
-        if values.size != sample.numel():
-            said += _changed(values, sample[0].numpy())
+        if sample.ndim == 4 and channels_first(values[None]).shape != sample.shape:
+            said += _changed(values, sample[0].numpy(), reading)
         elif "scale" in reading and values.any() and not sample.any():  # the scale was chosen from a few samples
             said.append(Note("all values of {} round to zero. Pass the images as one array.", "warning"))
         if "prepared" in reading:
@@ -247,8 +252,8 @@ def read_samples(dataset: Any, reading: dict[str, Any], held: int = MAX_HELD) ->
 def read_array(batch: np.ndarray, reading: dict[str, Any]) -> tuple[Tensor | Stream, list[Note]]:
     if batch.ndim != 3 or min(batch.shape[1:]) != 2:
         inputs = conform(batch, reading)
-        pairs = zip(batch, inputs.numpy(), strict=True) if batch.size != inputs.numel() else ()
-        remarks = [(f"sample {i}", remark) for i, pair in enumerate(pairs) for remark in _changed(*pair)]
+        pairs = zip(batch, inputs.numpy(), strict=True) if channels_first(batch).shape != inputs.shape else ()
+        remarks = [(f"sample {i}", remark) for i, pair in enumerate(pairs) for remark in _changed(*pair, reading)]
         return inputs, summarise(remarks, reading["kind"])
     found = read_samples([(clip, 0) for clip in batch], reading)
     return found.inputs, found.notes

@@ -189,6 +189,8 @@ def check_unit(table: Table, name: str, values: np.ndarray, trained: str | None 
     unit = next(filter(None, units), "") if trained is None else trained
     if unit and "%" not in unit and any(not own and abs(value) > 0 for own, value in zip(units, values, strict=True)):
         table.say("Cells with no unit are read as in that of the others", f"{unit} in {quoted(name)}")
+    if trained == "" and (shown := next((cell.sign for cell in cells if isinstance(cell, Money)), "")):
+        table.say("The training table showed no unit, so check", f"{shown} in {quoted(name)}")
     if trained == "" and (signs := sorted(set(units) - {""}))[1:]:
         raise table.error(name, units.index(signs[0]), f"has the sign {signs[0]}, and others {signs[1]}. Use one unit.")
     for i in np.flatnonzero(np.abs(values) > 0).tolist():

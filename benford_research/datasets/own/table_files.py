@@ -598,6 +598,7 @@ def zipped_table(path: Path, start: bytes) -> bytes | None:
             return file.read(MAX_BYTES + 1)
 
 # %% ../../../nbs/datasets/own/table_files.ipynb #e82ef2ad
+PACKED_TWICE = {rb"\x1f\x8b|PK\x03\x04|PAR1\x15": ("an archive of a file that is itself compressed", UNPACK)}
 PACKED_SUFFIXES = tuple(text + ending for text in TEXT_SUFFIXES for ending in (".gz", ".bz2", ".xz", ".zip"))
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, *PACKED_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 
@@ -619,7 +620,7 @@ def read_file(
     if start.startswith(b"PAR1\x15"):
         return read_parquet(path)
     raw = raw if start.startswith(b"PK\x03\x04") else unpacked(path, start)
-    refuse_other(path.name, raw[:512], BINARY_FORMATS)
+    refuse_other(path.name, raw[:512], BINARY_FORMATS | PACKED_TWICE)
     check_size(f"{path.name}, unpacked,", size=len(raw))
     return read_text(path.name, raw, encoding, expected)
 
