@@ -1221,3 +1221,36 @@ def test_a_count_on_the_recorder_is_not_lost_on_resuming(tmp_path):
 def test_fewer_epochs_get_a_warning():
     with pytest.warns(UserWarning, match="lowered n_epoch"):
         run(lambda _: Callback(before_fit=lambda self: setattr(self.learn, "n_epoch", 2)))
+
+
+def test_a_rate_that_is_loaded_and_was_never_the_schedules_holds():
+    def load(self):
+        state = self.opt.opt.state_dict()
+        state["param_groups"][0]["lr"] = 0.2
+        self.opt.opt.load_state_dict(state)
+
+    direct = run(lambda _: Callback(before_fit=lambda self: self.opt.set_hyper("lr", 0.2)))[0]
+    assert run(lambda _: Callback(before_epoch=load))[0]["curves"] == direct["curves"]
+
+
+def test_an_inner_optimiser_that_was_replaced_follows_the_schedule():
+    def adam(self):
+        return torch.optim.Adam(self.model.parameters(), lr=self.lr)
+
+    inner = run(lambda _: Callback(before_fit=lambda self: setattr(self.learn.opt, "opt", adam(self))))[0]
+    outer = run(lambda _: Callback(before_fit=lambda self: setattr(self.learn, "opt", OptimWrapper(opt=adam(self)))))[0]
+    assert inner["curves"] == outer["curves"]
+
+
+def test_the_count_of_a_hook_without_a_callback_is_not_lost_on_resuming(tmp_path):
+    def fades(model):
+        steps = []
+
+        def fade(gradient):
+            steps.append(1)
+            return gradient / len(steps)
+
+        next(model.parameters()).register_hook(fade)
+        return []
+
+    test_an_interruption_does_not_change_the_result(fades, False, tmp_path)

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial, partialmethod, singledispatch, wraps
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -766,3 +767,17 @@ def test_classes_that_are_found_as_subclasses_are_hashed(monkeypatch):
     before = UserFunction.of(method).digest
     monkeypatch.setattr(Member, "strength", 2)
     assert UserFunction.of(method).digest != before
+
+
+@pytest.mark.parametrize(
+    "old, new", [(Path("a"), Path("b")), (partial(max, 1), partial(max, 2)), (nn.Dropout(0.1), nn.Dropout(0.2))]
+)
+def test_paths_partials_and_layers_beside_a_lock_are_settings(old, new):
+    first, again, other = (_snapshot(SimpleNamespace(lock=threading.Lock(), value=v)) for v in (old, old, new))
+    assert first == again != other
+
+
+def test_lambdas_that_all_see_the_last_value_get_a_warning(tmp_path):
+    methods = [lambda model: scale * next(model.parameters()).abs().sum() for scale in (0.1, 0.2)]  # noqa: B023
+    with pytest.warns(UserWarning, match="the same lambda, which runs once"):
+        br.compare("iris", methods=methods, seeds=1, epochs=1, out=tmp_path, verbose=False)

@@ -30,6 +30,7 @@ from dataclasses import dataclass, field
 from functools import _lru_cache_wrapper, cached_property, lru_cache, partial, reduce
 from importlib.machinery import ModuleSpec
 from itertools import combinations
+from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -399,13 +400,17 @@ def _places(thing: object, seen: dict[int, object]) -> Iterator[Place]:
 def _settings_in(value: object, depth: int = 5) -> object:
     "The plain values in `value`, nested as they are there."
     value = value.get(None) if isinstance(value, ContextVar) else value
-    value = vars(value) if _holds_settings(value) else value
-    if callable(value):
-        return getattr(value, "__qualname__", type(value).__qualname__)
+    if inspect.isroutine(value) or isinstance(value, type):
+        return getattr(value, "__qualname__", "")
+    if isinstance(value, partial):
+        value = [value.func, value.args, value.keywords]
+    elif _holds_settings(value) or (callable(value) and hasattr(value, "__dict__")):
+        value = vars(value)
     if depth and isinstance(value, dict | list | tuple):
         members = value.items() if isinstance(value, dict) else enumerate(value)
         return {key: _settings_in(member, depth - 1) for key, member in members}
-    return value if isinstance(value, int | float | str | set) or _library_has(value, "tolist") else None
+    is_plain = isinstance(value, Number | str | bytes | set | frozenset | range | Path)
+    return value if is_plain or _library_has(value, "tolist") else None
 
 
 def _snapshot(value: object) -> bytes | str:

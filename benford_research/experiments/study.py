@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/experiments/study.ipynb #0374d72e
 import hashlib
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -211,11 +212,16 @@ class Run:
 def study_methods(study: Study, setup: Setup) -> list[Method]:
     methods: dict[str, Method] = {}
     frozen: dict[str, list[bytes]] = {}  # by identity: methods that share one would share their runs
+    seen: list[object] = []
     for given in (study.baseline, *study.methods, *setup.methods):
         method = Method.of(given)
         known, identity = methods.setdefault(str(method), method), list(map(_identity, method.parts))
         if list(map(_identity, known.parts)) != identity:
             raise InputError(f"Two different methods are both called {method}. Define each under a name of its own.")
+        if known is not method and callable(given) and given not in seen:
+            found = f"Several of the methods are the same {method}, which runs once."
+            warnings.warn(f"{found} For a sweep, use functools.partial and no lambda in a loop.", stacklevel=1)
+        seen.append(given)
         copies = [part.frozen for part in method.parts if isinstance(part, UserFunction)]
         if callable(given) and frozen.setdefault(str(identity), copies) != copies:
             raise InputError(

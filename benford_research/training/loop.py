@@ -88,6 +88,7 @@ class ScheduleCallback(Callback):
     def _follow(self) -> None:
         "Find the optimiser that steps, below any wrappers, and take on those of its rates that are the recipe's."
         self._outer = inner = self.learn.opt
+        self._wrapped = vars(inner).get("opt")
         if isinstance(inner, torch.optim.Optimizer):
             raise InputError("A callback puts a bare torch optimiser in learn.opt. Wrap it: OptimWrapper(opt=...).")
         while hasattr(inner, "opt"):
@@ -126,7 +127,8 @@ class ScheduleCallback(Callback):
 
         def restore(loaded: torch.optim.Optimizer) -> None:
             for group in compress(loaded.param_groups, ours):
-                group["lr"] = self._rate
+                if group["lr"] in (self.table.recipe.lr, *map(self.table.lr, range(self.run_history.step + 1))):
+                    group["lr"] = self._rate
 
         optimizer.register_load_state_dict_pre_hook(note)
         optimizer.register_load_state_dict_post_hook(restore)
@@ -146,7 +148,7 @@ class ScheduleCallback(Callback):
         # fastai's own counts would start again on a resume.
         self.learn.pct_train, self.learn.train_iter = step / self.table.steps, step
         self.learn.iter = step % self.table.batches
-        if self.learn.opt is not self._outer:
+        if self.learn.opt is not self._outer or vars(self._outer).get("opt") is not self._wrapped:
             self._follow()
         rate = self.table.lr(step)
         for group in self._groups():

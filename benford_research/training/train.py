@@ -310,7 +310,7 @@ def train(data: Data, parts: Split, plan: Plan, runtime: Runtime = HERE) -> Trai
     foreign = list(filter(is_foreign, callbacks))
     # A stopping rule's memory is not saved, so its run starts again after an interruption. So may a user's method.
     state = None if plan.method.stops or any(map(acts_between_steps, foreign)) else runtime.state
-    is_own = bool(foreign or penalties) or isinstance(plan.model, UserFunction)
+    is_own = bool(foreign or penalties) or any(isinstance(p, UserFunction) for p in (plan.model, *plan.method.parts))
     remembered = partial(memory, model, foreign, penalties, generators.values()) if state and is_own else lambda: None
     model.train()  # as it will be when its state is saved
     at_first = remembered()
