@@ -167,3 +167,9 @@ def test_each_prediction_says_what_it_skipped(saved, tmp_path):
         for _ in range(2):
             model.predict(tmp_path / "new.csv")
     assert sum("row 3" in str(one.message) for one in said) == 2
+
+
+def test_one_row_in_a_far_smaller_unit_gets_a_warning(tmp_path):
+    model = br.fit("iris", epochs=1, out=tmp_path / "model", verbose=False)
+    with pytest.warns(UserWarning, match="far from their training values"):
+        model.predict([0.058, 3.0, 4.0, 1.2])

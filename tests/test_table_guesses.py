@@ -793,3 +793,20 @@ def test_long_codes_that_are_rounded_together_get_a_warning(saved):
 def test_commas_that_only_another_column_settles_get_a_warning():
     columns = {"income": np.resize(["3,171", "850"], N), "choices": np.resize(["1,2", "3", "2"], N), "label": LABELS}
     assert "If they mark thousands" in warnings_of(load_data(pd.DataFrame(columns), ignore=["choices"]))
+
+
+def test_one_stray_point_does_not_rescale_a_column_in_silence(saved):
+    path = saved(x=np.resize(["5,1", "4,25"], N), price=[*np.resize(["2.382", "6.694"], N - 1), "812.5"])
+    assert "both decimal points and decimal commas" in warnings_of(load_data(path))
+
+
+def test_codes_that_are_too_long_for_a_float_get_a_warning(saved):
+    codes = np.resize(["900000000000207008", "900000000000207009", "44054006"], N)
+    assert "If they are codes" in warnings_of(load_data(saved(code=codes)))
+
+
+def test_donors_with_uneven_rows_and_a_few_wrong_labels_are_pointed_out():
+    rng = random()
+    donors = rng.permutation(np.repeat(np.arange(1, 41), np.resize([3, 4, 5, 30], 40)))
+    frame = pd.DataFrame({"x": rng.normal(size=420), "n": donors, "label": (donors > 20) ^ (rng.random(420) < 0.04)})
+    assert "each sample's source" in warnings_of(load_data(frame))

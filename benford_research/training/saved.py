@@ -80,7 +80,8 @@ def warn_of_other_units(rows: torch.Tensor, info: ModelInfo) -> None:
     mean, std = (torch.tensor(values) for values in (info["normalizer"]["mean"], info["normalizer"]["std"]))
     usual, largest = rows.nanmedian(0).values, rows.abs().nan_to_num().amax(0)
     far = ((usual - mean).abs() > 10 * std) & (usual != 1)  # a 1 may be a rare category
-    tiny = (mean.abs() > std) & (largest > 0) & (largest < mean.abs() / 50) & (len(rows) > 1)
+    tiny = (mean.abs() > std) & (largest > 0) & (largest < mean.abs() / 50)
+    tiny &= (mean.abs() > 3 * std) | (len(rows) > 1)  # in a wide column, one small value is no surprise
     names = info["reading"]["features"]
     if found := [f"{names[i]!r} (about {usual[i]:.3g}, for {mean[i]:.3g})" for i in (far | tiny).nonzero()[:6, 0]]:
         cure = "If their units differ, convert them."

@@ -138,6 +138,9 @@ def say_conversions(table: Table, name: str, cells: np.ndarray, values: np.ndarr
     if points and commas and set(points).isdisjoint(commas) and any(map(is_ambiguous, points + commas)):
         remark = "a column has numbers with points and others with commas. If these are misread, write all alike"
         table.say(remark, f"{quoted(name)} ({shown[points[0]]}, {shown[commas[0]]})", level="warning")
+    elif len(table.marks) > 1 and (unsure := [cell for cell in points + commas if is_ambiguous(cell)]):
+        remark = "the table has both decimal points and decimal commas. If these are misread, write all alike"
+        table.say(remark, f"{quoted(name)} ({shown[unsure[0]]})", level="warning")
 
 
 def read_numbers(table: Table, name: str, plan: Plan | None = None) -> np.ndarray:
@@ -544,7 +547,7 @@ def code_spellings(cells: np.ndarray, values: np.ndarray) -> list[str]:
     texts = {cell for cell in cells[~np.isnan(values)].tolist() if isinstance(cell, str)}
     if len(texts) > len(np.unique(values[~np.isnan(values)])):
         spelled = {key_of(text): text for text in sorted(texts) if re.fullmatch(r"\d+([.,]\d+)?", text)}
-        if merged := lookalikes(spelled.values()):
+        if merged := lookalikes(spelled.values()) or [quoted(text) for text in spelled if re.match(r"\d{16}", text)]:
             return merged
     return [quoted(text) for text in sorted(re.findall(r"^(?:0\d.*|\d+E\d+$)", "\n".join(texts), re.MULTILINE))[:1]]
 

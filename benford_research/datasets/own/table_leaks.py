@@ -121,7 +121,8 @@ def names_sources(cells: np.ndarray, values: np.ndarray | None, labels: np.ndarr
         if is_whole:
             is_count = distinct.min() % 100 in (0, 1) and np.ptp(distinct) + 1 == len(distinct) >= 20
             is_flat = counts.max() <= 3 * np.median(counts)  # a measurement has a hump or a tail
-            return is_erratic or kappa > 0.95 or bool(is_flat and kappa > (0.4 if is_count else 0.7))
+            is_numbered = distinct.min() % 100 == 1 and np.ptp(distinct) < 1.25 * len(distinct)
+            return is_erratic or kappa > (0.4 if is_count and is_flat else 0.7 if is_flat or is_numbered else 0.95)
         return is_erratic and kappa > 4 / np.sqrt(len(codes) - len(distinct))  # a latitude, or an animal in a cage
     return kappa > 0.4 or are_codes
 
