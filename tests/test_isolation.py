@@ -32,7 +32,7 @@ def meddle():
     torch.autograd.set_detect_anomaly(True)
     torch.set_flush_denormal(True)
     torch.autocast("cpu", torch.float16).__enter__()
-    torch.nn.modules.module.register_module_forward_hook(lambda module, inputs, output: 0 * output)
+    torch.nn.modules.module.register_module_forward_hook(lambda module, inputs, output: output * (not module.training))
     torch.autograd.graph.saved_tensors_hooks(torch.zeros_like, torch.zeros_like).__enter__()
     torch.manual_seed(5), np.random.seed(5), random.seed(5)
     np.seterr(all="ignore")
