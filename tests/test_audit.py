@@ -625,3 +625,20 @@ def test_layers_in_slots_and_weights_beside_a_trainers_model_are_listed(model):
 def test_a_copy_within_a_live_model_gets_a_note(model):
     pair = nn.ModuleDict({"online": model, "target": deepcopy(model)})
     assert "the same layers" in " ".join(br.audit(pair).attrs["notes"])
+
+
+def blocks():
+    torch.manual_seed(0)
+    return nn.Sequential(*[nn.Linear(64, 64) for _ in range(8)]).state_dict()
+
+
+def test_moments_that_are_filed_before_their_parameter_are_skipped():
+    moments = {f"optimizer.{moment}.7.weight": torch.rand(64, 64) for moment in ("exp_avg", "exp_avg_sq")}
+    assert set(br.audit(blocks() | moments).attrs["skipped"]) == set(moments)
+
+
+@pytest.mark.parametrize("name", ["smooth.weight", "8.weight"])
+def test_a_near_copy_of_one_layer_is_told_by_its_values(name):
+    copy = {name: blocks()["7.weight"] + 0.01 * torch.randn(64, 64)}
+    assert f"7.weight and {name}" in " ".join(br.audit(blocks() | copy).attrs["notes"])
+    assert "alike" not in " ".join(br.audit(blocks()).attrs["notes"])

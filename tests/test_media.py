@@ -1290,3 +1290,14 @@ def test_new_arrays_of_another_shape_are_said_to_be_resized():
     for other in windows.transpose(0, 2, 1), windows[..., :5], list(windows[..., :5]):
         assert "to the model's 50x6" in read(other, data)[1]
     assert not read(windows, data)[1]
+
+
+@pytest.mark.parametrize("count, shifted", [(12, 4), (12, 1), (5, 1)])
+def test_another_offset_in_some_deep_images_gets_a_warning(count, shifted, tmp_path):
+    old = at_depth(GREY, 2000)
+    data = load_data(folder_of(tmp_path / "old", [*map(png, old)], "png"))
+    assert "offset" not in doubts(data)
+    old[:shifted] += 1024
+    mixed = folder_of(tmp_path / "new", [*map(png, old[:count])], "png")
+    assert "If their offset" in read(mixed, data)[1]
+    assert count < 8 or "If their offset" in doubts(load_data(mixed))

@@ -378,3 +378,27 @@ def test_a_unit_that_only_the_new_workbook_shows_is_pointed_out(tmp_path):
         book.book.active["A3"].number_format = '0" g"'
     read_new(tmp_path / "new.xlsx", load_data(FRAME).reading, (said := []).append)
     assert said == ["The training table showed no unit, so check: g in 'x'."]
+
+
+def with_dittos(separator):
+    rows = [f"{i % 7}{separator}{i % 5}{separator}{'ab'[i % 2]}" for i in range(30)]
+    rows[10:16] = [f'{row}{separator}"' for row in rows[10:16]]
+    return "\n".join([separator.join(["x", "z", "label", "note"]), *rows])
+
+
+def test_ditto_marks_join_no_rows_that_leave_off_their_last_cell(tmp_path):
+    (tmp_path / "t.tsv").write_text(with_dittos("\t"))
+    assert load_data(tmp_path / "t.tsv").inputs[:, 0].tolist() == [i % 7 for i in range(30)]
+
+
+def test_a_field_that_starts_with_a_line_break_gets_its_warning(tmp_path):
+    (tmp_path / "t.csv").write_text(with_dittos(","))
+    said = " ".join(map(str, load_data(tmp_path / "t.csv").notes))
+    assert "Warning: quotes join several lines into one at row 12" in said
+
+
+def test_joined_tables_must_have_one_order(tmp_path):
+    rows = ["red,blue,a", "blue,red,b"] * 6
+    (tmp_path / "t.csv").write_text("\n".join(["left,right,label", *rows, "right,left,label", *rows]))
+    with pytest.raises(InputError, match="row 14 names the columns in another order"):
+        load_data(tmp_path / "t.csv")

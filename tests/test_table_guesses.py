@@ -810,3 +810,8 @@ def test_donors_with_uneven_rows_and_a_few_wrong_labels_are_pointed_out():
     donors = rng.permutation(np.repeat(np.arange(1, 41), np.resize([3, 4, 5, 30], 40)))
     frame = pd.DataFrame({"x": rng.normal(size=420), "n": donors, "label": (donors > 20) ^ (rng.random(420) < 0.04)})
     assert "each sample's source" in warnings_of(load_data(frame))
+
+
+def test_labels_that_are_merged_get_a_warning():
+    frame = pd.DataFrame({"x": np.arange(30) % 7, "label": ["Polish", "polish", "wax"] * 10})
+    assert "are one class" in warnings_of(load_data(frame))

@@ -46,6 +46,7 @@ def brightness(data):
         ("t.csv", "train/part 1/scan_{}.png", NAMES, "Aufnahme"),
         ("metadata/t.csv", "slices/fold1/scan_{}.png", NAMES, "id"),
         ("ImageSets/Main/t.csv", "JPEGImages/scan_{}.png", NAMES, "name"),
+        ("annotations/v1/final/t.csv", "images/{}.png", NUMBERS, "id"),
         ("sheets/t.csv", "train/scan_{}.png", NAMES, "id"),
         ("version 2/t.csv", "images/scan_{}.png", [f"images/{name}.png" for name in NAMES], "path"),
     ],

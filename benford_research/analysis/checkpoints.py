@@ -20,7 +20,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from io import BufferedReader, BytesIO
-from itertools import chain, combinations, filterfalse
+from itertools import chain, combinations, filterfalse, islice
 from numbers import Number
 from pathlib import Path
 from types import FunctionType, MethodType, ModuleType, NoneType
@@ -406,7 +406,13 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
         is_parameter = re.search("weight|bias", slot)
         layers |= {".".join(above[:end]) for end in range(len(above) + 1 if is_parameter else len(above))}
     in_layers = {tuple(shapes[name]) for owner in layers & slots.keys() for name in slots[owner]}
-    state: set[str] = set()
+    paths = {name: re.split("[./]", name) for name in shapes}
+    state = {  # as in optimizer.exp_avg.head.weight
+        name
+        for name, path in paths.items()
+        for i, part in enumerate(path)
+        if part in MOMENTS and shapes.get(".".join(path[i + 1 :])) == shapes[name]
+    }
     for owner in slots.keys() - layers:
         parts = owner.split(".")
         by_name = parts[-1] in ("weight", "bias") or any(".".join(parts[i:]) in shapes for i in range(len(parts)))
@@ -696,6 +702,20 @@ def _mark(tensor: Tensor) -> object:
     return (tensor.shape, ends) if len(set(ends)) > 2 else object()
 
 
+def _near_copies(marks: Mapping[object, list[str]]) -> list[str]:
+    "Pairs of matrices whose signs mostly agree, as those of a snapshot or an average do, whatever their names."
+    seen: dict[object, list[tuple[int, str]]] = defaultdict(list)
+    pairs = []
+    for mark, (name, *_) in marks.items():
+        shape, values = mark if isinstance(mark, tuple) else (None, ())
+        signs = sum((value > 0) << place for place, value in enumerate(values))
+        if len(values) >= 48 and 0.35 < signs.bit_count() / len(values) < 0.65:
+            alike = (other for theirs, other in seen[shape][-1000:] if (signs ^ theirs).bit_count() < len(values) / 6)
+            pairs += [f"{other} and {name}" for other in islice(alike, 1)]
+            seen[shape].append((signs, name))
+    return pairs
+
+
 def _has_hole(tensor: Tensor) -> bool:
     "Whether a matrix has 4 KB of zeros in a row, or ends in zeros."
     if nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_quantized or not tensor.data_ptr():
@@ -752,15 +772,16 @@ TWINS = (
 )
 REPEATED = "Each counted, though several tensors have the name: {}."
 COPIES = "Each counted, though they look like copies, as tied weights may be saved: {}."
+NEAR_COPIES = "Each counted, though their values are alike, as those of snapshots or averages are: {}."
 BUFFERED = "Taken for buffers by their names, and so not pooled with the weights: {}."
 UNSURE = "Pooled with the weights, though they may be buffers, which only the live model can tell: {}."
 
 
 def _doubts_about(name: str, kind: Kind, tensor: Tensor, source: Any) -> list[str]:
-    is_saved = not isinstance(source, nn.Module)
+    is_saved, is_file = not isinstance(source, nn.Module), isinstance(source, str | os.PathLike)
     is_long = not nn.parameter.is_lazy(tensor) and tensor.numel() > 2**19  # more than any layer has biases
     holds = {
-        HOLED: kind == "weight" and isinstance(source, str | os.PathLike) and _has_hole(tensor),
+        HOLED: kind == "weight" and is_file and not name.endswith("bias") and _has_hole(tensor),
         FACTORS: re.search(r"parametrizations\.\w+\.original\d*$|weight_(orig|g|v)$", name),
         EMPTY: not nn.parameter.is_lazy(tensor) and not tensor.numel(),
         COARSE: tensor.dtype.itemsize == 1,
@@ -823,6 +844,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
         doubts[UNSURE] = [name for name in doubts[UNSURE] if not re.search(r"\bkernel$", name)]
     doubts[TWINS] = _twins(matrices) or _marked_copies(matrices)
+    doubts[NEAR_COPIES] = [] if doubts[TWINS] else _near_copies(marks)
     doubts[REPEATED] = [name for name, count in counts.items() if count > 1]
     doubts[COPIES] = [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]
     notes.said += [remark.format(_listed(list(dict.fromkeys(names)))) for remark, names in doubts.items() if names]

@@ -239,6 +239,8 @@ def read_npz(
     notes = [f"Read the arrays {some_of([*map(quoted, used)], 9)}."]
     if unused := [quoted(name) for name in arrays if name not in used]:
         hint = "" if group else " If one names each sample's source, give it as --group."
+        if None in parts and any(re.search("(?i)split|fold|part|set|train|val|test", name) for name in unused):
+            hint += " To keep a split, save its parts as x_train, y_train and so on."
         notes.append(f"Not used: {some_of(unused)}.{hint}")
     if len({array.dtype for array in columns[0]}) > 1 and columns[0][0].dtype.kind in "iuf":
         notes.append(f"The parts differ in type: {', '.join(str(array.dtype) for array in columns[0])}.")

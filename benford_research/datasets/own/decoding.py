@@ -262,26 +262,41 @@ def other_scales(inputs: Tensor | Stream, parts: np.ndarray, kind: str) -> list[
     return [Note(f"{found}. If their units or bit depth differ, bring them to the same scale.", "warning")]
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #036fd124
+def _ends(inputs: Tensor | Stream, levels: Sequence[float] | None) -> np.ndarray:
+    "Each sample's lowest value, and each one's highest, before `levels` scaled them."
+    samples = (inputs if isinstance(inputs, Tensor) else spread_of(inputs)).flatten(1)
+    ends = torch.stack([samples.amin(1), samples.amax(1)]).double().numpy()
+    return ends if levels is None else levels[0] + ends / 255 * (levels[1] - levels[0])
+
+
+def _mixed_offsets(lows: np.ndarray, highs: np.ndarray) -> list[Note]:
+    if len(lows) < 8:
+        return []
+    span, lows = np.median(highs - lows), np.sort(lows)
+    below, above = np.split(lows, [np.diff(lows).argmax() + 1])
+    if not 0 < max(0.15 * span, 2 * np.ptp(below), 2 * np.ptp(above)) < above[0] - below[-1]:
+        return []
+    found = f"{len(below):,} of {len(lows):,} images go down to {below[-1]:.4g}, and the others only to {above[0]:.4g}."
+    return [Note(f"{found} If their offset or range differs, save all alike.", "warning")]
+
+
 def mixed_scales(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
-    "A warning, if the samples' peaks have a wide gap."
+    "A warning, if the samples' peaks or blacks have a wide gap."
     is_deep = reading.get("dtype") == "float32" or reading.get("levels")
     limit = 20 if reading["kind"] == "audio" else 3 if is_deep else 10  # a dark picture is no other scale
-    samples = (inputs if isinstance(inputs, Tensor) else spread_of(inputs)).flatten(1)
-    peaks = np.maximum(samples.amax(1).float().numpy(), -samples.amin(1).float().numpy())
+    peaks = np.abs(_ends(inputs, None)).max(axis=0)
     order = np.flatnonzero(peaks)[np.argsort(peaks[peaks > 0], kind="stable")]
     gaps = peaks[order[1:]] / peaks[order[:-1]]
     if not len(gaps) or gaps.max() <= limit:
-        return []
+        return _mixed_offsets(*_ends(inputs, reading.get("levels"))) if is_deep else []
     low, high = peaks[order[gaps.argmax() :][:2]]
-    share = f"{gaps.argmax() + 1:,} of {counted(len(samples), 'sample')}"
+    share = f"{gaps.argmax() + 1:,} of {counted(len(peaks), 'sample')}"
     found = f"{share} reach at most {low:.4g}, and the others {high:.4g} or more."
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #b137c31c
 def _usual_range(inputs: Tensor | Stream, rows: np.ndarray, levels: Sequence[float] | None) -> np.ndarray:
-    samples = inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())].flatten(1).float()
-    ends = np.median([samples.amin(1).numpy(), samples.amax(1).numpy()], axis=1)
-    return ends if levels is None else levels[0] + ends / 255 * (levels[1] - levels[0])
+    return np.median(_ends(inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())], levels), axis=1)
 
 
 def known_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> dict[str, Any]:
@@ -289,6 +304,7 @@ def known_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> dict[str, A
     reading = reading | {"peak": usual_peak(inputs)}
     if reading.get("levels") or reading.get("dtype") == "float32":
         reading["usual"] = _usual_range(inputs, np.arange(len(inputs)), reading.get("levels")).tolist()
+        reading["blacks"] = np.quantile(_ends(inputs, reading.get("levels"))[0], [0, 1]).tolist()
     return reading
 
 
@@ -298,7 +314,11 @@ def other_offset(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]
         return []
     (low, high), new = reading["usual"], _usual_range(inputs, np.arange(len(inputs)), reading.get("levels"))
     if abs(new[0] - low) <= (0.15 if len(inputs) >= 8 else 0.3) * (high - low):
-        return []
+        lows, blacks = _ends(inputs, reading.get("levels"))[0], reading.get("blacks", [-np.inf, np.inf])
+        slack = 0.15 * (high - low) + np.ptp(blacks)
+        odd = lows[(lows < blacks[0] - slack) | (lows > blacks[1] + slack)]
+        found = f"the lowest value of {counted(len(odd), 'new image')} is far from the old ones', of about {low:.4g}."
+        return [Note(f"{found} If their offset differs, shift them.", "warning")] if len(odd) else []
     found = f"the new images run from about {new[0]:.4g} to {new[1]:.4g}, and the old from {low:.4g} to {high:.4g}."
     return [Note(f"{found} If their offset differs, shift them.", "warning")]
 

@@ -113,7 +113,8 @@ class Nearby:
         here = Path(os.path.abspath(self.folder))
         if self.given:
             return []
-        if above := [path for path in (here.parent, here) if TABLE_FOLDERS.fullmatch(path.name.lower())]:
+        places = here.parent.parent, here.parent, here
+        if above := [path for path in places if TABLE_FOLDERS.fullmatch(path.name.lower())]:
             return [above[0].parent]
         neighbours = next(os.walk(here.parent), ("", [], []))[1]
         likely = (name for name in neighbours if MEDIA_FOLDERS.fullmatch(name.lower()) or name.lower() in PARTS)
@@ -288,7 +289,8 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
     is_id = has_id_name(name) or (are_codes and not is_number(cells[0]))
     if (beside := packed or paths) and (packed or (is_id and partly) or len(paths) >= len(cells) / 2):
         problem = f"files such as {beside[0]} are not used, since most of the table's ids name none"
-        table.say(f"{problem}. If they should be, unpack them and give --files", quoted(name), level="warning")
+        cure = "unpack them and give --files" if packed else "write their names in the column, or give --files"
+        table.say(f"{problem}. If they should be, {cure}", quoted(name), level="warning")
     elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES) or are_words:  # no search can rule out every place
         table.say(KEPT_ELSEWHERE, quoted(name))
 

@@ -48,7 +48,7 @@ def number_labels(labels: Sequence[str], as_typed: bool = False) -> tuple[list[i
     classes = [spellings[key] for key in sorted(spellings, key=lambda key: (_natural(key.casefold()), key))]
     index = {label: number for number, forms in enumerate(classes) for label in forms}
     cure = "" if as_typed else ", unless you give --as-typed"
-    notes = [Note(f"Read {some(forms, 5)} as one class{cure}.") for forms in classes if len(forms) > 1]
+    notes = [Note(f"read {some(forms, 5)} as one class{cure}.", "warning") for forms in classes if len(forms) > 1]
     folded = Counter(key.casefold() for key in spellings)
     if not as_typed and (alike := sorted(key for key in spellings if folded[key.casefold()] > 1)):
         notes.append(Note(f"the classes {some(alike, 6)} are told apart. If some are one, name them alike.", "warning"))

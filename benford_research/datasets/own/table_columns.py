@@ -236,7 +236,11 @@ def match_of(table: Table, name: str) -> Match:
 
 
 def read_words(
-    table: Table, name: str, match: Match | None = None, real: Collection[str] | None = None
+    table: Table,
+    name: str,
+    match: Match | None = None,
+    real: Collection[str] | None = None,
+    level: Literal["info", "warning"] = "info",
 ) -> tuple[np.ndarray, dict[str, str]]:
     "A number for each cell, or -1 if it is empty, and the categories so numbered: their spellings by their keys."
     key_for = KEYS[match or match_of(table, name)]
@@ -255,7 +259,8 @@ def read_words(
     for key, seen in spellings.items():
         for text in sorted(set(seen) - {names[key]}):
             pair = f"{quoted(text)} and {quoted(names[key])} in {quoted(name)}"
-            table.say("Read as the same, unless you give --as-typed", pair)
+            remark = "these labels are one class" if level == "warning" else "Read as the same"
+            table.say(f"{remark}, unless you give --as-typed", pair, level=level)
     numbers = {key: number for number, key in enumerate(names)}
     return np.array([numbers.get(key, -1) for key in keys])[codes], names
 
@@ -706,7 +711,7 @@ def label_codes(table: Table, name: str, texts: set[str], real: set[str]) -> tup
         table.remarks = before
     merges_all = len({value_key(text) for text in texts}) == 1
     match: Match = "exact" if merges_all else match_of(table, name)
-    labels, spellings = read_words(table, name, match, real)
+    labels, spellings = read_words(table, name, match, real, level="warning")
     say_lookalikes(table, name, spellings.values(), "warning")
     titled = () if match == "exact" else ("true", "false")
     return labels, [key.title() if key in titled else text for key, text in spellings.items()]

@@ -254,7 +254,8 @@ def quote_of(name: str, lines: Sequence[str], separator: str) -> str | None:
     for usual_width, _ in Counter(width for *_, width in records if width > 1).most_common(1):
         for start, end, width in records:
             whole = widths[start:end].count(usual_width)
-            if separator == "\t" and whole > (width == usual_width):  # rows were joined, or fields of one row
+            are_long = sum(other >= usual_width for other in widths[start:end]) > 1  # others may lack a last cell
+            if separator == "\t" and (are_long or whole > (width == usual_width)):  # rows or fields were joined
                 return None
             filled = sum(bool(line.strip()) for line in lines[start:end])
             are_rows = whole == filled > 1 or whole >= max(3, 2 * filled / 3)
@@ -267,8 +268,10 @@ def quote_of(name: str, lines: Sequence[str], separator: str) -> str | None:
 SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[\r\n]')  # Excel's
 
 
-def text_rows(name: str, text: str, separator: str | None = None) -> Iterator[tuple[int, list[str]]]:
-    "The fields of each row, with the line on which it starts."
+def text_rows(
+    name: str, text: str, separator: str | None = None, joined: dict[int, list[str]] | None = None
+) -> Iterator[tuple[int, list[str]]]:
+    "The fields of each row, with the line on which it starts. Rows of several lines are also put in `joined`."
     declared = SEPARATOR_HINT.match(text)
     separator = declared[1] if declared else separator or separator_of(text)
     check_size(name, rows=max(text.count(separator), text.count("\n")), columns=1)  # before any cell is parsed
@@ -277,6 +280,8 @@ def text_rows(name: str, text: str, separator: str | None = None) -> Iterator[tu
     start = 1
     try:
         for row in reader:
+            if joined is not None and reader.line_num > start:
+                joined[start] = row
             if not (declared and start == 1):
                 yield start, list(map(str.strip, row))
             start = reader.line_num + 1
@@ -334,14 +339,15 @@ def merged_by_quotes(text: str, grid: Grid) -> list[Note]:
     return [Note(f"{found}. If they differ, save the table as CSV.", "warning")] if both else []
 
 
-def joined_rows(grid: Grid, separator: str) -> list[Note]:
+def joined_rows(joined: dict[int, list[str]], separator: str) -> list[Note]:
     "A note on fields in quotes that hold a line break. It is a warning if one has as many separators as a whole row."
-    spanning = np.append(np.diff(grid.rows) > 1, True)[: len(grid.rows)]
-    rows, is_likely = [], False
-    for number, row in zip(grid.rows[spanning], grid.cells[spanning], strict=True):
-        for cell in (cell for cell in row if re.search("[\r\n]", cell)):
-            rows.append(f"row {number}")
-            is_likely |= cell.count(separator) >= sum(row != "") - 1 > 0
+    rows = [f"row {number}" for number in joined]
+    is_likely = any(
+        cell.count(separator) >= sum(map(bool, map(str.strip, row))) - 1 > 0
+        for row in joined.values()
+        for cell in row
+        if re.search("[\r\n]", cell)
+    )
     cure = 'If they are rows of their own, enclose the field in quotes, and write its quote twice ("")'
     text = f"join several lines into one at {some_of(rows)}. {cure}."
     return [Note(f"quotes {text}", "warning") if is_likely else Note(f"Quotes {text}")] if rows else []
@@ -391,10 +397,11 @@ def read_text(name: str, raw: bytes, encoding: str | None = None, expected: Expe
     separator = "\t" if alone else separator_of(text)  # in a single column, a comma separates nothing
     if separator == "," and expected.spaces and names_between_spaces(text, expected.columns):
         separator = " "
-    grid = to_grid(name, text_rows(name, text, separator))
+    joined: dict[int, list[str]] = {}
+    grid = to_grid(name, text_rows(name, text, separator, joined))
     if separator == " ":
         drop_hashes(grid)
-    grid.notes += [*notes, *(joined_rows(grid, separator) if '"' in text else ())]
+    grid.notes += [*notes, *joined_rows(joined, separator)]
     if separator == "\t" and '"' in text:
         grid.notes += merged_by_quotes(text, grid)
     grid.separator = separator

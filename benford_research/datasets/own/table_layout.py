@@ -192,6 +192,19 @@ def repeats_of(cells: np.ndarray, top: int) -> dict[int, str]:
     return {i: "as a repeat of the header" for i in alike if i > top and [*map(tidy, cells[i])] == header}
 
 
+def refuse_other_order(grid: Grid, top: int) -> None:
+    "Files that were joined may have their columns in different orders, which only their headers show."
+    header = [*map(tidy, grid.cells[top])]
+    if len(names := set(header) - {""}) < 2 or any(map(is_number, names)):
+        return
+    for i in np.flatnonzero(pd.Series(grid.cells[:, -1]).isin({*grid.cells[top], ""})).tolist():
+        if i > top and tidy(grid.cells[i, 0]) in header:
+            row = [*map(tidy, grid.cells[i])]
+            if row != header and names == set(row) - {""}:
+                problem = f"row {grid.rows[i]} names the columns in another order than row {grid.rows[top]}"
+                raise InputError(f"{grid.name}: {problem}. Give the tables one order before you join them.")
+
+
 def other_rows(cells: np.ndarray, top: int, named: bool, pattern: Pattern, as_typed: bool = False) -> dict[int, str]:
     "The rows that are not samples, each with what it is."
     others = dict.fromkeys(range(top), "above the table") | (repeats_of(cells, top) if named else {})
@@ -278,6 +291,8 @@ def caption_of(row: np.ndarray) -> str:
 
 def cut_table(grid: Grid, top: int, named: bool, others: dict[int, str], from_r: bool = True) -> Table:
     "The table that starts at row `top` of `grid`, without the rows `others`."
+    if named:
+        refuse_other_order(grid, top)
     samples = np.delete(np.arange(len(grid.rows)), [*others, top] if named else [*others])
     if not len(samples):
         raise InputError(f"{grid.name} has no rows of data below the column names in row {grid.rows[top]}.")
