@@ -781,3 +781,55 @@ def test_lambdas_that_all_see_the_last_value_get_a_warning(tmp_path):
     methods = [lambda model: scale * next(model.parameters()).abs().sum() for scale in (0.1, 0.2)]  # noqa: B023
     with pytest.warns(UserWarning, match="the same lambda, which runs once"):
         br.compare("iris", methods=methods, seeds=1, epochs=1, out=tmp_path, verbose=False)
+
+
+WRAPPED = """
+import functools, os, torch
+os.environ["WRAPPED_SCALE"] = "0"
+CONFIG = {"scale": 0.0}
+
+def logged(function):
+    return lambda: function()
+
+def ramp(config=CONFIG, state=[0]):
+    state[0] += 1
+    return config["scale"] * min(1, state[0] / 50)
+
+def made():
+    step = 0
+    def ramp(config=CONFIG):
+        nonlocal step
+        step += 1
+        return config["scale"] * min(1, step / 50)
+    return ramp
+
+without_gradients, with_log = torch.no_grad()(made()), logged(made())
+
+class Schedule:
+    @staticmethod
+    def ramp(config=CONFIG, state=[0]):
+        state[0] += 1
+        return config["scale"] * min(1, state[0] / 50)
+
+def size(model): return sum(p.abs().sum() for p in model.parameters())
+def plain(model): return ramp() * size(model)
+def decorated(model): return without_gradients() * size(model)
+def enclosed(model): return with_log() * size(model)
+def static(model): return Schedule.ramp() * size(model)
+def by_variable(model): return ramp() * float(os.environ["WRAPPED_SCALE"]) * size(model)
+"""
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_wrapped_functions_start_each_run_as_the_caller_left_them(jobs, tmp_path, monkeypatch):
+    (tmp_path / f"wrapped{jobs}.py").write_text(WRAPPED)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("WRAPPED_SCALE", "")  # so that it is removed afterwards
+    module = importlib.import_module(f"wrapped{jobs}")
+    module.CONFIG["scale"], os.environ["WRAPPED_SCALE"] = 0.05, "1"
+    methods = [module.by_variable, module.plain, module.decorated, module.enclosed, module.static]
+    runs = br.compare("iris", methods=methods, seeds=2, epochs=5, jobs=jobs, out=tmp_path / "runs", verbose=False).runs
+    losses = runs.pivot(index="seed", columns="method", values="test_log_loss")
+    assert (losses["plain"] != losses["l2"]).all()
+    for method in methods:
+        assert losses[method.__name__].tolist() == pytest.approx(losses["plain"].tolist(), rel=1e-5)

@@ -219,7 +219,7 @@ def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
         del seen[id(thing)]
 
 
-HOST_REVISION = "5"  # raise it when training would treat a user's code otherwise, so that no old record is reused
+HOST_REVISION = "6"  # raise it when training would treat a user's code otherwise, so that no old record is reused
 
 
 def source_hash(function: Callable[..., Any]) -> str:
@@ -429,12 +429,22 @@ def _holds_settings(value: object) -> bool:
     return is_own or isinstance(value, NAMESPACES)
 
 
-def _memories(value: object) -> list[tuple[object, str]]:
-    "Where `value`, if it is a user's function, can keep something between calls."
-    if not isinstance(value, FunctionType) or _is_library(value):
-        return []
-    parts = [(value, part) for part in ("__dict__", "__defaults__", "__kwdefaults__")]
-    return [*parts, *((cell, "cell_contents") for cell in value.__closure__ or ())]
+def _memories(value: object, path: str = "", above: tuple[object, ...] = ()) -> dict[str, tuple[object, str]]:
+    "Where a user's function, and any that `value` wraps or encloses, can keep something between calls."
+    spots: dict[str, tuple[object, str]] = {}
+    inner: list[object] = []
+    if isinstance(value, staticmethod | classmethod | _lru_cache_wrapper):
+        inner = [value.__wrapped__]
+    elif isinstance(value, property):
+        inner = [value.fget]
+    elif isinstance(value, FunctionType) and not _is_library(value) and value not in above:
+        cells = value.__closure__ or ()
+        spots = {f"{path}.{part}": (value, part) for part in ("__dict__", "__defaults__", "__kwdefaults__")}
+        spots |= {f"{path}.{i}": (cell, "cell_contents") for i, cell in enumerate(cells)}
+        inner = [cell.cell_contents for cell in cells]
+    for i, wrapped in enumerate(inner):
+        spots |= _memories(wrapped, f"{path}.{i}", (*above, value))
+    return spots
 
 
 def _is_blank(value: object) -> bool:
@@ -453,8 +463,17 @@ def _stores(function: object) -> frozenset[int]:
     return frozenset(map(id, [*stores, function.__self__] if inspect.ismethod(function) else stores))
 
 
-def _state(value: object) -> list[bytes | str]:
-    return [_snapshot(value), *(_snapshot(getattr(*spot)) for spot in _memories(value))]
+def _mentioned(owners: set[Any]) -> dict[str, str]:
+    "The environment variables that the modules among `owners` name, and so may set when a worker imports them."
+    words: set[str] = set()
+    for owner in owners:
+        with suppress(OSError, TypeError):
+            words.update(re.findall(r"\w+", inspect.getsource(owner) if isinstance(owner, ModuleType) else ""))
+    return {name: value for name, value in os.environ.items() if name in words}
+
+
+def _state(value: object) -> tuple[bytes | str, dict[str, bytes | str]]:
+    return _snapshot(value), {path: _snapshot(getattr(*spot)) for path, spot in _memories(value).items()}
 
 # %% ../../nbs/core/own_code.ipynb #702beac5
 _first_texts: dict[str, tuple[ModuleSpec | None, str]] = {}  # by module; reloading gives it a new spec
@@ -516,6 +535,7 @@ class UserFunction:
     values: bytes = field(repr=False)  # the state of each of its places, pickled
     process: uuid.UUID = field(default=THIS_PROCESS, repr=False)  # where it was frozen
     stores: frozenset[int] = field(default=frozenset(), repr=False, compare=False)
+    environment: dict[str, str] = field(default_factory=dict, repr=False, compare=False)  # what its modules mention
 
     @classmethod
     def of(cls, function: Callable[..., Any] | str) -> "UserFunction":
@@ -531,7 +551,8 @@ class UserFunction:
             ) from None
         values = {(owner, name): _state(vars(owner)[name]) for owner, name in _places(function, {})}
         _warn_of_caches(function)
-        return cls(_name(function), source_hash(function), frozen, cloudpickle.dumps(values), stores=stores)
+        made = _name(function), source_hash(function), frozen, cloudpickle.dumps(values)
+        return cls(*made, stores=stores, environment=_mentioned({owner for owner, _ in values}))
 
     def thaw(self) -> Callable[..., Any]:
         with ONE_RUN:
@@ -555,7 +576,10 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
         if first.stores & second.stores:
             cause = f"{first} and {second} share an object or an enclosed variable, and each gets a copy of its own."
             warnings.warn(f"{cause} To pass values between them, use a global or the model's attributes.", stacklevel=1)
+    before = dict(os.environ)
     places = {place: (f, frozen) for f in functions for place, frozen in pickle.loads(f.values).items()}
+    for f in functions:  # importing their modules may have reset what the caller had set since
+        os.environ.update({name: value for name, value in f.environment.items() if os.getenv(name) != before.get(name)})
     copies: dict[tuple[int, bytes], object] = {}  # what several modules imported stays one object
     with ONE_RUN, ExitStack() as undo:
         _RUNNING.append(({}, set(), list(places)))
@@ -564,7 +588,7 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
             undo.enter_context(patches_undone())
         for owner in {owner for owner, _ in places}:
             undo.callback(_remove_new, owner, set(vars(owner)))
-        for (owner, name), (function, (frozen, *memories)) in places.items():
+        for (owner, name), (function, (frozen, memories)) in places.items():
             title, value = f"{owner.__name__}.{name}", vars(owner).get(name)
             found = _snapshot(value)
             undo.callback(_put_back, owner, name, value)
@@ -577,13 +601,12 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
                     f"{function} uses {title}, which was edited or replaced after it was imported, so a worker "
                     "would run other code. Import it again, restart a cluster's workers, or use jobs=1."
                 )
-            elif isinstance(value, FunctionType):
-                for (holder, part), memory in zip(_memories(value), memories, strict=False):
-                    undo.callback(_reset, holder, part, _snapshot(getattr(holder, part)))
-                    _reset(holder, part, memory)
             elif isinstance(value, _lru_cache_wrapper) and not _is_library(value):
                 value.cache_clear()
                 undo.callback(value.cache_clear)
+                _recall(value, memories, undo)
+            elif isinstance(value, FunctionType | staticmethod | classmethod | property):
+                _recall(value, memories, undo)
             elif inspect.isgenerator(value):
                 _warn_of_order(f"{title} is a generator, which cannot be rewound for each run.")
             elif isinstance(found, str):
@@ -603,9 +626,9 @@ def _is_used_up(value: object) -> bool:
 def named_values() -> Iterator[object]:
     "All that the running functions use of the user's modules, as it is now."
     for owner, name in _RUNNING[-1][2] if _RUNNING else []:
-        if isinstance(value := vars(owner).get(name), FunctionType):
-            yield [getattr(holder, part) for holder, part in _memories(value)]
-        else:
+        if memories := _memories(value := vars(owner).get(name)):
+            yield [getattr(holder, part) for holder, part in memories.values()]
+        if not isinstance(value, FunctionType):
             yield value.cache_info() if isinstance(value, _lru_cache_wrapper) else value  # a cache cannot be read
 
 
@@ -616,6 +639,12 @@ def _reset(thing: object, part: str, before: bytes | str) -> None:
             vars(thing).update(pickle.loads(before))
         else:
             setattr(thing, part, pickle.loads(before))
+
+
+def _recall(function: object, memories: dict[str, bytes | str], undo: ExitStack) -> None:
+    for path, (holder, part) in _memories(function).items():
+        undo.callback(_reset, holder, part, _snapshot(getattr(holder, part)))
+        _reset(holder, part, memories.get(path, ""))
 
 
 def _put_back(owner: object, name: str, value: object) -> None:
