@@ -1301,3 +1301,20 @@ def test_another_offset_in_some_deep_images_gets_a_warning(count, shifted, tmp_p
     mixed = folder_of(tmp_path / "new", [*map(png, old[:count])], "png")
     assert "If their offset" in read(mixed, data)[1]
     assert count < 8 or "If their offset" in doubts(load_data(mixed))
+
+
+RAMP = np.add.outer(np.arange(20) * 37, np.arange(24) * 101) + np.random.default_rng(3).integers(99, size=(20, 24))
+PGMS = {
+    "": b"P5\n# by hand\n24 20\n65535\n" + RAMP.astype(">u2").tobytes() + b"\n",
+    "Windows line ends": b"P5\r\n24 20\r\n65535\r\n" + RAMP.astype(">u2").tobytes(),
+    "a wrong largest value": b"P5 24 20 255\n" + RAMP.astype(">u2").tobytes(),
+    "above the largest": b"P5 24 20 1023\n" + RAMP.astype(">u2").tobytes(),
+    "other byte order": b"P5 24 20 65535\n" + RAMP.astype("<u2").tobytes(),
+}
+
+
+@pytest.mark.parametrize("cause", PGMS)
+def test_a_pgm_whose_header_does_not_fit_its_pixels_gets_a_warning(cause, tmp_path):
+    data = load_data(folder_of(tmp_path, [PGMS[cause]] * 6, "pgm"))
+    said = " ".join(note.text for note in data.notes if note.level == "warning" and "pgm" in note.text)
+    assert cause in said if cause else not said

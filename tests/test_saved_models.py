@@ -5,6 +5,7 @@ import shutil
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from fastai.callback.core import Callback
@@ -173,3 +174,15 @@ def test_one_row_in_a_far_smaller_unit_gets_a_warning(tmp_path):
     model = br.fit("iris", epochs=1, out=tmp_path / "model", verbose=False)
     with pytest.warns(UserWarning, match="far from their training values"):
         model.predict([0.058, 3.0, 4.0, 1.2])
+
+
+@pytest.mark.parametrize("odd", [58, 1, -9])
+def test_one_far_value_among_many_rows_is_named(odd, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(20, 1, (40, 2))
+    model = br.fit((rows, np.arange(40) % 2), epochs=1, out=tmp_path / "model", verbose=False)
+    with warnings.catch_warnings(action="error"):
+        model.predict(rows)
+    rows[7, 1] = odd
+    with pytest.warns(UserWarning, match=f"far from their training values.*{odd} for about .* in sample 7"):
+        model.predict(rows)

@@ -421,3 +421,10 @@ def test_absolute_paths_do_not_overrule_the_folder_that_was_given(lay_out, tmp_p
     assert brightness(load_data(table, files=tmp_path / "set/raw")) == NUMBERS
     with pytest.raises(InputError, match="not in or near .*cleaned"):
         load_data(table, files=tmp_path / "cleaned")
+
+
+def test_a_column_of_folders_with_namesakes_gets_a_warning(lay_out):
+    names = [f"{name}.png" for name in NAMES]
+    lay_out("t.csv", "cropped/scan_{}.png", names)
+    path = lay_out("t.csv", "scan_{}.png", names, "file", folder="cropped")
+    assert any("join folder and name" in note.text for note in load_data(path).notes if note.level == "warning")

@@ -75,15 +75,24 @@ class ModelInfo(TypedDict):
     sha256: NotRequired[str]  # of the weights, once they are saved
 
 # %% ../../nbs/training/saved.ipynb #762dafec
-def warn_of_other_units(rows: torch.Tensor, info: ModelInfo) -> None:
-    "Name the features whose new values are mostly far beyond those of training, or are all tiny beside them."
+def warn_of_other_units(samples: list[str], rows: torch.Tensor, info: ModelInfo) -> None:
+    "Name the features with any new value far beyond those of training, or whose values are all tiny beside them."
     mean, std = (torch.tensor(values) for values in (info["normalizer"]["mean"], info["normalizer"]["std"]))
     usual, largest = rows.nanmedian(0).values, rows.abs().nan_to_num().amax(0)
-    far = ((usual - mean).abs() > 10 * std) & (usual != 1)  # a 1 may be a rare category
+    are_far = ((rows - mean).abs() > 10 * std) & ((rows != 1) | (mean.abs() > 1))  # a 1 may be a rare category
+    far = are_far.any(0)
     tiny = (mean.abs() > std) & (largest > 0) & (largest < mean.abs() / 50)
     tiny &= (mean.abs() > 3 * std) | (len(rows) > 1)  # in a wide column, one small value is no surprise
     names = info["reading"]["features"]
-    if found := [f"{names[i]!r} (about {usual[i]:.3g}, for {mean[i]:.3g})" for i in (far | tiny).nonzero()[:6, 0]]:
+
+    def example(i: int) -> str:
+        if not far[i]:
+            return f"{names[i]!r} (about {usual[i]:.3g}, for {mean[i]:.3g})"
+        first, *others = are_far[:, i].nonzero()[:, 0].tolist()
+        more = f" and {len(others):,} more" if others else ""
+        return f"{names[i]!r} ({rows[first, i]:.3g} for about {mean[i]:.3g}, in sample {samples[first]}{more})"
+
+    if found := [example(i) for i in (far | tiny).nonzero()[:6, 0].tolist()]:
         cure = "If their units differ, convert them."
         warnings.warn(f"These columns are far from their training values: {', '.join(found)}. {cure}", stacklevel=3)
 
@@ -116,7 +125,7 @@ class Classifier:
         with warnings.catch_warnings():  # or Python would not repeat what an earlier call has said
             names, inputs = read_new(data, self.info["reading"], encoding=encoding)
             if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
-                warn_of_other_units(inputs, self.info)
+                warn_of_other_units(names, inputs, self.info)
             elif len(inputs) and not is_pretrained:
                 warn_of_other_scale(normalize(spread_of(inputs)))
             if self.info["architecture"]["own"] and "probe" in self.info and not _answers_alike(self.module, self.info):

@@ -130,6 +130,24 @@ def png_damage(content: bytes, sample: np.ndarray) -> list[Note]:
     return [Note("the last rows are missing from {}, and are blank.", "warning")] if found < needed else []
 
 
+PNM_HEADER = re.compile(rb"P([56])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")
+
+
+def pnm_damage(content: bytes) -> list[Note]:
+    "PGM and PPM files are often written by hand, and nothing in them checks the header against the pixels."
+    if not (header := PNM_HEADER.match(content)):
+        return []
+    kind, width, height, top = map(int, header.groups())
+    dtype, count = np.dtype(">u2" if top > 255 else "u1"), width * height * (3 if kind == 6 else 1)
+    spare = content[header.end() + count * dtype.itemsize :]
+    if spare.strip() or (spare and content.startswith(b"\r\n", header.end() - 1)):
+        cause = "as after Windows line ends or a wrong largest value"
+        return [Note(f"the header leaves bytes over in {{}}, {cause}, so the pixels may be misread.", "warning")]
+    if np.frombuffer(content, dtype, count, header.end()).max() > top:
+        return [Note("values in {} lie above the largest that the header states, and were clipped.", "warning")]
+    return []
+
+
 def _decode(
     paths: Sequence[str], form: Format, budget: int
 ) -> tuple[Tensor | None, Tensor, bool, list[tuple[str, Note]]]:
@@ -137,7 +155,8 @@ def _decode(
 
     def one(path: str) -> tuple[np.ndarray, list[Note], int]:
         (sample, said), content = form.read(path), Path(path).read_bytes()
-        return sample, said + stray_zeros(content) + jpeg_damage(content) + png_damage(content, sample), digest(content)
+        damage = stray_zeros(content) + jpeg_damage(content) + png_damage(content, sample) + pnm_damage(content)
+        return sample, said + damage, digest(content)
 
     remarks: list[tuple[str, Note]] = []
     hashes = np.empty((2, len(paths)), np.uint64)
@@ -168,7 +187,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 25  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 26  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
 REVISED |= {CLEAR_SHADE: 5, STRETCHED: 5}

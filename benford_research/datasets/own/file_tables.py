@@ -467,6 +467,17 @@ def warn_of_folders(
         table.say(remark, *sorted(folders.values()), level="warning")
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #8c5e2c78
+def warn_of_folder_columns(table: Table, names: Sequence[str], paths: Sequence[Path], near: Nearby) -> None:
+    "Point out those of the columns `names` that give a folder with a namesake of the row's file."
+    for name in names[:100]:
+        for cell, path in islice(zip(table.columns[name].tolist(), paths, strict=True), 0, None, len(paths) // 50 + 1):
+            other = os.path.join(near.folder, tidy(cell).replace("\\", "/"), path.name)
+            if tidy(cell) and os.path.isfile(other) and not os.path.samefile(other, path):
+                remark = f"read files such as {path}, and not {other}. To read those, join folder and name into a path"
+                table.say(remark, quoted(name), level="warning")
+                break
+
+
 def file_data(
     table: Table,
     name: str,
@@ -506,6 +517,7 @@ def file_data(
     labels, classes = read_labels(table, target)
     paths = single_paths(table, column, [candidates.get(cell, []) for cell in table.columns[column].tolist()])
     say_folders(table, column, paths, near)
+    warn_of_folder_columns(table, [other for other in table.columns if other != column], paths, near)
     beside = {file for folder in {path.parent for path in paths} for file in folder.glob("[!.]*")}
     if unnamed := sorted(file for file in beside - set(paths) if MEDIA.search(file.name)):
         table.say(f"No row names {len(unnamed):,} of the files in the same folders, such as {unnamed[0].name}.")

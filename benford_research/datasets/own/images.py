@@ -358,12 +358,28 @@ PREVIEW = Note("only a small preview in {} can be read. Save the full pictures a
 UNNAMED_BAND = Note("the last band of {} is taken for transparency. If it is none, save them without it.", "warning")
 
 
+SWAPPED = Note("the other byte order would turn the noise in {} into a picture. Check how they were saved.", "warning")
+
+
+def _is_swapped(values: np.ndarray) -> bool:
+    "Whether neighbouring pixels agree only once their two bytes are exchanged."
+
+    def roughness(rows: np.ndarray) -> float:  # 2 for noise
+        return float(np.square(np.diff(rows.astype(float), axis=1)).mean() / (rows.var() + 1e-9))
+
+    rows = values[:: len(values) // 32 + 1]
+    if rows.dtype.kind == "f" or rows.size < 200 or rows.shape[1] < 2 or not 0 <= rows.min() < rows.max() < 65536:
+        return False
+    return roughness(rows) > 1.5 and roughness(rows.astype(np.uint16).byteswap()) < 0.8
+
+
 def _from_deep(deep: Deep, levels: Levels) -> tuple[Image.Image, list[Note]]:
     # A flat image may be a multiple of 257 by chance.
     if is_widened(deep.values) and (np.ptp(deep.values) or deep.values.max() > levels[1]):
         pixels, remarks = (deep.values // 257).astype(np.uint8), [] if tuple(levels) == FULL else [NARROWED]
     else:
         pixels, remarks = scale(deep.values, levels)
+    remarks += [SWAPPED] if _is_swapped(deep.values) else []
     if deep.inverted:
         pixels, remarks = 255 - pixels, [*remarks, INVERTED]
     image = Image.fromarray(pixels)
