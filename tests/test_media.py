@@ -1318,3 +1318,14 @@ def test_a_pgm_whose_header_does_not_fit_its_pixels_gets_a_warning(cause, tmp_pa
     data = load_data(folder_of(tmp_path, [PGMS[cause]] * 6, "pgm"))
     said = " ".join(note.text for note in data.notes if note.level == "warning" and "pgm" in note.text)
     assert cause in said if cause else not said
+
+
+@pytest.mark.parametrize("shape, spread, factor", [((1, 12, 12), 4, 4), ((1, 400), 30, 256)], ids=["images", "sound"])
+def test_some_new_samples_of_another_depth_are_found_among_varied_ones(shape, spread, factor):
+    rng = np.random.default_rng(0)
+    gains = np.geomspace(4000 / spread, 4000, 60).reshape(-1, *[1] * len(shape))
+    samples = (rng.random((60, *shape)) * rng.permutation(gains)).astype(np.float32)
+    data = load_data((samples, np.arange(60) % 2))
+    assert not read(samples, data)[1]
+    samples[::3] /= factor
+    assert "units or bit depth differ" in read(samples, data)[1]

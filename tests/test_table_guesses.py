@@ -815,3 +815,18 @@ def test_donors_with_uneven_rows_and_a_few_wrong_labels_are_pointed_out():
 def test_labels_that_are_merged_get_a_warning():
     frame = pd.DataFrame({"x": np.arange(30) % 7, "label": ["Polish", "polish", "wax"] * 10})
     assert "are one class" in warnings_of(load_data(frame))
+
+
+FARMS = np.repeat([f"{first}{second}" for first in ("Ash", "Elm", "Oak", "Yew") for second in ("by", "ton", "den")], 9)
+BY_FARM = pd.DataFrame({"x": np.arange(108) * 5 % 7, "label": np.arange(108) // 9 % 2})
+
+
+@pytest.mark.parametrize("form", ["{}", "farm{}", "farm_{}_Farm"])
+def test_sources_as_dummies_are_found_by_their_values(form):
+    dummies = pd.get_dummies(pd.Series(FARMS).map(form.format), dtype=int)
+    assert "may together name each sample's source" in warnings_of(load_data(BY_FARM.join(dummies)))
+
+
+def test_a_source_that_is_named_in_its_first_row_only_is_pointed_out():
+    first_rows = np.where(np.arange(108) % 9, "", FARMS)
+    assert "fill it down" in warnings_of(load_data(BY_FARM.assign(farm=first_rows)))

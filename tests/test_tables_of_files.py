@@ -428,3 +428,9 @@ def test_a_column_of_folders_with_namesakes_gets_a_warning(lay_out):
     lay_out("t.csv", "cropped/scan_{}.png", names)
     path = lay_out("t.csv", "scan_{}.png", names, "file", folder="cropped")
     assert any("join folder and name" in note.text for note in load_data(path).notes if note.level == "warning")
+
+
+def test_folders_of_files_that_no_row_names_are_listed(lay_out):
+    lay_out("t.csv", "images/scan_{}_full.png", NAMES)
+    notes = load_data(lay_out("t.csv", "scan_{}.png", NAMES)).notes
+    assert "Not used: the images or sounds in: images." in map(str, notes)

@@ -321,10 +321,23 @@ def _usual_range(inputs: Tensor | Stream, rows: np.ndarray, levels: Sequence[flo
 def known_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> dict[str, Any]:
     "`reading`, with what new samples are to be compared with."
     reading = reading | {"peak": usual_peak(inputs)}
-    if reading.get("levels") or reading.get("dtype") == "float32":
+    is_deep = reading.get("levels") or reading.get("dtype") == "float32"
+    if (is_deep or reading["kind"] == "audio") and (peaks := np.abs(_ends(inputs, None)).max(axis=0)).any():
+        reading["peaks"] = [peaks[peaks > 0].min().item(), peaks.max().item()]
+    if is_deep:
         reading["usual"] = _usual_range(inputs, np.arange(len(inputs)), reading.get("levels")).tolist()
         reading["blacks"] = np.quantile(_ends(inputs, reading.get("levels"))[0], [0, 1]).tolist()
     return reading
+
+
+def other_peaks(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+    "A warning, if some new samples are much fainter or stronger than any of the training samples."
+    (low, high), slack = reading.get("peaks", (0, np.inf)), 30 if reading["kind"] == "audio" else 1.8
+    peaks = np.abs(_ends(inputs, None)).max(axis=0)
+    if not len(odd := peaks[(peaks > 0) & ((peaks < low / slack) | (peaks > high * slack))]):
+        return []
+    found = f"the peak of {counted(len(odd), 'new sample')}, such as {odd[0]:.4g}, is far outside the old ones'"
+    return [Note(f"{found}, {low:.4g} to {high:.4g}. If their units or bit depth differ, convert them.", "warning")]
 
 
 def other_offset(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:

@@ -391,7 +391,9 @@ def single_paths(table: Table, name: str, found: Sequence[list[str]]) -> list[Pa
     return [Path(paths[0]) for paths in found]
 
 # %% ../../../nbs/datasets/own/file_tables.ipynb #56c3f781
-MASK_FOLDERS = re.compile(r"(?i)(annotation|label|mask|overlay|trimap)s?(tr)?|seg(mentation\w*)?|gt|ground.?truth")
+MASK_FOLDERS = re.compile(
+    r"(?i)(annotation|label|mask|overlay|trimap)s?(tr)?|seg(mentation\w*)?|gt|ground.?truth|.+[-_ ]masks"
+)
 
 
 def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) -> None:
@@ -521,6 +523,9 @@ def file_data(
     beside = {file for folder in {path.parent for path in paths} for file in folder.glob("[!.]*")}
     if unnamed := sorted(file for file in beside - set(paths) if MEDIA.search(file.name)):
         table.say(f"No row names {len(unnamed):,} of the files in the same folders, such as {unnamed[0].name}.")
+    homes, here = {Path(os.path.abspath(path.parent)) for path in paths}, Path(os.path.abspath(near.folder))
+    if passed := [folder for folder in near.glimpses if folder.is_relative_to(here) and folder not in homes]:
+        table.say("Not used: the images or sounds in", *(str(folder.relative_to(here)) for folder in passed))
     groups: Any = None
     if group is not None:
         groups = read_groups(table, by_column) if by_column else groups_in_names(table, column, group)

@@ -38,6 +38,7 @@ from benford_research.datasets.own.decoding import (
     known_scale,
     mixed_scales,
     other_offset,
+    other_peaks,
     other_ranges,
     other_scales,
     peaks_of,
@@ -721,7 +722,7 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     # Half as bright, with the top bit never set, as 11 bits are beside 12.
     lacks_bit = reading.get("levels") and peak < 0.6 * known and peaks_of(inputs).max() <= 128 < known
     if not lacks_bit and peak <= known * limit and (peak >= known / limit or "peak" not in reading):
-        return other_offset(inputs, reading)
+        return other_offset(inputs, reading) or other_peaks(inputs, reading)
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
 

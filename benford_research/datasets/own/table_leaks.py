@@ -59,14 +59,21 @@ def tells_label(cells: np.ndarray, labels: np.ndarray, mark: str = ".") -> bool:
 
 
 def flag_families(table: Table, names: Sequence[str]) -> Iterator[tuple[list[str], np.ndarray]]:
-    "The names and values of each set of 0/1 columns whose names differ only at the end, as those of `get_dummies` do."
+    "The names and values of each set of 0/1 columns that exclude each other, or whose names differ only at the end."
     families: dict[str, dict[str, np.ndarray]] = {}
+    runs: list[dict[str, np.ndarray]] = [{}]
+    taken = np.zeros(len(table.rows), np.int8)  # the rows with a 1 in the last run
     for name in names:
         if set(map(key_of, (cells := table.columns[name])[:20].tolist())) <= {"0", "1", "false", "true"}:
             codes, distinct = pd.factorize(cells, use_na_sentinel=False)
             ones = np.array([key_of(cell) in ("1", "true") for cell in distinct.tolist()], np.int8)[codes]
             families.setdefault(re.sub(r"[_=.][^_=.]*$|\d+$", "", name), {})[name] = ones
-    return ((list(family), np.array([*family.values()])) for family in families.values() if len(family) > 1)
+            if (taken & ones).any():
+                runs.append({})
+                taken[:] = 0
+            runs[-1][name], taken = ones, taken | ones
+    found = {tuple(family): family for family in (*families.values(), *runs) if len(family) > 1}
+    return ((list(family), np.array([*family.values()])) for family in found.values())
 
 
 def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> None:
@@ -189,6 +196,15 @@ def rows_across(cells: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return np.flatnonzero(~pd.DataFrame({"cell": cells, "group": groups}).duplicated())
 
 
+def heads_blocks(cells: np.ndarray, labels: np.ndarray) -> bool:
+    "Whether sources may be named in their first rows only, as merged cells are saved in a CSV file."
+    filled = np.array([bool(tidy(cell)) for cell in cells.tolist()])
+    names = cells[filled].tolist()
+    if not filled[0] or not 3 <= len(set(names)) == len(names) <= len(cells) / 1.5:
+        return False
+    return agreement(filled.cumsum(), labels) > 0.4
+
+
 def warn_of_leaks(
     table: Table, names: Sequence[str], plans: Sequence[Plan], labels: np.ndarray, groups: np.ndarray | None = None
 ) -> None:
@@ -217,6 +233,9 @@ def warn_of_leaks(
         if name in table.kept or name.startswith(ROW_NAMES) or (name in numeric and name not in outer):
             continue
         rows = rows_of(cells := table.columns[name])
+        if groups is None and name not in numeric and heads_blocks(cells, labels):
+            remark = "a column may name each source in its first row only. If so, fill it down and give it as --group"
+            table.say(remark, quoted(name), level="warning")
         values = read_numbers(table, name) if name in numeric else cells if cells.dtype != object else None
         is_named_so = re.fullmatch(r".* id|idx|level 0", " ".join(words_of(name))) or name == "index"
         if name in numeric and values is not None and (numbers_the_rows(values) or is_named_so):
