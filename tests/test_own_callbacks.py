@@ -1254,3 +1254,12 @@ def test_the_count_of_a_hook_without_a_callback_is_not_lost_on_resuming(tmp_path
         return []
 
     test_an_interruption_does_not_change_the_result(fades, False, tmp_path)
+
+
+def test_a_patch_that_a_callback_makes_on_the_way_is_not_lost_on_resuming(tmp_path):
+    class Smooths(Callback):
+        def after_step(self):
+            if self.train_iter == 1:
+                torch.nn.functional.relu = lambda x, inplace=False: x.tanh()
+
+    test_an_interruption_does_not_change_the_result(lambda model: Smooths(), False, tmp_path)

@@ -186,3 +186,21 @@ def test_one_far_value_among_many_rows_is_named(odd, tmp_path):
     rows[7, 1] = odd
     with pytest.warns(UserWarning, match=f"far from their training values.*{odd} for about .* in sample 7"):
         model.predict(rows)
+
+
+def with_tanh_for_relu(shape, n_classes):
+    torch.nn.functional.relu = lambda x, inplace=False: x.tanh()
+    return nn.Sequential(nn.Linear(shape[0], 8), nn.ReLU(), nn.Linear(8, n_classes))
+
+
+def test_a_models_patch_holds_only_while_it_predicts(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.nn.functional, "relu", relu := torch.nn.functional.relu)
+    with pytest.warns(UserWarning, match="That holds within predict"):
+        fitted = br.fit("iris", with_tanh_for_relu, epochs=2, out=tmp_path / "model", verbose=False)
+        loaded = br.load_model(tmp_path / "model", with_tanh_for_relu)
+    x = torch.tensor([fitted.info["normalizer"]["mean"]])
+    first, _, last = fitted.module
+    right = last(first(torch.zeros(1, 4)).tanh()).softmax(1).detach().numpy()
+    for model in fitted, loaded:
+        assert model.predict(x).to_numpy() == pytest.approx(right, abs=1e-5)
+        assert torch.nn.functional.relu is relu

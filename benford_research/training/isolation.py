@@ -12,13 +12,14 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from functools import partial, partialmethod
 from importlib import import_module
 from operator import attrgetter
 from types import FunctionType
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -205,23 +206,38 @@ def patched() -> list[str]:
     return [f"{owner.__name__}.{name}" for owner, name, value in members if _is_patch(owner, name, value)] + hooks
 
 
-def _undo_patches(before: dict[Any, dict[str, Any]]) -> None:
+Patch = tuple[Any, str, object]  # a module or a class, a name in it, and its new value
+
+
+def _undo_patches(before: dict[Any, dict[str, Any]]) -> list[Patch]:
+    undone = []
     for owner, old in before.items():
-        changed = [(name, value) for name, value in vars(owner).items() if value is not old.get(name)]
-        for name in (name for name, v in changed if _is_patch(owner, name, v) or _is_swap(old.get(name), v)):
-            if name in old:
-                setattr(owner, name, old[name])
-            else:
-                delattr(owner, name)
+        for name, value in [(name, value) for name, value in vars(owner).items() if value is not old.get(name)]:
+            if _is_patch(owner, name, value) or _is_swap(old.get(name), value):
+                undone.append((owner, name, value))
+                if name in old:
+                    setattr(owner, name, old[name])
+                else:
+                    delattr(owner, name)
+    return undone
 
 
 @contextmanager
-def patches_undone() -> Iterator[None]:
-    before = {owner: dict(vars(owner)) for owner in _patchable()}
+def patches_undone() -> Iterator[list[Patch]]:
+    "A list that, after the block, holds the patches that it made."
+    before, undone = {owner: dict(vars(owner)) for owner in _patchable()}, list[Patch]()
     try:
-        yield
+        yield undone
     finally:
-        _undo_patches(before)
+        undone += _undo_patches(before)
+
+
+@contextmanager
+def with_patches(patches: Sequence[Patch]) -> Iterator[None]:
+    with ExitStack() as undo:
+        for owner, name, value in patches:
+            undo.enter_context(patch.object(owner, name, value, create=True))
+        yield
 
 
 def import_unless_it_patches(module: str) -> None:

@@ -32,7 +32,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from benford_research.core.errors import InputError
 from benford_research.core.own_code import NAMESPACES, _is_library, named_values, names_in
 from benford_research.datasets.batches import Batches
-from benford_research.training.isolation import _tables, plain_settings, settings_kept
+from benford_research.training.isolation import _tables, patched, plain_settings, settings_kept
 from benford_research.training.loop import (
     Attributes,
     History,
@@ -582,7 +582,7 @@ def memory(
 
     held = [
         [(type(layer).__qualname__, vars(layer)) for layer in net.modules()],
-        [plain_settings(), *map(len, _tables())],
+        [plain_settings(), patched(), *map(len, _tables())],
         [
             (p.requires_grad, p.grad is None, vars(p), p._backward_hooks, p._post_accumulate_grad_hooks)
             for p in net.parameters()

@@ -11,9 +11,9 @@ import json
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict, cast
 
@@ -32,7 +32,7 @@ from benford_research.datasets.data import Data
 from benford_research.datasets.load import read_new
 from benford_research.datasets.own.decoding import spread_of
 from benford_research.models.catalog import build_model, choose_model
-from benford_research.training.isolation import isolated
+from benford_research.training.isolation import Patch, isolated, patches_undone, with_patches
 from benford_research.training.loop import attributes
 
 # %% ../../nbs/training/saved.ipynb #ba31b953
@@ -112,6 +112,7 @@ class Classifier:
     module: nn.Module
     classes: list[str]
     info: ModelInfo
+    patches: Sequence[Patch] = field(default=(), repr=False)  # what your model's function replaces in torch
 
     def predict(
         self,
@@ -122,7 +123,7 @@ class Classifier:
         "Class probabilities."
         normalize = Normalizer(**self.info["normalizer"])
         is_pretrained = isinstance(getattr(self.module, "normalization", None), tuple)  # and not the data's
-        with warnings.catch_warnings():  # or Python would not repeat what an earlier call has said
+        with warnings.catch_warnings(), with_patches(self.patches):  # or Python would not repeat a warning
             names, inputs = read_new(data, self.info["reading"], encoding=encoding)
             if self.info["reading"]["kind"] == "table" and isinstance(inputs, torch.Tensor):
                 warn_of_other_units(names, inputs, self.info)
@@ -134,7 +135,7 @@ class Classifier:
         device = next(self.module.parameters()).device
         batches = torch.arange(len(inputs)).split(64)
         self.module.eval()
-        with torch.no_grad():
+        with torch.no_grad(), with_patches(self.patches):
             logits = [self.module(normalize(inputs[batch].to(device))).detach().cpu() for batch in batches]
         logits = [torch.atleast_2d(batch) for batch in logits]  # a model may squeeze a batch of one
         return pd.DataFrame(torch.cat(logits).double().softmax(1).numpy(), pd.Index(names, name="sample"), self.classes)
@@ -179,13 +180,22 @@ def _check_answers(module: nn.Module, info: ModelInfo) -> None:
         )
 
 # %% ../../nbs/training/saved.ipynb #cd9513ee
-def _try_loading(module: nn.Module, model: Choice | UserFunction, info: ModelInfo) -> None:
-    with isolated():
-        rebuilt = build_model(model, tuple(info["shape"]), len(info["classes"]))
+def _rebuilt(model: Choice | UserFunction, info: ModelInfo) -> tuple[nn.Module, list[Patch]]:
+    with isolated(), patches_undone() as patches:
+        module = build_model(model, tuple(info["shape"]), len(info["classes"]))
+    if patches:
+        found = f"{model.name} replaces {patches[0][0].__name__}.{patches[0][1]}."
+        warnings.warn(f"{found} That holds within predict, and not if you call the module yourself.", stacklevel=3)
+    return module, patches
+
+
+def _try_loading(module: nn.Module, model: Choice | UserFunction, info: ModelInfo) -> list[Patch]:
+    rebuilt, patches = _rebuilt(model, info)
     try:
         rebuilt.load_state_dict(module.state_dict())
         if "probe" in info:
-            _check_answers(rebuilt, info)
+            with with_patches(patches):
+                _check_answers(rebuilt, info)
     except (RuntimeError, InputError):
         built = attributes(rebuilt)
         changed = [
@@ -199,6 +209,7 @@ def _try_loading(module: nn.Module, model: Choice | UserFunction, info: ModelInf
             "Keep what changes, be it a global's value, in a buffer, or give load_model a function that builds it so.",
             stacklevel=5,
         )
+    return patches
 
 # %% ../../nbs/training/saved.ipynb #46de3d9a
 def _stored_choice(stored: Architecture) -> Choice | UserFunction:
@@ -232,8 +243,7 @@ def classifier_of(
     info = json.loads(to_json(info))
     if isinstance(model, Choice):
         model = _stored_choice(architecture)
-    _try_loading(module, model, info)
-    return Classifier(module, list(data.classes), info)
+    return Classifier(module, list(data.classes), info, _try_loading(module, model, info))
 
 # %% ../../nbs/training/saved.ipynb #99568b3c
 def _sha256(path: Path) -> str:
@@ -299,11 +309,11 @@ def load_model(
     "Open a saved model."
     folder = Path(path).expanduser()
     info = _read_description(folder)
-    with isolated():
-        module = build_model(_architecture(info["architecture"], model), tuple(info["shape"]), len(info["classes"]))
+    module, patches = _rebuilt(_architecture(info["architecture"], model), info)
     try:
         module.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
     except RuntimeError as error:
         raise InputError(f"The saved weights do not fit this model. {' '.join(str(error).split())[:400]}") from None
-    _check_answers(module, info)
-    return Classifier(module.eval(), info["classes"], info)
+    with with_patches(patches):
+        _check_answers(module, info)
+    return Classifier(module.eval(), info["classes"], info, patches)
