@@ -405,3 +405,8 @@ def test_a_number_may_move_under_the_id(fitted):
 def test_a_first_column_that_is_taken_for_the_labels_is_named(fitted):
     read = fitted([f"{i % 2},{i // 6},{i % 5}.5" for i in range(12)], target="column 1")
     assert "'column 1' is taken for the labels" in read("1,2.5,0\n0,3.5,1\n")[1]
+
+
+def test_a_negative_value_in_a_column_that_had_none_is_named(fitted):
+    read = fitted(table("a,b,", "5.8,4.2", "6.1,3.3"))
+    assert "-1 in 'b', row 2" in read("a,b\n6.1,-1\n")[1]

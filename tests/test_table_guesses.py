@@ -830,3 +830,10 @@ def test_sources_as_dummies_are_found_by_their_values(form):
 def test_a_source_that_is_named_in_its_first_row_only_is_pointed_out():
     first_rows = np.where(np.arange(108) % 9, "", FARMS)
     assert "fill it down" in warnings_of(load_data(BY_FARM.assign(farm=first_rows)))
+
+
+@pytest.mark.parametrize("code", [-1, -9])
+def test_a_single_negative_code_is_pointed_out(code, saved):
+    ages = np.arange(N) * 7 % 61 + 20
+    ages[5] = code
+    assert f"{code} in 'age'" in warnings_of(load_data(saved(age=ages)))

@@ -82,7 +82,7 @@ def _signal_again(dropped: "sys.UnraisableHookArgs") -> None:
 
 
 def _show_warning(message: Warning | str, *where: object, **more: object) -> None:
-    say(f"Warning: {message}")
+    say(f"Warning: {str(message).removeprefix('Warning: ')}")
 
 
 def main() -> None:

@@ -52,6 +52,7 @@ class Plan(TypedDict):
     decimal: NotRequired[str]  # the decimal mark, if it is a comma or there were thousands marks
     thousands: NotRequired[bool]  # whether there were such marks
     fractions: NotRequired[bool]  # whether some numbers were not whole
+    negatives: NotRequired[bool]  # whether some were below zero
     levels: NotRequired[list[float]]  # their values, if there were so few that they may be codes
     categories: NotRequired[list[str]]  # for words: the key of each category
     spellings: NotRequired[dict[str, str]]  # the commonest for each key, where it is not the key itself
@@ -495,6 +496,7 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     "The plan for a column with these `values`. `plain` cells have no thousands marks."
     plan = Plan(name=name, gaps=bool(np.isnan(values).any()), unit=check_unit(table, name, values))
     plan["fractions"] = bool((values > np.floor(values)).any())
+    plan["negatives"] = bool((values < 0).any())
     texts = [] if plain else [cell for cell in set(table.columns[name]) if isinstance(cell, str) and is_number(cell)]
     marks = marks_for(table, texts)
     unsettled = not marks and any("." in text for text in texts)
@@ -540,7 +542,8 @@ def warn_of_fill_values(table: Table, name: str, values: np.ndarray) -> None:
         is_far = len(inner) >= 10 and len(rest) < len(values) and np.abs(inner - end).min() > 20 * np.ptp(inner) > 0
         levels = 5 if end == -1 and 0 in rest else 2  # a short scale may run from -1
         is_lone_negative = end < 0 <= rest.min(initial=0) and end % 1 == 0 and len(np.unique(rest)) > levels
-        if is_apart or is_far or (is_lone_negative and len(values) - len(rest) > 1):
+        is_usual_code = -10 < end < 0 and (end < -6 or rest.min(initial=np.inf) > 5)  # then once is enough
+        if is_apart or is_far or (is_lone_negative and (is_usual_code or len(values) - len(rest) > 1)):
             found.add(end)
     for code in sorted(found):
         remark = "these are used as numbers. If they mean that a value is missing, empty their cells"
@@ -635,6 +638,9 @@ def encode(table: Table, plans: Sequence[Plan]) -> np.ndarray:
         elif table.separator in (";", "\t") and "decimal" not in plan and borrows_mark(table, plan["name"], "."):
             table.say(BORROWED_POINT, quoted(plan["name"]))
         warn_of_fill_values(table, plan["name"], values)
+        for i in np.flatnonzero(values < 0)[:10] if plan.get("negatives") is False else ():
+            remark = "Negative, as no training value was. If that means that a value is missing, empty the cell"
+            table.say(remark, f"{values[i]:g} in {quoted(plan['name'])}, row {table.rows[i]}")
         if levels := plan.get("levels"):
             known = "/".join(f"{level:g}" for level in levels)
             for new in sorted({f"{value:g}" for value in pd.unique(values)} - {"nan", *known.split("/")}):

@@ -678,4 +678,4 @@ def is_number(cell: object) -> bool:
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DAY = rf"\d{{1,4}}[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[- ]{MONTH}[- ,]+\d{{2,4}}|{MONTH} \d\d?,? \d{{4}}"
 SPAN = r"-?\d+ days?,? \+?\d\d?:\d\d:[\d.]+"
-DATE = re.compile(rf"{SPAN}|({DAY})([ T,]+\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
+DATE = re.compile(rf"{SPAN}|({DAY})([ T,]+\d\d?:\d\d.*)?|\d\d?:[0-5]\d(:\d\d)?( ?[ap]m)?", re.IGNORECASE)
