@@ -642,3 +642,9 @@ def test_a_near_copy_of_one_layer_is_told_by_its_values(name):
     copy = {name: blocks()["7.weight"] + 0.01 * torch.randn(64, 64)}
     assert f"7.weight and {name}" in " ".join(br.audit(blocks() | copy).attrs["notes"])
     assert "alike" not in " ".join(br.audit(blocks()).attrs["notes"])
+
+
+def test_small_training_state_under_a_parameters_name_is_skipped_or_named():
+    state = {"optimizer.acc_delta.7.weight": torch.rand(64, 64), "optimizer.row_var.7.weight": torch.rand(64, 1)}
+    found = br.audit(blocks() | state | {"adam_m.7.weight": torch.randn(64, 64)}).attrs
+    assert set(found["skipped"]) == set(state) and "adam_m.7.weight" in " ".join(found["notes"])

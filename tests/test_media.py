@@ -1329,3 +1329,21 @@ def test_some_new_samples_of_another_depth_are_found_among_varied_ones(shape, sp
     assert not read(samples, data)[1]
     samples[::3] /= factor
     assert "units or bit depth differ" in read(samples, data)[1]
+
+
+@pytest.mark.parametrize("fault", ["long text", "bad checksum"])
+def test_a_pngs_texts_do_not_stop_its_pixels_from_being_read(fault, tmp_path):
+    whole = png(at_depth(GREY[0], 4095))
+    text = png_of({b"zTXt": b"XML\0\0" + zlib.compress(b"x" * (3_000_000 if fault == "long text" else 9))})[8:]
+    text = text if fault == "long text" else text[:-4] + bytes(4)
+    clean = load_data(folder_of(tmp_path / "clean", [whole] * 6, "png"))
+    data = load_data(folder_of(tmp_path / "odd", [whole[:33] + text + whole[33:]] * 6, "png"))
+    assert data.inputs.equal(clean.inputs)
+
+
+def test_a_bright_class_is_told_from_its_copy_with_one_bit_fewer(tmp_path):
+    old = at_depth(GREY, 1500) + np.where(LABELS, 2200, 700).astype(np.uint16)[:, None, None]
+    data = load_data(folder_of(tmp_path / "old", [*map(png, old)], "png"))
+    bright = np.concatenate([old[1::2], old[1::2]])
+    assert not read(folder_of(tmp_path / "same", [*map(png, bright)], "png"), data)[1]
+    assert "bit depth" in read(folder_of(tmp_path / "new", [*map(png, bright // 2)], "png"), data)[1]

@@ -411,7 +411,8 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
         name
         for name, path in paths.items()
         for i, part in enumerate(path)
-        if part in MOMENTS and shapes.get(".".join(path[i + 1 :])) == shapes[name]
+        if part in MOMENTS or (i and OPTIMISER_NAME.fullmatch(path[0]))
+        if ".".join(path[i + 1 :]) in shapes and len(path) > i + 2
     }
     for owner in slots.keys() - layers:
         parts = owner.split(".")
@@ -760,6 +761,12 @@ def _marked_copies(shapes: Mapping[str, torch.Size]) -> list[str]:
     return [name for found in marked.values() if sum(found.values()) > whole / 5 for name in found]
 
 
+def _filed_under(shapes: Mapping[str, torch.Size]) -> list[str]:
+    "Matrices that have another's shape, and its whole name after a word or two, however small they are."
+    found = ((name, re.match(rf"(?:[^\W\d]+[./]){{{count}}}(.+[./].+)", name)) for name in shapes for count in (1, 2))
+    return [name for name, rest in found if rest and shapes.get(rest[1]) == shapes[name]]
+
+
 HOLED = "Long runs of zeros, as after pruning or an interrupted download: {}."
 FACTORS = "Read as stored, though the model computes its weights from them: {}."
 EMPTY = "Without any values, as when the shards of a model were not gathered before saving: {}."
@@ -843,7 +850,7 @@ def model_tensors(source: Any, notes: Notes) -> Iterator[tuple[str, Kind, Tensor
     doubts[FLAT] += [name for name, length in lengths.items() if length > widest]
     if not any(map(WEIGHTS.search, matrices)):  # as Flax and Keras name weights; beside torch's, it may be a filter
         doubts[UNSURE] = [name for name in doubts[UNSURE] if not re.search(r"\bkernel$", name)]
-    doubts[TWINS] = _twins(matrices) or _marked_copies(matrices)
+    doubts[TWINS] = _twins(matrices) or _marked_copies(matrices) or _filed_under(matrices)
     doubts[NEAR_COPIES] = [] if doubts[TWINS] else _near_copies(marks)
     doubts[REPEATED] = [name for name, count in counts.items() if count > 1]
     doubts[COPIES] = [" = ".join(names[:2]) for names in marks.values() if len(names) > 1]

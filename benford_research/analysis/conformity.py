@@ -224,7 +224,7 @@ def weight_digit_counts(model: "nn.Module | Iterable[Tensor]") -> np.ndarray:
 
 # %% ../../nbs/analysis/conformity.ipynb #0b0c3461
 def bl_kl(
-    model: "nn.Module | Iterable[Tensor]",  # A module, its parameters, or one tensor of any shape
+    model: "nn.Module | Iterable[Tensor]",  # A module (only what its `parameters()` gives counts), tensors, or one
 ) -> float:  # In nats; NaN if no weight has a digit
     "The KL divergence from the pooled first digits of all weights to Benford's law."
     return kl_from_counts(weight_digit_counts(model))

@@ -299,7 +299,7 @@ def _mixed_offsets(lows: np.ndarray, highs: np.ndarray) -> list[Note]:
     return [Note(f"{found} If their offset or range differs, save all alike.", "warning")]
 
 
-def mixed_scales(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+def mixed_scales(inputs: Tensor | Stream, reading: dict[str, Any], offsets: bool = True) -> list[Note]:
     "A warning, if the samples' peaks or blacks have a wide gap."
     is_deep = reading.get("dtype") == "float32" or reading.get("levels")
     limit = 20 if reading["kind"] == "audio" else 3 if is_deep else 10  # a dark picture is no other scale
@@ -307,7 +307,7 @@ def mixed_scales(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]
     order = np.flatnonzero(peaks)[np.argsort(peaks[peaks > 0], kind="stable")]
     gaps = peaks[order[1:]] / peaks[order[:-1]]
     if not len(gaps) or gaps.max() <= limit:
-        return _mixed_offsets(*_ends(inputs, reading.get("levels"))) if is_deep else []
+        return _mixed_offsets(*_ends(inputs, reading.get("levels"))) if is_deep and offsets else []
     low, high = peaks[order[gaps.argmax() :][:2]]
     share = f"{gaps.argmax() + 1:,} of {counted(len(peaks), 'sample')}"
     found = f"{share} reach at most {low:.4g}, and the others {high:.4g} or more."
@@ -345,8 +345,10 @@ def other_offset(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]
     if "usual" not in reading:
         return []
     (low, high), new = reading["usual"], _usual_range(inputs, np.arange(len(inputs)), reading.get("levels"))
-    if abs(new[0] - low) <= (0.15 if len(inputs) >= 8 else 0.3) * (high - low):
-        lows, blacks = _ends(inputs, reading.get("levels"))[0], reading.get("blacks", [-np.inf, np.inf])
+    blacks = reading.get("blacks", [-np.inf, np.inf])
+    was_seen = "blacks" in reading and blacks[0] <= new[0] <= blacks[1]  # as in a batch of the darkest class
+    if was_seen or abs(new[0] - low) <= (0.15 if len(inputs) >= 8 else 0.3) * (high - low):
+        lows = _ends(inputs, reading.get("levels"))[0]
         slack = 0.15 * (high - low) + np.ptp(blacks)
         odd = lows[(lows < blacks[0] - slack) | (lows > blacks[1] + slack)]
         found = f"the lowest value of {counted(len(odd), 'new image')} is far from the old ones', of about {low:.4g}."

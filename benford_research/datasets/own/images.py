@@ -29,13 +29,27 @@ MAX_PIXELS = 150_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 
 
+def _without_texts(png: bytes) -> Iterator[bytes]:
+    "The pieces of a PNG file, but for its texts and its colour profile."
+    yield png[: (place := 8)]
+    while place < len(png):
+        end = place + 12 + int.from_bytes(png[place : place + 4])
+        yield b"" if png[place + 4 : place + 8] in (b"tEXt", b"zTXt", b"iTXt", b"iCCP") else png[place:end]
+        place = end
+
+
 def _open(file: BinaryIO) -> Image.Image:
     try:
         return Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN])
-    except UnidentifiedImageError:
-        # Pillow gives up on a JPEG with a bad block of EXIF or Photoshop, so it gets the first only after opening.
+    except (UnidentifiedImageError, ValueError) as error:
         file.seek(0)
-        content = file.read().replace(b"Exif\0\0", b"Skip\0\0", 1).replace(b"Photoshop 3.0\0", bytes(14))
+        if (content := file.read()).startswith(b"\x89PNG"):  # a text that is long or damaged harms no pixel
+            return Image.open(io.BytesIO(b"".join(_without_texts(content))), formats=["PNG"])
+        if isinstance(error, ValueError):
+            raise
+        # Pillow gives up on a JPEG with a bad block of EXIF, Photoshop or ICC. It gets the first after opening.
+        content = content.replace(b"Exif\0\0", b"Skip\0\0", 1)
+        content = content.replace(b"Photoshop 3.0\0", bytes(14)).replace(b"ICC_PROFILE\0", bytes(12))
         image: Any = Image.open(io.BytesIO(content), formats=["JPEG"])
         image.info["exif"] = next((block[6:] for _, block in image.applist if block.startswith(b"Skip")), b"")
         return image

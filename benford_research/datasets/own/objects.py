@@ -700,7 +700,7 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     if not known or not len(inputs):
         return []
     lone = _outliers(inputs) if reading.get("dtype") == "float32" else []
-    if mixed := lone + mixed_scales(inputs, reading):
+    if mixed := lone + mixed_scales(inputs, reading, offsets="blacks" not in reading):
         return mixed
     if reading.get("signed") and spread_of(inputs).min() >= 0:
         found = "the training images had negative values, as after Normalize, and the new ones have none."
@@ -720,11 +720,13 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     if is_bytes and not peak:
         return []
     # Half as bright, with the top bit never set, as 11 bits are beside 12.
-    lacks_bit = reading.get("levels") and peak < 0.6 * known and peaks_of(inputs).max() <= 128 < known
+    is_dim = len(inputs) >= 8 or peak < 0.6 * known
+    lacks_bit = reading.get("levels") and is_dim and peaks_of(inputs).max() <= 128 < known
     if not lacks_bit and peak <= known * limit and (peak >= known / limit or "peak" not in reading):
         return other_offset(inputs, reading) or other_peaks(inputs, reading)
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
-    return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning")]
+    offset = other_offset(inputs, reading) if lacks_bit else []  # which lowers the peaks too
+    return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning"), *offset]
 
 
 def _as_clips(x: np.ndarray, reading: dict[str, Any]) -> tuple[np.ndarray, list[Note]]:
