@@ -1035,6 +1035,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                         'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.Nearby.pieces': ( 'datasets/own/file_tables.html#nearby.pieces',
                                                                                                                         'benford_research/datasets/own/file_tables.py'),
+                                                           'benford_research.datasets.own.file_tables.Nearby.unread': ( 'datasets/own/file_tables.html#nearby.unread',
+                                                                                                                        'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.best_matches': ( 'datasets/own/file_tables.html#best_matches',
                                                                                                                        'benford_research/datasets/own/file_tables.py'),
                                                            'benford_research.datasets.own.file_tables.check_absent': ( 'datasets/own/file_tables.html#check_absent',

@@ -434,3 +434,22 @@ def test_folders_of_files_that_no_row_names_are_listed(lay_out):
     lay_out("t.csv", "images/scan_{}_full.png", NAMES)
     notes = load_data(lay_out("t.csv", "scan_{}.png", NAMES)).notes
     assert "Not used: the images or sounds in: images." in map(str, notes)
+
+
+@pytest.mark.parametrize("images", ["a/b/c/d/e/f/scan_{}.png", ".cache/scan_{}.png"])
+def test_files_out_of_the_searchs_reach_get_a_warning(images, lay_out):
+    notes = load_data(lay_out("t.csv", images, NAMES)).notes
+    assert any("scan_1.png are not used" in note.text for note in notes if note.level == "warning")
+
+
+def test_files_with_no_ending_get_a_warning(lay_out):
+    path = lay_out("t.csv", "train/scan_{}.png", NAMES)
+    for file in path.parent.glob("train/*"):
+        file.rename(file.with_suffix(""))
+    assert any("A column names them" in note.text for note in load_data(path).notes if note.level == "warning")
+
+
+@pytest.mark.parametrize("folder", ["train", "test"])
+def test_a_training_table_with_the_test_images_gets_a_warning(folder, lay_out):
+    notes = load_data(lay_out("train.csv", folder + "/scan_{}.png", NAMES)).notes
+    assert any("different parts of a split" in note.text for note in notes) == (folder == "test")

@@ -146,6 +146,20 @@ class Nearby:
             found[path] = stems | parts
         return found
 
+    @cached_property
+    def unread(self) -> dict[str, Path]:
+        "Other files and folders by their stems, hidden ones too: the nearest 20,000, and all within two levels."
+        found, queue = list[Path](), [self.folder]
+        for folder in queue:
+            with suppress(OSError), os.scandir(folder) as listing:
+                entries = list(islice(listing, 20_000 - len(found)))
+                found += map(Path, entries)
+                queue += sorted(Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False))
+            if len(found) >= 20_000:
+                break
+        found += islice(chain(self.folder.glob("*.*"), self.folder.glob("*/*.*")), MAX_LISTED)
+        return {stem: path for path in found if (stem := stem_of(path.stem)) not in self.by_stem}
+
     def folder_with(self, cells: np.ndarray) -> Path | None:
         "A folder in or beside this one, whose files are mostly named by `cells`, wholly or in part."
         wanted = {stem_of(tidy(cell)) for cell in cells[:20_000].tolist()} if self.glimpses else set()
@@ -274,13 +288,14 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
             if plainly != ANY_NUMBERS:  # bare numbers may match by chance
                 raise InputError(f"{table.name}: {problem}. Write each file's whole name in the table. {without}")
             table.say(f"{problem}, which are not used. To use them, write their whole names.", level="warning")
-    listed = islice(chain(near.folder.glob("*.*"), near.folder.glob("*/*.*")), MAX_LISTED)
     stems = {stem_of(text) for cell in cells for text in (cell, os.path.splitext(cell)[0])}
-    unread = {stem_of(path.stem): path for path in listed if not MEDIA.search(path.name)}
-    if len(named := {unread[stem] for stem in stems if stem in unread}) > max(2, len(set(cells)) / 2):
-        problem = f"files such as {min(named)} are not used, since they are neither images nor sounds"
-        cure = "To learn from them, convert them, or save them in one .npz with their labels. A column names them"
-        table.say(f"{problem}. {cure}", quoted(name), level="warning")
+    if len(named := {near.unread[stem] for stem in stems & near.unread.keys()}) > max(2, len(set(cells)) / 2):
+        if MEDIA.search((example := min(named)).name):
+            found = f"files such as {example} are not used. To use them, give their folder as --files"
+        else:
+            found = f"files such as {example} are not used, since they are neither images nor sounds"
+            found += ". To learn from them, convert them, or save them in one .npz with their labels"
+        table.say(f"{found}. A column names them", quoted(name), level="warning")
     packed = [path for path in near.folder.glob("*.*") if MEDIA_FOLDERS.fullmatch(path.name.partition(".")[0].lower())]
     packed += [path for part in PARTS for path in near.folder.glob(f"{part}.zip") if path.name != table.name]
     partly = sum(stem_of(cell) in near.by_stem for cell in cells) > 2
@@ -415,6 +430,11 @@ def say_folders(table: Table, name: str, paths: Sequence[Path], near: Nearby) ->
     if any(map(MASK_FOLDERS.fullmatch, paths[0].absolute().parts[-3:-1])):
         cure = "If those are masks, give the folder of the images as --files."
         table.say(f"the samples are the files in {paths[0].parent}. {cure}", level="warning")
+    own, theirs = ({part_in(part) for part in parts} - {None} for parts in (words_of(table.name), Path(homes[0]).parts))
+    if own and theirs and own.isdisjoint(theirs) and len(counts) == 1:
+        table.say(
+            f"the table and the folder of its files, {homes[0]}, name different parts of a split.", level="warning"
+        )
     for other in near.others():
         is_home = paths[0].resolve().is_relative_to(other.resolve())
         if MEDIA_FOLDERS.fullmatch(other.name.lower()) and not is_home and stem_of(paths[0].name) in near.below(other):
