@@ -648,3 +648,8 @@ def test_small_training_state_under_a_parameters_name_is_skipped_or_named():
     state = {"optimizer.acc_delta.7.weight": torch.rand(64, 64), "optimizer.row_var.7.weight": torch.rand(64, 1)}
     found = br.audit(blocks() | state | {"adam_m.7.weight": torch.randn(64, 64)}).attrs
     assert set(found["skipped"]) == set(state) and "adam_m.7.weight" in " ".join(found["notes"])
+
+
+def test_a_small_transformers_attention_is_no_copy():
+    notes = br.audit(nn.Transformer(32, 2, 1, 1, 32, batch_first=True)).attrs["notes"]
+    assert "the same layers" not in " ".join(notes)

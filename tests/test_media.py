@@ -1347,3 +1347,26 @@ def test_a_bright_class_is_told_from_its_copy_with_one_bit_fewer(tmp_path):
     bright = np.concatenate([old[1::2], old[1::2]])
     assert not read(folder_of(tmp_path / "same", [*map(png, bright)], "png"), data)[1]
     assert "bit depth" in read(folder_of(tmp_path / "new", [*map(png, bright // 2)], "png"), data)[1]
+
+
+def test_a_gsm_files_padding_is_not_read_as_sound(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", 0.1 * TONE[:8000], 8000, "GSM610")
+    content = path.read_bytes()
+    start = content.index(b"data") + 8
+    blocks = content[start : start + 25 * 65] + b"\0"  # SoX counts the byte that makes their size even
+    content = content[: start - 4] + struct.pack("<I", len(blocks)) + blocks
+    content = b"RIFF" + struct.pack("<I", len(content) - 8) + content[8:]
+    data = load_data(folder_of(tmp_path / "set", [content] * 6, "wav"))
+    assert data.shape == (1, 8000) and data.inputs.abs().max() < 0.1
+
+
+def test_an_exif_block_without_its_prefix_gets_a_warning(tmp_path):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 3
+    Image.fromarray(GREY[0].astype(np.uint8)).save(file := io.BytesIO(), "JPEG", exif=exif.tobytes()[6:])
+    assert "EXIF block" in doubts(load_data(folder_of(tmp_path, [file.getvalue()] * 6, "jpg")))
+
+
+def test_some_new_bytes_with_fewer_bits_get_a_warning():
+    pictures = GREY.astype(np.uint8)
+    data = load_data((pictures, LABELS))
+    assert "bit depth" in read(np.concatenate([pictures, pictures[:4] // 4]), data)[1]

@@ -1263,3 +1263,13 @@ def test_a_patch_that_a_callback_makes_on_the_way_is_not_lost_on_resuming(tmp_pa
                 torch.nn.functional.relu = lambda x, inplace=False: x.tanh()
 
     test_an_interruption_does_not_change_the_result(lambda model: Smooths(), False, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["scales", "scaler"])
+def test_what_a_callback_keeps_under_the_names_of_float16_is_not_lost_on_resuming(name, tmp_path):
+    class Shrinks(Callback):
+        def after_step(self):
+            setattr(self.learn, name, vars(self.learn).get(name, 1) * 0.99)
+            next(self.model.parameters()).data *= getattr(self.learn, name)
+
+    test_an_interruption_does_not_change_the_result(lambda model: Shrinks(), False, tmp_path)

@@ -833,3 +833,30 @@ def test_wrapped_functions_start_each_run_as_the_caller_left_them(jobs, tmp_path
     assert (losses["plain"] != losses["l2"]).all()
     for method in methods:
         assert losses[method.__name__].tolist() == pytest.approx(losses["plain"].tolist(), rel=1e-5)
+
+
+@pytest.mark.parametrize("decorator", ["cache", "lru_cache"])
+@pytest.mark.parametrize("result, warns", [("{'k': 1}", True), ("1", False)])
+def test_settings_in_a_cache_with_arguments_get_a_warning(decorator, result, warns, tmp_path, monkeypatch):
+    text = (
+        f"import functools\n@functools.{decorator}\ndef config(name): return {result}\ndef pen(m): return config('a')"
+    )
+    (tmp_path / "configured.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "configured", raising=False)
+    (module := importlib.import_module("configured")).config("a")
+    with warnings.catch_warnings(record=True, action="always") as said:
+        UserFunction.of(module.pen)
+    assert any("is emptied for each run" in str(one.message) for one in said) == warns
+
+
+def test_a_frozen_network_in_a_global_is_no_change(tmp_path, monkeypatch):
+    (tmp_path / "bodied.py").write_text(
+        "from torch import nn\nBODY = nn.Linear(4, 8).requires_grad_(False)\n"
+        "def net(shape, n): return nn.Sequential(BODY, nn.Linear(8, n))\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("bodied")
+    with warnings.catch_warnings(record=True, action="always") as said:
+        br.compare("iris", module.net, methods=[], seeds=1, epochs=1, jobs=1, out=tmp_path / "runs", verbose=False)
+    assert module.BODY.training and not any("Your code changed" in str(one.message) for one in said)

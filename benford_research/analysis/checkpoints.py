@@ -737,7 +737,8 @@ def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
     large = sum(shape.numel() for shape in shapes.values()) / 7
     alike: dict[frozenset[tuple[str, torch.Size]], dict[str, str]] = {}
     for top, matrices in parts.items():
-        if len(matrices) > 1 and sum(shape.numel() for _, shape in matrices) > large:
+        is_attention = re.search(r"(?i)(attn|attention)$", top)  # a small Transformer has several alike
+        if len(matrices) > 1 and not is_attention and sum(shape.numel() for _, shape in matrices) > large:
             series = (
                 top
                 if re.search(r"(?i)epoch|step|iter|fold|seed|(net|model)(s\.)?\d", top)

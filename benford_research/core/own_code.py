@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/core/own_code.ipynb #6fc51e1b
 import argparse
 import dis
+import gc
 import hashlib
 import importlib.util
 import inspect
@@ -499,13 +500,22 @@ def _load_imports(function: object) -> None:
             warnings.warn(f"{module.__file__} was edited after its import, so its old code runs. {cure}", stacklevel=1)
 
 
+def _may_hold_settings(cached: Any) -> bool:
+    # Only the garbage collector shows what a cache holds: its own dictionary, and with a `maxsize` the results.
+    table, *held = sorted(
+        (x for x in gc.get_referents(cached) if x is not vars(cached)), key=lambda x: type(x) is not dict
+    )
+    results = [*held, *table.values()]
+    return not inspect.signature(cached).parameters or any(isinstance(x, dict) or _holds_settings(x) for x in results)
+
+
 def _warn_of_caches(function: object) -> None:
-    "A cached function with no arguments often holds settings, which its user may have changed since."
+    "A cached function may have given out settings, which its user has changed since."
     for found in _reached(function, {}):
         names = found.__globals__ if isinstance(found, FunctionType) else vars(found)
         for name in _names(found) if isinstance(found, FunctionType) else list(names):
             is_filled = isinstance(cached := names.get(name), _lru_cache_wrapper) and cached.cache_info().currsize
-            if is_filled and not _is_library(cached) and not inspect.signature(names[name]).parameters:
+            if is_filled and not _is_library(cached) and _may_hold_settings(names[name]):
                 lost = f"The cache of {name} is emptied for each run, so changes to what it returned are lost."
                 warnings.warn(f"{lost} Keep settings in a global.", stacklevel=1)
 
@@ -615,6 +625,8 @@ def as_frozen(functions: Sequence[UserFunction]) -> Iterator[None]:
                 undo.callback(_reset, value, "__dict__", _snapshot(vars(value)))
             elif function.process == THIS_PROCESS:
                 undo.callback(_warn_if_changed, title, value, found)
+                for layer in value.modules() if _library_has(value, "named_modules") else ():
+                    undo.callback(setattr, layer, "training", layer.training)  # which the run itself switches
         yield
 
 

@@ -199,7 +199,7 @@ def readable_studies(
     "As `read_folders`, for a user: `say` is told what is damaged."
     studies, runs, damaged = read_folders([Path(folder).expanduser() for folder in folders])
     for place in damaged:
-        say(f"{place} is damaged, and is ignored.")
+        say(f"{place} is damaged, and is ignored. If it is a file of your own, no harm is done.")
     if not studies:
         names = ", ".join(map(str, folders))
         raise InputError(f"There is no readable study in {names}. Run its command again to rewrite it.")

@@ -88,7 +88,7 @@ class Watch:
 
     def announce(self, runs: int, damaged: list[str], earlier: Iterable[Sequence[str]] = (), plan: bool = True) -> None:
         lines = study_topics(self.study) if plan else []
-        lines += [("Warning", f"This is damaged, and is ignored: {place}") for place in damaged]
+        lines += [("Warning", f"This is damaged or is not ours, and is ignored: {place}") for place in damaged]
         rest = " (the rest are finished)" if len(self.work) < runs else ""
         lines += [*earlier, ("To do", f"{len(self.work):,} of {runs:,} runs{rest}")]
         self.console.print(topics_text(lines, self.console.width if self.console.is_terminal else 120))

@@ -558,14 +558,16 @@ def _variables(code: object) -> list[object]:
 # What fastai sets anew on the learner at each step, or a run when it resumes.
 RENEWED = {"epoch", "n_epoch", "iter", "n_iter", "train_iter", "pct_train", "training", "dl", "dls", "model", "opt"}
 RENEWED |= {"xb", "yb", "pred", "loss", "loss_grad", "data_loss", "penalised", "smooth_loss", "final_record"}
-RENEWED |= {"one_batch", "scaler", "scales", "lock", "terms"}
+RENEWED |= {"one_batch", "lock", "terms"}
 RECORDED = {"lrs", "losses", "iters", "values", "log", "loss", "smooth_loss", "metric_names", "_history", "learn"}
 RECORDED |= {"cancel_train", "cancel_valid", "run"}
 
 
 def kept_on(learn: Learner) -> dict[str, object]:
     "The attributes in which a callback may keep something, as in `self.learn.loss_func = ...`."
-    kept = {name: value for name, value in vars(learn).items() if name not in RENEWED and not name.startswith("__")}
+    is_scaled = isinstance(vars(learn).get("scaler"), torch.amp.GradScaler)  # as under float16, whose state is saved
+    renewed = RENEWED | {"scaler", "scales"} if is_scaled else RENEWED
+    kept = {name: value for name, value in vars(learn).items() if name not in renewed and not name.startswith("__")}
     return kept | {f"recorder.{name}": value for name, value in vars(learn.recorder).items() if name not in RECORDED}
 
 

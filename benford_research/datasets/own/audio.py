@@ -218,6 +218,15 @@ def opened_sound(path: str) -> Iterator[soundfile.SoundFile]:
         raise InputError(f"Cannot read {path}: {cause}. Remove it, unless it plays elsewhere. {CONVERT}") from None
 
 
+TRIMMED = Note("Left out the padding after the last block of {}.")
+
+
+def _stated_frames(sound: soundfile.SoundFile) -> int:
+    "The decoder takes a GSM file's byte of padding for one more block, and makes noise of it."
+    stated = re.search(r"fact +: \d+\s+frames +: (\d+)", sound.extra_info) if sound.subtype == "GSM610" else None
+    return int(stated[1]) if stated and 320 <= sound.frames - int(stated[1]) < 640 else sound.frames
+
+
 def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
     "The samples of a file as `(T, C)`, its sample rate, and remarks."
     with opened_sound(path) as sound:
@@ -229,6 +238,8 @@ def read_channels(path: str) -> tuple[np.ndarray, int, list[Note]]:
             raise cut_off(path)
         if not len(channels) or not np.isfinite(channels).all():
             raise InputError(f"{path} is damaged: its samples are missing, NaN or infinite. Replace or remove it.")
+        if (frames := _stated_frames(sound)) < sound.frames:
+            channels, remarks = channels[:frames], [*remarks, TRIMMED]
         if max(channels.max(), -channels.min()) > 16:
             remarks.append(UNSCALED)
         return channels, sound.samplerate, remarks
@@ -328,7 +339,7 @@ class AudioFormat:
 # %% ../../../nbs/datasets/own/audio.ipynb #db61d87a
 def _header(path: str) -> tuple[int, int, int]:
     with opened_sound(path) as sound:
-        return sound.samplerate, sound.frames, sound.channels
+        return sound.samplerate, _stated_frames(sound), sound.channels
 
 
 def survey_audio(

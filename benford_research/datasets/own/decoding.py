@@ -29,7 +29,7 @@ from torch import Tensor
 from benford_research.core.errors import InputError, Note
 from benford_research.core.io import memory_limit
 from benford_research.datasets.data import TEST, TRAIN, VALID, Data, Stream, digest, digests_of, fingerprint
-from benford_research.datasets.own.audio import CANCELLED, OFFSET, AudioFormat, survey_audio
+from benford_research.datasets.own.audio import CANCELLED, OFFSET, TRIMMED, AudioFormat, survey_audio
 from benford_research.datasets.own.files import cached, common_medium, counted, each, some
 from benford_research.datasets.own.images import (
     ALL_BITS,
@@ -187,10 +187,10 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 26  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 27  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
-REVISED |= {CLEAR_SHADE: 5, STRETCHED: 5}
+REVISED |= {CLEAR_SHADE: 5, STRETCHED: 5, TRIMMED: 6}
 
 
 class CacheEntry(TypedDict):
@@ -321,10 +321,9 @@ def _usual_range(inputs: Tensor | Stream, rows: np.ndarray, levels: Sequence[flo
 def known_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> dict[str, Any]:
     "`reading`, with what new samples are to be compared with."
     reading = reading | {"peak": usual_peak(inputs)}
-    is_deep = reading.get("levels") or reading.get("dtype") == "float32"
-    if (is_deep or reading["kind"] == "audio") and (peaks := np.abs(_ends(inputs, None)).max(axis=0)).any():
+    if (peaks := np.abs(_ends(inputs, None)).max(axis=0)).any():
         reading["peaks"] = [peaks[peaks > 0].min().item(), peaks.max().item()]
-    if is_deep:
+    if reading.get("levels") or reading.get("dtype") == "float32":
         reading["usual"] = _usual_range(inputs, np.arange(len(inputs)), reading.get("levels")).tolist()
         reading["blacks"] = np.quantile(_ends(inputs, reading.get("levels"))[0], [0, 1]).tolist()
     return reading
@@ -334,7 +333,9 @@ def other_peaks(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     "A warning, if some new samples are much fainter or stronger than any of the training samples."
     (low, high), slack = reading.get("peaks", (0, np.inf)), 30 if reading["kind"] == "audio" else 1.8
     peaks = np.abs(_ends(inputs, None)).max(axis=0)
-    if not len(odd := peaks[(peaks > 0) & ((peaks < low / slack) | (peaks > high * slack))]):
+    odd = peaks[(peaks > 0) & ((peaks < low / slack) | (peaks > high * slack))]
+    are_bytes = reading["kind"] == "image" and "usual" not in reading  # of which a few may just be dark
+    if not len(odd) or (are_bytes and (len(odd) < 3 or len(peaks) < 8)):
         return []
     found = f"the peak of {counted(len(odd), 'new sample')}, such as {odd[0]:.4g}, is far outside the old ones'"
     return [Note(f"{found}, {low:.4g} to {high:.4g}. If their units or bit depth differ, convert them.", "warning")]

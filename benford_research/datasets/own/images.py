@@ -145,7 +145,8 @@ def orientation(image: Image.Image) -> int | None:
         turn = image.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # damage can raise nearly anything
         return None
-    block = block or next((data for _, data in getattr(image, "applist", ()) if data.startswith(b"Exif")), b"")
+    blocks = (data for marker, data in getattr(image, "applist", ()) if marker == "APP1")
+    block = block or next((data for data in blocks if data.startswith((b"Exif", b"II*", b"MM\0*"))), b"")
     if turn is None and (re.search(TURN_ENTRY, block[:300]) or _is_cut(block)):  # Pillow stopped short of it
         return None
     return turn if turn in TURNS else 1 if turn in (None, 0, 1) else None
