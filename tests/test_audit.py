@@ -653,3 +653,8 @@ def test_small_training_state_under_a_parameters_name_is_skipped_or_named():
 def test_a_small_transformers_attention_is_no_copy():
     notes = br.audit(nn.Transformer(32, 2, 1, 1, 32, batch_first=True)).attrs["notes"]
     assert "the same layers" not in " ".join(notes)
+
+
+def test_a_moment_beside_a_model_of_one_layer_gets_a_note():
+    found = br.audit({"model.fc.weight": torch.randn(10, 64), "adam_v.fc.weight": torch.rand(10, 64)})
+    assert "the same layers" in " ".join(found.attrs["notes"])

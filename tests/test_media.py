@@ -220,7 +220,7 @@ def test_deep_files_are_scaled_for_a_model_of_8_bits(tmp_path):
     assert inputs.equal(data.inputs) and "trained on 8-bit images" in said
     inputs, said = read(folder_of(tmp_path / "16", [*map(png, GREY // 4 * 257)], "png"), data)
     assert inputs.equal(data.inputs // 4) and said.startswith("The new samples reach about 63")
-    assert not read(tmp_path / "16" / "a", data)[1]  # a few dark pictures are no other scale
+    assert "far outside the old ones'" in read(tmp_path / "16" / "a", data)[1]  # however few they are
 
 
 def test_a_white_drawing_on_a_clear_ground_earns_a_warning(tmp_path):
@@ -1370,3 +1370,20 @@ def test_some_new_bytes_with_fewer_bits_get_a_warning():
     pictures = GREY.astype(np.uint8)
     data = load_data((pictures, LABELS))
     assert "bit depth" in read(np.concatenate([pictures, pictures[:4] // 4]), data)[1]
+
+
+def test_a_dark_picture_gets_no_warning_where_training_had_one():
+    pictures = GREY.astype(np.uint8)
+    pictures[0] //= 4
+    assert not read(pictures[:1], load_data((pictures, LABELS)))[1]
+
+
+def test_new_bytes_that_were_clipped_get_a_warning():
+    data = load_data((GREY.astype(np.uint8), LABELS))
+    assert "pure white" in read((4 * GREY).clip(max=255).astype(np.uint8), data)[1]
+
+
+def test_one_overshoot_does_not_turn_new_shares_black():
+    (shares := GREY / 255)[0, 0, 0] = 1.02
+    with pytest.raises(br.InputError, match="from 0 to 1.02"):
+        read(shares, load_data((GREY.astype(np.uint8), LABELS)))

@@ -735,10 +735,15 @@ def _twins(shapes: Mapping[str, torch.Size]) -> list[str]:
         for mark in re.finditer("[./]", name):
             parts.setdefault(name[: mark.start()], set()).add((name[mark.end() :], shape))
     large = sum(shape.numel() for shape in shapes.values()) / 7
+    is_one_layer = len(shapes) <= 4 and len(set(shapes.values())) == 1
     alike: dict[frozenset[tuple[str, torch.Size]], dict[str, str]] = {}
     for top, matrices in parts.items():
         is_attention = re.search(r"(?i)(attn|attention)$", top)  # a small Transformer has several alike
-        if len(matrices) > 1 and not is_attention and sum(shape.numel() for _, shape in matrices) > large:
+        if (
+            (len(matrices) > 1 or is_one_layer)
+            and not is_attention
+            and sum(shape.numel() for _, shape in matrices) > large
+        ):
             series = (
                 top
                 if re.search(r"(?i)epoch|step|iter|fold|seed|(net|model)(s\.)?\d", top)

@@ -106,10 +106,10 @@ def array_reading(batches: list[np.ndarray], image_size: int | None) -> tuple[di
 
 # %% ../../../nbs/datasets/own/arrays.ipynb #834a64c3
 def as_bytes(batch: np.ndarray, scale: int | None) -> np.ndarray:
-    "Pixels as bytes. Unless the training data had a `scale`, values up to 1 are taken as shares of 255."
+    "Pixels as bytes. Unless the training data had a `scale`, values below 2 are taken as shares of 255."
     if batch.dtype == np.uint8:
         return batch
-    values = (batch * np.float32(255 if scale == 255 or (scale is None and batch.max() <= 1) else 1)).round()
+    values = (batch * np.float32(255 if scale == 255 or (scale is None and batch.max() < 2) else 1)).round()
     if values.min() < 0 or values.max() > 255:
         found = f"Some pixels run from {batch.min():g} to {batch.max():g}"
         cure = "Give all in one range, or as uint8. If it was trained on deep files, pass files."

@@ -318,11 +318,17 @@ def _usual_range(inputs: Tensor | Stream, rows: np.ndarray, levels: Sequence[flo
     return np.median(_ends(inputs[torch.from_numpy(rows[:: len(rows) // 32 + 1].copy())], levels), axis=1)
 
 
+def _white_shares(inputs: Tensor | Stream) -> Tensor:
+    return (spread_of(inputs) == 255).flatten(1).float().mean(1)
+
+
 def known_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> dict[str, Any]:
     "`reading`, with what new samples are to be compared with."
     reading = reading | {"peak": usual_peak(inputs)}
     if (peaks := np.abs(_ends(inputs, None)).max(axis=0)).any():
         reading["peaks"] = [peaks[peaks > 0].min().item(), peaks.max().item()]
+    if reading["kind"] == "image" and reading.get("dtype") != "float32":
+        reading["white"] = _white_shares(inputs).max().item()
     if reading.get("levels") or reading.get("dtype") == "float32":
         reading["usual"] = _usual_range(inputs, np.arange(len(inputs)), reading.get("levels")).tolist()
         reading["blacks"] = np.quantile(_ends(inputs, reading.get("levels"))[0], [0, 1]).tolist()
@@ -334,11 +340,18 @@ def other_peaks(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     (low, high), slack = reading.get("peaks", (0, np.inf)), 30 if reading["kind"] == "audio" else 1.8
     peaks = np.abs(_ends(inputs, None)).max(axis=0)
     odd = peaks[(peaks > 0) & ((peaks < low / slack) | (peaks > high * slack))]
-    are_bytes = reading["kind"] == "image" and "usual" not in reading  # of which a few may just be dark
-    if not len(odd) or (are_bytes and (len(odd) < 3 or len(peaks) < 8)):
+    if not len(odd):
         return []
     found = f"the peak of {counted(len(odd), 'new sample')}, such as {odd[0]:.4g}, is far outside the old ones'"
     return [Note(f"{found}, {low:.4g} to {high:.4g}. If their units or bit depth differ, convert them.", "warning")]
+
+
+def other_white(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
+    "A warning, if new images are clipped, as Pillow's `convert` clips deep ones."
+    if "white" not in reading or (share := _white_shares(inputs).median().item()) < 1.5 * reading["white"] + 0.15:
+        return []
+    found = f"{share:.0%} of a usual new image is pure white, far more than in training."
+    return [Note(f"{found} If they were clipped in converting them to 8 bits, pass the deep files.", "warning")]
 
 
 def other_offset(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:

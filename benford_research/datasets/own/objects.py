@@ -41,6 +41,7 @@ from benford_research.datasets.own.decoding import (
     other_peaks,
     other_ranges,
     other_scales,
+    other_white,
     peaks_of,
     scale_limit,
     spread_of,
@@ -723,7 +724,7 @@ def other_scale(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     is_dim = len(inputs) >= 8 or peak < 0.6 * known
     lacks_bit = reading.get("levels") and is_dim and peaks_of(inputs).max() <= 128 < known
     if not lacks_bit and peak <= known * limit and (peak >= known / limit or "peak" not in reading):
-        return other_offset(inputs, reading) or other_peaks(inputs, reading)
+        return other_offset(inputs, reading) or other_peaks(inputs, reading) or other_white(inputs, reading)
     found = f"the new samples reach about {peak:.4g}, and the training samples {known:.4g}."
     offset = other_offset(inputs, reading) if lacks_bit else []  # which lowers the peaks too
     return [Note(f"{found} If their units or bit depth differ, bring them to the same scale.", "warning"), *offset]
