@@ -1595,6 +1595,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                               'benford_research/datasets/own/table_layout.py')},
             'benford_research.datasets.own.table_leaks': { 'benford_research.datasets.own.table_leaks.agreement': ( 'datasets/own/table_leaks.html#agreement',
                                                                                                                     'benford_research/datasets/own/table_leaks.py'),
+                                                           'benford_research.datasets.own.table_leaks.checked_columns': ( 'datasets/own/table_leaks.html#checked_columns',
+                                                                                                                          'benford_research/datasets/own/table_leaks.py'),
                                                            'benford_research.datasets.own.table_leaks.flag_families': ( 'datasets/own/table_leaks.html#flag_families',
                                                                                                                         'benford_research/datasets/own/table_leaks.py'),
                                                            'benford_research.datasets.own.table_leaks.heads_blocks': ( 'datasets/own/table_leaks.html#heads_blocks',

@@ -837,3 +837,10 @@ def test_a_single_negative_code_is_pointed_out(code, saved):
     ages = np.arange(N) * 7 % 61 + 20
     ages[5] = code
     assert f"{code} in 'age'" in warnings_of(load_data(saved(age=ages)))
+
+
+def test_a_source_in_the_middle_of_a_wide_table_is_pointed_out():
+    frame = pd.DataFrame(random().normal(size=(108, 2400)).round(2)).add_prefix("g")
+    frame.insert(1200, "n", np.arange(108) // 9 + 1)
+    data = load_data(frame.assign(label=BY_FARM["label"]))
+    assert "'n'" in warnings_of(data) and any("get all checks for leaks" in note.text for note in data.notes)

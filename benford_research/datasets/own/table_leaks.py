@@ -76,9 +76,18 @@ def flag_families(table: Table, names: Sequence[str]) -> Iterator[tuple[list[str
     return ((list(family), np.array([*family.values()])) for family in found.values())
 
 
+def checked_columns(table: Table, names: Sequence[str]) -> set[str]:
+    "Those of `names` that get the full checks: 1,000 at either end, and whole numbers if they are the exception."
+    middle = names[1000:-1000]
+    whole = [name for name in middle if all(re.fullmatch(r"\d*", tidy(c)) for c in table.columns[name][:10].tolist())]
+    if middle:
+        table.say("Of so many columns, only 1,000 at either end and a few of whole numbers get all checks for leaks.")
+    return {*names[:1000], *names[-1000:], *(whole if len(whole) <= 200 else filter(has_id_name, whole))}
+
+
 def warn_of_copies(table: Table, names: Sequence[str], labels: np.ndarray) -> None:
     "Say which of the columns `names` divide the rows as the labels do."
-    outer = {*names[:1000], *names[-1000:]}
+    outer = checked_columns(table, names)
     some = np.random.default_rng(0).permutation(len(labels))  # the file's own order may be that of the labels
     some = some[pd.Series(labels[some]).groupby(labels[some]).cumcount() < max(10, 500 // (labels.max() + 1))]
     pattern = pd.factorize(labels)[0]
@@ -211,7 +220,7 @@ def warn_of_leaks(
     "Say which of the columns `names` may number the rows or name their sources. Those with `plans` are features."
     used = {plan["name"] for plan in plans}
     numeric = {plan["name"] for plan in plans if "categories" not in plan}
-    outer = {*names[:1000], *names[-1000:]}  # among thousands of measurements, ids stand at either end
+    outer = checked_columns(table, names)
     saved = [table.columns[name] for name in names if name.startswith(ROW_NAMES) and name not in table.kept]
     firsts = rows_across(np.zeros(len(labels)), groups)
 
