@@ -658,3 +658,7 @@ def test_a_small_transformers_attention_is_no_copy():
 def test_a_moment_beside_a_model_of_one_layer_gets_a_note():
     found = br.audit({"model.fc.weight": torch.randn(10, 64), "adam_v.fc.weight": torch.rand(10, 64)})
     assert "the same layers" in " ".join(found.attrs["notes"])
+
+
+def test_a_layer_with_a_vector_named_step_is_no_optimiser():
+    assert not br.audit({"state.0.A": torch.randn(8, 8), "state.0.step": torch.rand(8)}).attrs["skipped"]

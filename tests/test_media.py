@@ -1387,3 +1387,14 @@ def test_one_overshoot_does_not_turn_new_shares_black():
     (shares := GREY / 255)[0, 0, 0] = 1.02
     with pytest.raises(br.InputError, match="from 0 to 1.02"):
         read(shares, load_data((GREY.astype(np.uint8), LABELS)))
+
+
+@pytest.mark.parametrize("other, warns", [(0 * TONE, True), (-0.4 * TONE, True), (TONE, False), (NOISE, False)])
+def test_a_mix_that_is_much_quieter_gets_a_warning(other, warns, tmp_path):
+    data = load_data(clips_with(tmp_path, sound_file(np.stack([TONE, other], 1)), "wav"))
+    assert ("much quieter" in doubts(data)) == warns
+
+
+def test_a_batch_at_half_of_a_steady_loudness_gets_a_warning():
+    clips = np.tile(TONE[:400], (12, 1, 1)).astype(np.float32)
+    assert "far outside the old ones'" in read(clips / 2, load_data((clips, LABELS)))[1]

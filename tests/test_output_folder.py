@@ -195,3 +195,23 @@ def test_a_rerun_of_one_method_leaves_no_earlier_study_with_old_and_new_results(
     earlier = br.load_results(tmp_path)[0]
     assert set(earlier.runs.method[earlier.runs.status == "ok"]) == {"l2", "l1"}
     assert "Skip mixup" not in earlier.answer and "Use mixup" not in earlier.answer
+
+
+def test_two_results_under_one_id_get_a_warning(tmp_path):
+    sample = Path(__file__).with_name("samples") / "out-format-1"
+    other = Store(shutil.copytree(sample, tmp_path / "other"))
+    run_id, old = next(iter(other.runs().items()))
+    set_aside(other, {run_id})
+    shutil.rmtree(other.folder / "replaced")
+    other.save(old | {"metrics": old["metrics"] | {"test_log_loss": 7.0}})
+    with pytest.warns(UserWarning, match="1 of the runs have other results"):
+        br.load_results([sample, other.folder])
+
+
+def test_a_users_copy_of_a_saved_state_is_kept(tmp_path):
+    options = {"methods": [], "seeds": 1, "epochs": 1, "out": tmp_path, "verbose": False}
+    run_id = br.compare("iris", **options).runs.run_id[0]
+    (copy := tmp_path / "state" / f"{run_id}.backup.pt").parent.mkdir(exist_ok=True)
+    copy.touch()
+    br.compare("iris", rerun=True, **options)
+    assert copy.exists()

@@ -1273,3 +1273,49 @@ def test_what_a_callback_keeps_under_the_names_of_float16_is_not_lost_on_resumin
             next(self.model.parameters()).data *= getattr(self.learn, name)
 
     test_an_interruption_does_not_change_the_result(lambda model: Shrinks(), False, tmp_path)
+
+
+def test_a_hook_collects_nothing_from_our_own_checks():
+    def method(model):
+        seen = []
+        next(m for m in model.modules() if isinstance(m, nn.Linear)).register_forward_hook(lambda *a: seen.append(a[2]))
+
+        def penalty():
+            (activations,) = seen
+            seen.clear()
+            return 0.1 * activations.abs().mean()
+
+        def after_loss(self):
+            self.learn.loss_grad = self.learn.loss_grad + penalty()
+
+        return Callback(after_loss=after_loss)
+
+    record = run(method)[0]
+    assert record["status"] == "ok" and record["curves"] != run("l2")[0]["curves"]
+
+
+def test_a_rate_that_is_merged_into_the_hypers_holds():
+    def by_operator(self):
+        for hypers in self.opt.hypers:
+            hypers |= {"lr": 0.001}
+
+    def by_method(self):
+        self.opt.set_hyper("lr", 0.001)
+
+    first, second = (run(lambda model, f=f: Callback(before_batch=f))[0] for f in (by_operator, by_method))
+    assert first["curves"] == second["curves"]
+
+
+def test_a_penalty_sees_only_the_activations_of_its_own_batch():
+    def net(shape, n_classes):
+        layer = nn.Linear(shape[0], n_classes)
+        layer.seen, layer.counts = [], []
+        layer.register_forward_hook(lambda layer, inputs, output: layer.seen.append(output))
+        return layer
+
+    def penalty(model):
+        model.counts.append(len(seen := model.seen[:]))
+        model.seen.clear()
+        return 0.1 * sum(output.abs().mean() for output in seen) + 0 * model.weight.sum()
+
+    assert max(run(penalty, model=net)[1].counts) == 1

@@ -204,3 +204,16 @@ def test_a_models_patch_holds_only_while_it_predicts(tmp_path, monkeypatch):
     for model in fitted, loaded:
         assert model.predict(x).to_numpy() == pytest.approx(right, abs=1e-5)
         assert torch.nn.functional.relu is relu
+
+
+def test_an_edit_to_a_narrow_branch_is_refused(tmp_path):
+    def with_edge(edge):
+        class Binned(nn.Linear):
+            def forward(self, x):
+                return super().forward((x > edge).float())
+
+        return lambda shape, n_classes: Binned(shape[0], n_classes)
+
+    br.fit("iris", with_edge(-1), epochs=1, out=tmp_path / "model", verbose=False)
+    with pytest.raises(br.InputError, match="other outputs"):
+        br.load_model(tmp_path / "model", with_edge(-0.7))

@@ -844,3 +844,13 @@ def test_a_source_in_the_middle_of_a_wide_table_is_pointed_out():
     frame.insert(1200, "n", np.arange(108) // 9 + 1)
     data = load_data(frame.assign(label=BY_FARM["label"]))
     assert "'n'" in warnings_of(data) and any("get all checks for leaks" in note.text for note in data.notes)
+
+
+def test_a_column_that_is_filled_for_a_rare_class_alone_is_pointed_out():
+    days = np.r_[np.arange(6) * 31 + 40, np.zeros(60)]
+    frame = pd.DataFrame({"x": np.arange(66) * 5 % 7, "days": days, "label": days > 0})
+    assert "nearly tells the label" in warnings_of(load_data(frame))
+
+
+def test_integers_that_a_float_merges_get_a_warning():
+    assert "rounded together" in warnings_of(load_data(BY_FARM.assign(code=10**17 + np.arange(108) % 3)))

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from benford_research.datasets.known.catalog import picture, tone
 from benford_research.datasets.load import load_data, read_new
 from benford_research.datasets.own import decoding
 from benford_research.datasets.own import files as listing
+from benford_research.datasets.own.audio import QUIETER
 from benford_research.datasets.splits import leak_warning, split
 
 UPRIGHT_TO_STORED = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 5: "TRANSPOSE", 6: "ROTATE_90", 8: "ROTATE_270"}
@@ -106,6 +108,7 @@ def test_messy_sounds_give_the_same_data_as_clean_ones(clips):
         Note("Mixed 2 clips down to mono, which drops what differs between the channels."),
         Note("Resampled 2 clips to 8,000 Hz."),
         Note("That removes any sound above 4,000 Hz from 2 clips."),
+        replace(QUIETER, text=QUIETER.text.format("1 clip ('c0/b.WAV')")),
     )
     assert load_data(f"{clips}:rate=4000:seconds=2").shape == (1, 8000)
 

@@ -419,7 +419,8 @@ def flat_optimiser(shapes: Mapping[str, Sequence[int]]) -> set[str]:
         by_name = parts[-1] in ("weight", "bias") or any(".".join(parts[i:]) in shapes for i in range(len(parts)))
         repeats = any(tuple(shapes[name]) in in_layers for name in slots[owner])
         has_moments = MOMENTS & {*slots[owner].values()} or (OPTIMISER_NAME.search(owner) and repeats)
-        is_numbered_state = re.search(r"\b(state|opt|optim\w{0,4})\.\d+$", owner) and "step" in slots[owner].values()
+        has_step = any(slot == "step" and max(shapes[name], default=1) == 1 for name, slot in slots[owner].items())
+        is_numbered_state = re.search(r"\b(state|opt|optim\w{0,4})\.\d+$", owner) and has_step
         if ((by_name or parts[-1].isdigit()) and has_moments) or is_numbered_state:
             state.update(slots[owner])
     return state

@@ -7,6 +7,7 @@ __all__ = ['load_results']
 
 # %% ../../nbs/experiments/result.ipynb #9e7a7823
 import html
+import math
 import os
 import unicodedata
 import warnings
@@ -176,6 +177,15 @@ def _yields(old: RunRecord | None, new: RunRecord, outdated: list[RunRecord]) ->
     return old is None or (is_finished(new) and new != old and (not is_finished(old) or old in outdated))
 
 
+def _warn_of_conflicts(kept: dict[str, RunRecord], found: dict[str, RunRecord], outdated: list[RunRecord]) -> None:
+    "One id can have two results, if a user's code reads something that its hash does not see."
+    pairs = ((kept[run_id], run) for run_id, run in found.items() if run_id in kept and run not in outdated)
+    losses = [[run["metrics"].get("test_log_loss") for run in pair] for pair in pairs if all(map(is_finished, pair))]
+    if count := sum(not math.isclose(first or 0, second or 0, rel_tol=1e-3) for first, second in losses):
+        cause = f"{count:,} of the runs have other results in another folder, and those of the first are kept."
+        warnings.warn(f"{cause} If the code or what it reads differed, do not merge these folders.", stacklevel=1)
+
+
 def read_folders(folders: Sequence[str | Path]) -> tuple[list[StudyRecord], dict[str, RunRecord], list[str]]:
     "The studies (latest first), the runs and the damaged places of some output folders."
     studies: dict[str, StudyRecord] = {}
@@ -188,7 +198,9 @@ def read_folders(folders: Sequence[str | Path]) -> tuple[list[StudyRecord], dict
             cause = "has no studies/ in it" if store.folder.is_dir() else "is not a folder"
             raise InputError(f"{folder} {cause}. Give the --out folder of benford compare or reproduce.")
         studies |= {study["id"]: study for study in store.studies()}
-        runs |= {run_id: new for run_id, new in store.runs().items() if _yields(runs.get(run_id), new, outdated)}
+        found = store.runs()
+        runs |= {run_id: new for run_id, new in found.items() if _yields(runs.get(run_id), new, outdated)}
+        _warn_of_conflicts(runs, found, outdated)
         damaged += store.damaged
     return sorted(studies.values(), key=lambda study: study["asked"], reverse=True), runs, damaged
 
@@ -231,6 +243,7 @@ def merge_into(
             store.save(study, "studies")
     outdated = replaced_in(sources)
     newer = {run_id: new for run_id, new in runs.items() if _yields(known_runs.get(run_id), new, outdated)}
+    _warn_of_conflicts(known_runs | newer, runs, outdated)
     set_aside(store, {run_id for run_id in newer if is_finished(known_runs.get(run_id))})
     for record in newer.values():
         store.save(record)

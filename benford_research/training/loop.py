@@ -13,12 +13,15 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
+from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,6 +31,7 @@ from torch import Tensor, nn
 
 from benford_research.core.errors import InputError, Terminated
 from benford_research.core.io import replacing
+from benford_research.core.own_code import _is_library
 from benford_research.training.ranks import Ranks
 from benford_research.training.recipe import Timetable
 
@@ -208,6 +212,50 @@ def set_attributes(net: nn.Module, values: Attributes) -> None:
         if now is not value and not isinstance(now, nn.Module | nn.Parameter):
             setattr(layers[path], name, value)
 
+# %% ../../nbs/training/loop.ipynb #ea082fd7
+def _stores(thing: object, depth: int = 5) -> Iterator[Any]:
+    "The containers and enclosed variables in which a hook could collect something."
+    inner: Iterable[object] = ()
+    if isinstance(thing, dict | list | deque):
+        yield thing
+        inner = islice(thing.values() if isinstance(thing, dict) else thing, 1000)
+    elif isinstance(thing, CellType):
+        with suppress(ValueError):  # it may be empty
+            inner = [thing.cell_contents]
+            yield thing
+    elif isinstance(thing, FunctionType) and not _is_library(thing):
+        named = map(thing.__globals__.get, thing.__code__.co_names)
+        inner = [*(thing.__closure__ or ()), *(thing.__defaults__ or ()), *named]
+    elif isinstance(thing, MethodType):
+        inner = [thing.__self__, thing.__func__]
+    elif isinstance(thing, partial):
+        inner = [thing.func, *thing.args, *thing.keywords.values()]
+    elif isinstance(thing, nn.Module):
+        inner = [value for name, value in vars(thing).items() if name[0] != "_"]
+    elif (
+        isinstance(thing, Callback | SimpleNamespace) or hasattr(type(thing), "hook_fn") or not _is_library(type(thing))
+    ):
+        inner = [getattr(thing, "__dict__", None)]
+    for member in inner if depth else ():
+        yield from _stores(member, depth - 1)
+
+
+@contextmanager
+def unnoticed(net: nn.Module) -> Iterator[None]:
+    "What the forward hooks of `net` collect within the block is forgotten."
+    hooked = [(layer, *layer._forward_hooks.values(), *layer._forward_pre_hooks.values()) for layer in net.modules()]
+    stores = {id(store): store for things in hooked if things[1:] for thing in things for store in _stores(thing)}
+    kept = [(store, store.cell_contents if isinstance(store, CellType) else copy(store)) for store in stores.values()]
+    try:
+        yield
+    finally:
+        for store, content in kept:
+            if isinstance(store, CellType):
+                store.cell_contents = content
+            else:
+                store.clear()
+                store.update(content) if isinstance(store, dict) else store.extend(content)
+
 # %% ../../nbs/training/loop.ipynb #43f523c5
 READ_EVERY = 20
 
@@ -275,7 +323,9 @@ class HistoryCallback(Callback):
         row = {"epoch": history.epoch, "step": history.step, "train_loss": history.loss_sum / history.loss_steps}
         history.loss_sum, history.loss_steps = 0.0, 0
         with self.scored():
-            self._add(row | self.check())
+            with unnoticed(self.net):
+                row |= self.check()
+            self._add(row)
 
     def end_here(self) -> None:
         "Make the model as it stands the run's last check, and its best."

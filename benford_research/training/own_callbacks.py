@@ -41,6 +41,7 @@ from benford_research.training.loop import (
     seed_globals,
     set_attributes,
     stream,
+    unnoticed,
 )
 
 # %% ../../nbs/training/own_callbacks.ipynb #720231bb
@@ -175,7 +176,8 @@ class ValidatedWeights(Callback):
         # A user's hook must not take this pass for one of training.
         with settings_kept(self._inputs.device), torch.no_grad(), patch.object(self.learn, "training", False):
             self._reseed()
-            return model.eval()(self._inputs.clone()).float()
+            with unnoticed(model):
+                return model.eval()(self._inputs.clone()).float()
 
     def _that_matter(self, earlier: Attributes) -> Attributes:
         "Those of the `earlier` attributes that have changed, if with them the model predicts otherwise."

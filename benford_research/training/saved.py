@@ -141,14 +141,15 @@ class Classifier:
         return pd.DataFrame(torch.cat(logits).double().softmax(1).numpy(), pd.Index(names, name="sample"), self.classes)
 
 # %% ../../nbs/training/saved.ipynb #2dd1f268
-def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
-    "The logits for six fixed inputs."
-    squares = np.arange(1.0, 6 * math.prod(shape) + 1).reshape(6, -1) ** 2
-    inputs = np.sin(squares) * np.array([[0.3], [1], [1], [2], [4], [16]])
+def probe(module: nn.Module, shape: tuple[int, ...], count: int | None = None) -> np.ndarray:
+    "The logits for `count` fixed inputs. Small inputs get many, since a table's model may branch on each feature."
+    count = count or (96 if math.prod(shape) <= 256 else 6)
+    squares = np.arange(1.0, count * math.prod(shape) + 1).reshape(count, -1) ** 2
+    inputs = np.sin(squares) * np.resize([0.3, 1, 1, 2, 4, 16], (count, 1))
     with isolated(), torch.no_grad():
         torch.set_float32_matmul_precision("highest")
         torch.default_generator.manual_seed(0)  # for a model that draws even when it predicts
-        x = torch.tensor(inputs.reshape(6, *shape), dtype=torch.get_default_dtype())
+        x = torch.tensor(inputs.reshape(count, *shape), dtype=torch.get_default_dtype())
         kept = [(buffer, buffer.clone()) for buffer in module.buffers()]  # an observer learns even when it predicts
         try:
             return module.eval()(x.to(next(module.parameters()).device)).double().cpu().numpy()
@@ -158,7 +159,7 @@ def probe(module: nn.Module, shape: tuple[int, ...]) -> np.ndarray:
 
 # %% ../../nbs/training/saved.ipynb #b38d45b5
 def _answers_alike(module: nn.Module, info: ModelInfo) -> bool:
-    found, stored = probe(module, tuple(info["shape"])), np.array(info["probe"], dtype=float)
+    found, stored = probe(module, tuple(info["shape"]), len(info["probe"])), np.array(info["probe"], dtype=float)
     found = found[:, : stored.shape[1]]  # an older file holds the first 16 classes only
     found, stored = (np.nan_to_num(logits, posinf=0, neginf=0) for logits in (found, stored))
     size = abs(stored)  # a class that is masked with -1e9 must not loosen the check of the others

@@ -142,6 +142,10 @@ class _Hypers(UserDict[str, Any]):
         self.data[key] = value
         set_item_pg(self.group, self.names.get(key, key), value)
 
+    def __ior__(self, other: Any) -> Any:  # type: ignore[misc]
+        self.update(other)
+        return self
+
     def copy(self) -> Any:
         return dict(self)
 

@@ -275,6 +275,9 @@ def mixing_loss(channels: np.ndarray) -> tuple[int | None, list[Note]]:
     return None, [PARTLY_CANCELLED] if in_a_band or for_a_while else []
 
 
+QUIETER = Note("mixing makes {} much quieter, as an empty channel does. If that matters, save one alone.", "warning")
+
+
 def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
     "The file's sound in one channel, its sample rate, and remarks."
     channels, rate, remarks = read_channels(path)
@@ -283,7 +286,10 @@ def read_sound(path: str) -> tuple[np.ndarray, int, list[Note]]:
     elif np.abs(channels).max() < 2**-15:  # the smallest step of 16 bits
         remarks.append(Note("there is nearly only silence in {}, as when 16-bit values are saved as 32.", "warning"))
     lone, lost = mixing_loss(channels)
-    return channels.mean(axis=1) if lone is None else channels[:, lone], rate, remarks + lost
+    wave = channels.mean(axis=1) if lone is None else channels[:, lone]
+    if not lost and wave.std() < min(0.55, 0.9 / math.sqrt(channels.shape[1])) * channels.std(axis=0).max():
+        lost = [QUIETER]
+    return wave, rate, remarks + lost
 
 # %% ../../../nbs/datasets/own/audio.ipynb #4402bbbf
 def _lost_above(frequency: float, wave: np.ndarray, rate: int) -> list[Note]:

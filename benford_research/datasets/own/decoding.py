@@ -187,7 +187,7 @@ class Files:
         return torch.from_numpy(np.array([self.form(self.paths[index]) for index in indices.tolist()], order="C"))
 
 # %% ../../../nbs/datasets/own/decoding.ipynb #94c506cd
-DECODING_REVISION = 27  # raise it when any file would be decoded to other numbers, or earn other remarks
+DECODING_REVISION = 28  # raise it when any file would be decoded to other numbers, or earn other remarks
 # The remarks that mark the files whose numbers a revision changed.
 REVISED = {ALL_BITS: 2, NARROWED: 2, CANCELLED: 2, INVERTED: 3, OFFSET: 3, FEWER_ALPHA_BITS: 4, FAR: 4}
 REVISED |= {CLEAR_SHADE: 5, STRETCHED: 5, TRIMMED: 6}
@@ -339,6 +339,8 @@ def other_peaks(inputs: Tensor | Stream, reading: dict[str, Any]) -> list[Note]:
     "A warning, if some new samples are much fainter or stronger than any of the training samples."
     (low, high), slack = reading.get("peaks", (0, np.inf)), 30 if reading["kind"] == "audio" else 1.8
     peaks = np.abs(_ends(inputs, None)).max(axis=0)
+    if len(peaks) >= 8 and not low / 1.5 < np.median(peaks) < high * 1.5:  # most of a batch is no chance
+        slack = 1.5
     odd = peaks[(peaks > 0) & ((peaks < low / slack) | (peaks > high * slack))]
     if not len(odd):
         return []

@@ -387,7 +387,9 @@ def encode_numbers(table: Table, plan: Plan, values: np.ndarray) -> np.ndarray:
     lost = np.abs(present.astype(np.float32) - present).max(initial=0)
     noise = 1e-13 * np.abs(present).max(initial=0) if (present % 1).any() else 0  # of a constant that was computed
     codes = np.unique(present) if lost and not noise else present[:0]  # whole numbers that repeat may be codes
-    merges_codes = len(np.unique(codes.astype(np.float32))) < len(codes) <= len(present) / 2
+    cells = table.columns[name]
+    is_long = cells.dtype.kind in "iu" and len(np.unique(cells)) > len(np.unique(values))  # lost before float32
+    merges_codes = is_long or len(np.unique(codes.astype(np.float32))) < len(codes) <= len(present) / 2
     if merges_codes or (lost and noise < present.std() < 20 * lost):
         remark = "values differ too little for their size, and are rounded together. Subtract a constant from them"
         table.say(remark, quoted(name), level="warning")

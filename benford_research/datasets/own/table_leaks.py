@@ -43,6 +43,9 @@ def tells_label(cells: np.ndarray, labels: np.ndarray, mark: str = ".") -> bool:
     is_like_labels = minority >= 5 and len(distinct) <= labels.max() + 2 and len(codes) - np.bincount(codes).max() >= 5
     if is_like_labels and (agreement(codes, labels) > 0.8 or agreement(labels, codes) > 0.95):
         return True  # an earlier diagnosis with a few errors, or a coarser one
+    commonest = np.bincount(codes).argmax()
+    if minority >= 4 and np.array_equal(codes != commonest, labels != np.bincount(labels).argmax()):
+        return True  # filled for just the rare class, as the days to a relapse are
     if minority < 10:
         return False
     values, is_filled = cells, ~pd.isna(cells)
