@@ -1341,6 +1341,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                              'benford_research/datasets/own/objects.py')},
             'benford_research.datasets.own.table_columns': { 'benford_research.datasets.own.table_columns.Plan': ( 'datasets/own/table_columns.html#plan',
                                                                                                                    'benford_research/datasets/own/table_columns.py'),
+                                                             'benford_research.datasets.own.table_columns.are_choices': ( 'datasets/own/table_columns.html#are_choices',
+                                                                                                                          'benford_research/datasets/own/table_columns.py'),
                                                              'benford_research.datasets.own.table_columns.borrows_mark': ( 'datasets/own/table_columns.html#borrows_mark',
                                                                                                                            'benford_research/datasets/own/table_columns.py'),
                                                              'benford_research.datasets.own.table_columns.check_unit': ( 'datasets/own/table_columns.html#check_unit',

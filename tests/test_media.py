@@ -1398,3 +1398,8 @@ def test_a_mix_that_is_much_quieter_gets_a_warning(other, warns, tmp_path):
 def test_a_batch_at_half_of_a_steady_loudness_gets_a_warning():
     clips = np.tile(TONE[:400], (12, 1, 1)).astype(np.float32)
     assert "far outside the old ones'" in read(clips / 2, load_data((clips, LABELS)))[1]
+
+
+def test_a_little_sound_past_the_stated_end_gets_a_note(tmp_path):
+    content = sound_file(TONE) + (32767 * NOISE[:250]).astype("<i2").tobytes()
+    assert any("past the stated end" in note.text for note in load_data(clips_with(tmp_path, content, "wav")).notes)

@@ -854,3 +854,8 @@ def test_a_column_that_is_filled_for_a_rare_class_alone_is_pointed_out():
 
 def test_integers_that_a_float_merges_get_a_warning():
     assert "rounded together" in warnings_of(load_data(BY_FARM.assign(code=10**17 + np.arange(108) % 3)))
+
+
+def test_answers_of_multiple_choice_do_not_pass_for_decimals():
+    assert "If they list choices" in warnings_of(load_data(BY_FARM.assign(q=["1", "1,2", "2,3", "3"] * 27)))
+    assert "choices" not in warnings_of(load_data(BY_FARM.assign(q=["1", "1,2", "2,1", "3"] * 27)))

@@ -453,3 +453,8 @@ def test_files_with_no_ending_get_a_warning(lay_out):
 def test_a_training_table_with_the_test_images_gets_a_warning(folder, lay_out):
     notes = load_data(lay_out("train.csv", folder + "/scan_{}.png", NAMES)).notes
     assert any("different parts of a split" in note.text for note in notes) == (folder == "test")
+
+
+def test_a_neighbours_files_that_bear_just_the_tables_numbers_get_a_warning(lay_out):
+    notes = load_data(lay_out("clinical/t.csv", "xrays/img_{}.png", NUMBERS)).notes
+    assert any("xrays are not used" in note.text for note in notes if note.level == "warning")

@@ -26,6 +26,7 @@ from benford_research.datasets.own.files import counted, each, refuse_foreign
 # %% ../../../nbs/datasets/own/audio.ipynb #75f32d46
 CONVERT = "Convert such files to WAV: ffmpeg -i in.mp3 out.wav"
 SHORT = Note("Read {} whose header promises slightly more than the file holds.")
+LEFT_OVER = Note("Bytes past the stated end of {} are not read. If they are sound, it is lost.", is_loss=True)
 UNSTATED = Note("The header of {} states no length, so a cut would go unseen.", is_loss=True)
 UNVERIFIED = Note("The length of {} cannot be checked, so a cut would go unseen.", is_loss=True)
 ABRUPT = Note("the sound of {} ends abruptly, and may be cut off.", "warning")
@@ -118,7 +119,9 @@ def _check_header(path: str, sound: soundfile.SoundFile) -> list[Note]:
     is_single = len(re.findall(b"(?s)riff\x2e\x91|FORM....AIF", content)) == 1
     if bits and is_single and end < 0.99 * len(content) - 128 < sound.frames * sound.channels * int(bits[1]) / 8:
         return [UNSTATED]  # as from a pipe: the header gives no size, and the decoder reads to the end
-    return [UNREAD] if end < 0.99 * len(content) - 128 else [UNVERIFIED] if len(log) > 2000 else []
+    if end < 0.99 * len(content) - 128:
+        return [UNREAD]
+    return [LEFT_OVER] if len(content[end:].strip(b"\0")) > 128 else [UNVERIFIED] if len(log) > 2000 else []
 
 # %% ../../../nbs/datasets/own/audio.ipynb #89e4a4cb
 MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))

@@ -308,6 +308,12 @@ def check_absent(table: Table, name: str, plainly: int, near: Nearby) -> None:
         table.say(f"{problem}. If they should be, {cure}", quoted(name), level="warning")
     elif is_id or plainly in (ANY_NUMBERS, CALLED_FILES) or are_words:  # no search can rule out every place
         table.say(KEPT_ELSEWHERE, quoted(name))
+        here = os.path.abspath(near.folder)
+        for folder, held in near.glimpses.items() if has_id_name(name) else ():
+            numbers = {stem_of(number) for stem in held for number in re.findall(r"\d+", stem)}
+            if not folder.is_relative_to(here) and len(numbers & stems) > 0.9 * max(len(held), len(cells)):
+                remark = f"the files in {folder} are not used. If they should be, write their names in the table"
+                table.say(f"{remark} and give --files. A column has their numbers", quoted(name), level="warning")
 
 
 def warn_of_unused_files(table: Table, names: Sequence[str], near: Nearby) -> None:

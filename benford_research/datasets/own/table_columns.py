@@ -489,6 +489,13 @@ def borrows_mark(table: Table, name: str, mark: str) -> bool:
     return not decimal_marks(texts) and any(is_ambiguous(text) for text in texts if mark in text)
 
 
+def are_choices(cells: np.ndarray) -> bool:
+    "Whether `cells` are like the answers 1, 3 and 1,3 to a question of multiple choice."
+    texts = {tidy(cell) for cell in cells[:200].tolist()} - NO_VALUE if cells.dtype == object else set()
+    pairs = [text for text in texts if re.fullmatch(r"\d,\d", text) and text[0] < text[2]]
+    return 0 < len(pairs) == sum(len(text) > 1 for text in texts) < len(texts)
+
+
 def with_levels(plan: Plan, values: np.ndarray) -> Plan:
     levels = pd.unique(values[~np.isnan(values)])
     return plan | {"levels": sorted(levels.tolist())} if 0 < len(levels) <= min(5, len(values) / 10) else plan
@@ -503,6 +510,9 @@ def plan_numbers(table: Table, name: str, values: np.ndarray, plain: bool = Fals
     marks = marks_for(table, texts)
     unsettled = not marks and any("." in text for text in texts)
     is_doubtful = unsettled and (table.separator == ";" or any(map(str.isdigit, texts)))
+    if table.separator != ";" and are_choices(table.columns[name]):
+        remark = "cells such as 1,2 are read as decimals. If they list choices, give each choice a column of 0 and 1"
+        table.say(remark, quoted(name), level="warning")
     if table.separator != ";" and borrows_mark(table, name, ","):
         remark = "commas are read as decimal marks. If they mark thousands, save the numbers without them"
         table.say(remark, quoted(name), level="warning")
