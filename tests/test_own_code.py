@@ -860,3 +860,11 @@ def test_a_frozen_network_in_a_global_is_no_change(tmp_path, monkeypatch):
     with warnings.catch_warnings(record=True, action="always") as said:
         br.compare("iris", module.net, methods=[], seeds=1, epochs=1, jobs=1, out=tmp_path / "runs", verbose=False)
     assert module.BODY.training and not any("Your code changed" in str(one.message) for one in said)
+
+
+def test_a_doubt_about_the_model_is_kept_with_the_study(tmp_path):
+    def looking(shape, n_classes):
+        return nn.Sequential(nn.BatchNorm1d(4, track_running_stats=False), nn.Linear(4, n_classes))
+
+    br.compare("iris", looking, methods=[], seeds=1, epochs=1, out=tmp_path, verbose=False)
+    assert "depends on the rest of the batch" in repr(br.load_results(tmp_path)[0])

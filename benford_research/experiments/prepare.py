@@ -58,7 +58,8 @@ def _moved_by_its_neighbour(model: torch.nn.Module, x: torch.Tensor, output: tor
 
 
 @torch.no_grad()
-def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
+def _check_output(model: torch.nn.Module, name: str, data: Data) -> list[str]:
+    "Refuse a model that gives no logits, and list the doubts about one that does."
     pair = torch.arange(2)
     x = Normalizer.fit(data, pair)(data.inputs[pair])
     try:
@@ -70,20 +71,22 @@ def _check_output(model: torch.nn.Module, name: str, data: Data) -> None:
     got = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
     if got != wanted:
         raise InputError(f"For 2 samples the model {name} must return logits of shape {wanted}, not {got}.")
+    doubts = []
     if (output >= 0).all() and torch.allclose(output.sum(1), output.new_ones(2)):
-        warnings.warn(f"The model {name} returns probabilities, where logits are due. Drop its softmax.", stacklevel=2)
+        doubts.append(f"The model {name} returns probabilities, where logits are due. Drop its softmax.")
     elif last := re.match("Sigmoid|Tanh|Relu", type(output.grad_fn).__name__):
-        warnings.warn(f"The model {name} ends in a {last[0]}, where unbounded logits are due. Drop it.", stacklevel=2)
+        doubts.append(f"The model {name} ends in a {last[0]}, where unbounded logits are due. Drop it.")
     for place in _unregistered(model):
         cure = "Use nn.ModuleList or nn.ModuleDict."
-        warnings.warn(f"torch cannot see the layers in {place} of {name}, to train them. {cure}", stacklevel=2)
+        doubts.append(f"torch cannot see the layers in {place} of {name}, to train them. {cure}")
     if not torch.allclose(output, model(x.clone()), equal_nan=True):
         cure = "If it calls F.dropout, pass training=self.training."
-        warnings.warn(f"The model {name} draws random numbers even when it predicts. {cure}", stacklevel=2)
+        doubts.append(f"The model {name} draws random numbers even when it predicts. {cure}")
     elif any(_moved_by_its_neighbour(model, x, output, kept) for kept in (0, 1)):  # an RNN leaks only forwards
         effect = "Scoring goes class by class, so its scores will be wrong."
         effect += " Let batch norm keep running statistics, and give recurrent and attention layers batch_first=True."
-        warnings.warn(f"What the model {name} predicts depends on the rest of the batch. {effect}", stacklevel=2)
+        doubts.append(f"What the model {name} predicts depends on the rest of the batch. {effect}")
+    return doubts
 
 # %% ../../nbs/experiments/prepare.ipynb #c30bebc5
 def own_functions(plan: Plan) -> list[UserFunction]:
@@ -100,19 +103,22 @@ def _warn_if_unseeded(model: torch.nn.Module, other: torch.nn.Module, name: str)
         warnings.warn(f"The model {name} starts from the same weights with every seed. {cure}", stacklevel=2)
 
 
-def check_plan(plan: Plan, data: Data) -> None:
+def check_plan(plan: Plan, data: Data) -> list[str]:
+    "Warns of the doubts about the model, and returns them for the study to keep."
     _check_kinds(plan, data.kind)
     for step in augmentation(plan.recipe.augment, data.kind):
         step(data.inputs[torch.arange(2)], torch.zeros(2, DRAWS))
     with as_frozen(own_functions(plan)), HERE.entered():
         model = plan.build(data.shape, len(data.classes), HERE.device)[0]
-        _check_output(model, str(plan.model), data)
+        for doubt in (doubts := _check_output(model, str(plan.model), data)):
+            warnings.warn(doubt, stacklevel=1)
         make_optimizer(model, plan.recipe)
         if isinstance(plan.model, UserFunction):
             seed_globals(plan.seed, HERE.device)
             _warn_if_unseeded(model, build_model(plan.model, data.shape, len(data.classes)), str(plan.model))
     if plan.recipe.batch_size == 1 and any(isinstance(layer, torch.nn.BatchNorm1d) for layer in model.modules()):
         raise InputError(f"The model {plan.model} has batch norm, which needs a batch size of at least 2.")
+    return doubts
 
 # %% ../../nbs/experiments/prepare.ipynb #b7e2281b
 def _one_of_each(runs: list[Run]) -> list[Run]:
@@ -194,6 +200,7 @@ class Prepared:
     runs: list[Run]
     data: dict[Source, Data]
     splits: dict[tuple[Source, float], Split]  # of the first seed
+    doubts: tuple[str, ...] = ()  # about the models
 
     def samples(self, run: Run) -> int:
         return len(self.splits[run.source, run.fraction].train)
@@ -221,7 +228,7 @@ class Prepared:
         leaks = (
             leak_warning(data, self.whole_split(data)) for source, data in self.data.items() if source.data != "iris"
         )
-        return [str(warning) for warning in (*notes, *leaks) if warning]
+        return [str(warning) for warning in (*notes, *leaks) if warning] + [f"Warning: {d}" for d in self.doubts]
 
     def about(self) -> list[tuple[str, str]]:
         study = self.study
@@ -268,11 +275,13 @@ def prepare(study: Study, ranks: int = 1, known: dict[Source, Data] | None = Non
     for source, fraction, seed in dict.fromkeys((run.source, run.fraction, run.plan.seed) for run in runs):
         splits.setdefault((source, fraction), sets := split(data[source], seed, fraction, study.folds))
         _check_tested(data[source], sets, runs[0].plan.metric)
+    doubts: list[str] = []
     for run in _one_of_each(runs[::-1]):  # the first of each, which in a tuned study is the untuned try
-        check_plan(run.plan, data[run.source])
+        doubts += check_plan(run.plan, data[run.source])
         if run.plan.recipe.batch_size % ranks:
             raise InputError(f"A batch of {run.plan.recipe.batch_size} cannot be shared evenly by {ranks} processes.")
-    return Prepared(study, [replace(run.on(data[run.source]), ranks=ranks) for run in runs], data, splits)
+    runs = [replace(run.on(data[run.source]), ranks=ranks) for run in runs]
+    return Prepared(study, runs, data, splits, tuple(dict.fromkeys(doubts)))
 
 # %% ../../nbs/experiments/prepare.ipynb #5f097f47
 def study_record(prepared: Prepared) -> StudyRecord:
