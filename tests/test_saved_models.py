@@ -214,6 +214,6 @@ def test_an_edit_to_a_narrow_branch_is_refused(tmp_path):
 
         return lambda shape, n_classes: Binned(shape[0], n_classes)
 
-    br.fit("iris", with_edge(-1), epochs=1, out=tmp_path / "model", verbose=False)
+    br.fit("iris", with_edge(0.3), epochs=1, out=tmp_path / "model", verbose=False)
     with pytest.raises(br.InputError, match="other outputs"):
-        br.load_model(tmp_path / "model", with_edge(-0.7))
+        br.load_model(tmp_path / "model", with_edge(0.8))
