@@ -410,3 +410,10 @@ def test_a_first_column_that_is_taken_for_the_labels_is_named(fitted):
 def test_a_negative_value_in_a_column_that_had_none_is_named(fitted):
     read = fitted(table("a,b,", "5.8,4.2", "6.1,3.3"))
     assert "-1 in 'b', row 2" in read("a,b\n6.1,-1\n")[1]
+
+
+def test_a_numeral_that_is_taken_for_a_category_with_more_zeros_is_named(fitted):
+    read = fitted(
+        ["dose,label", *(f"{dose},{'ab'[i % 2]}" for i, dose in enumerate(["1.000", "low", "none at all"] * 6))]
+    )
+    assert "'1.000'" in read("dose\n1\n")[1] and "'1.000'" not in read("dose\n1.000\n")[1]

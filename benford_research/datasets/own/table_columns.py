@@ -422,7 +422,8 @@ def encode_words(table: Table, plan: Plan, new: bool = True) -> np.ndarray:
         table.say("Not among the model's categories, so read as empty", *unseen)
     for key, text in names.items():
         known = plan.get("spellings", {}).get(key, key)
-        may_differ = re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", text) if is_number(text) else match == "words"
+        has_zeros = any(re.fullmatch(r"[-+]?\d+[.,]00+", form) for form in (text, known))  # a thousand, or a diagnosis
+        may_differ = has_zeros if is_number(text) else match == "words"
         if new and key in places and text != known and may_differ:
             table.say("Read as one of the model's categories", f"{quoted(text)} as {quoted(known)} in {quoted(name)}")
     columns = np.array([*(places.get(key, -1) for key in names), -1])[codes]
