@@ -3684,6 +3684,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'benford_research/training/train.py'),
                                                  'benford_research.training.train._Optimizer._set_hyper': ( 'training/train.html#_optimizer._set_hyper',
                                                                                                             'benford_research/training/train.py'),
+                                                 'benford_research.training.train._Optimizer.freeze_to': ( 'training/train.html#_optimizer.freeze_to',
+                                                                                                           'benford_research/training/train.py'),
                                                  'benford_research.training.train._Optimizer.hypers': ( 'training/train.html#_optimizer.hypers',
                                                                                                         'benford_research/training/train.py'),
                                                  'benford_research.training.train._Optimizer.param_groups': ( 'training/train.html#_optimizer.param_groups',

@@ -1319,3 +1319,8 @@ def test_a_penalty_sees_only_the_activations_of_its_own_batch():
         return 0.1 * sum(output.abs().mean() for output in seen) + 0 * model.weight.sum()
 
     assert max(run(penalty, model=net)[1].counts) == 1
+
+
+def test_fastais_unfreeze_gets_a_warning():
+    with pytest.warns(UserWarning, match="what was frozen at the start stays so"):
+        run(lambda model: Callback(before_epoch=lambda self: self.learn.unfreeze()))

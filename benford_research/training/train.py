@@ -156,6 +156,11 @@ class _Optimizer(OptimWrapper):
             raise InputError(f"The optimiser has no setting {name!r}. It has {', '.join(self.bwd_map)}.")
         super()._set_hyper(name, values)
 
+    def freeze_to(self, n: int) -> None:
+        found = "learn.freeze and learn.unfreeze know no layers here, and what was frozen at the start stays so."
+        warnings.warn(f"{found} Set requires_grad, and call learn.opt.opt.add_param_group.", stacklevel=1)
+        super().freeze_to(n)
+
     @property
     def hypers(self) -> list[_Hypers]:
         return [_Hypers(*pair, self.bwd_map) for pair in zip(super().hypers, self.opt.param_groups, strict=True)]
