@@ -212,7 +212,7 @@ def reuse_notice(runs: list[Run], left: set[str], store: Store, client: Any = No
 # %% ../../nbs/experiments/runner.ipynb #20790f16
 def _drop_states(store: Store, run_id: str) -> None:
     folder = store.folder / "state"
-    for leftover in [folder / f"{run_id}.pt", *folder.glob(f".{run_id}.pt.*.tmp")]:
+    for leftover in [folder / f"{run_id}.pt", folder / f"{run_id}.progress", *folder.glob(f".{run_id}.pt.*.tmp")]:
         with suppress(OSError):
             leftover.unlink()
 
